@@ -88,8 +88,10 @@ def _walk_lane(
         return jnp.where(code == MISSING, test[2] > 0, inside)
 
     def step(state: tuple[Array, ...], inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
-        products, sums, phi = state
+        products, sums, phi, total, waiting = state
         slot, test, table = inputs
+        # The last step's sum is stored only now: XLA copies a buffer that is written while still being read.
+        sums = _put(sums, waiting, total)
         table = table[:, :, None]
 
         code = _at(codes, slot[0])
@@ -106,8 +108,7 @@ def _walk_lane(
         credit *= _at(products, slot[4])
         # Written out, the sum over q fuses with the rest; as a reduction it would be a kernel of its own.
         gain = jnp.where(alive, sum(credit[q] for q in range(len(t))), 0)
-        total, gain = lax.optimization_barrier((total, gain + _at(phi, slot[3])))
-        return (products, _put(sums, slot[7], total), _put(phi, slot[3], gain)), None
+        return (products, sums, _put(phi, slot[3], gain + _at(phi, slot[3])), total, slot[7]), None
 
     def segment(index: Int[Array, ""], state: tuple[Array, ...]) -> tuple[Array, ...]:
         part = jax.tree.map(lambda array: _at(array, index), walk)
@@ -115,7 +116,8 @@ def _walk_lane(
 
     # Slot 0 stays 1: the product above a root, and the sum below a leaf.
     ones = jnp.ones((slots, len(t), codes.shape[1]), t.dtype)
-    return lax.fori_loop(0, segments, segment, (ones, ones, jnp.zeros(codes.shape, t.dtype)))[2]
+    start = ones, ones, jnp.zeros(codes.shape, t.dtype), ones[0], jnp.int32(0)
+    return lax.fori_loop(0, segments, segment, start)[2]
 
 
 def tree_shap(

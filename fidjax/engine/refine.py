@@ -1,0 +1,110 @@
+"""Refine linear thresholds by perturbation, and prune their terms.
+
+A direction is judged at one size, found by bisection: that is many times cheaper than a sort. Sums are
+in integers, so the order of addition, and with it the device, cannot change a decision.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from fidjax.runtime import HIGHEST
+
+BISECTIONS = 12
+_ONE = 2.0**30
+
+Judge = Callable[[Float[Array, "columns problems"], Float[Array, "problems"]], Float[Array, "problems"]]
+
+
+def _judge(totals: Array, bands: Array, design: Array, share: Array) -> Judge:
+    """The objective of the smallest cut that reaches a target size. Problems lie along the last axis."""
+    unit = jnp.maximum(jnp.abs(totals).sum(1), 1e-300) / _ONE
+    counts = jnp.round(totals.T / unit).astype(jnp.int32)
+    mass = jnp.ceil(share * _ONE).astype(jnp.int32)[:, None]
+    columns = design.astype(jnp.float32)
+    high, free = bands[:, 1] + len(share) / _ONE, bands[:, 2] > 0
+
+    def judge(theta: Array, target: Array) -> Array:
+        scores = jnp.matmul(columns, theta.astype(jnp.float32), precision=HIGHEST)
+        needed = jnp.floor(target * _ONE).astype(jnp.int32)
+
+        def above(cut: Array, amounts: Array) -> Array:
+            return jnp.where(scores > cut, amounts, 0).sum(0, dtype=jnp.int32)
+
+        def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = (ends[0] + ends[1]) / 2
+            enough = above(middle, mass) >= needed
+            return jnp.where(enough, middle, ends[0]), jnp.where(enough, ends[1], middle)
+
+        cut, _ = lax.fori_loop(0, BISECTIONS, halve, (scores.min(0), scores.max(0)))
+        size = above(cut, mass) / _ONE
+        fits = (size >= needed / _ONE) & (size <= high) & (size > 0) & (size < 1)
+        value = above(cut, counts) * unit * lax.rsqrt(size * jnp.where(free, 1 - size, size))
+        return jnp.where(fits, value, -jnp.inf)
+
+    return judge
+
+
+def _unit_length(theta: Array) -> Array:
+    return theta / jnp.maximum(jnp.linalg.norm(theta, axis=0), 1e-300)
+
+
+def refine(
+    starts: Float[Array, "problems starts columns"],
+    sizes: Float[Array, "problems starts"],
+    totals: Float[Array, "problems cells"],
+    bands: Float[Array, "problems 3"],
+    design: Float[Array, "cells columns"],
+    share: Float[Array, "cells"],
+    steps: Float[Array, "rounds columns"],
+    stretches: Float[Array, "rounds"],
+) -> tuple[Float[Array, "problems columns"], Float[Array, "problems"]]:
+    """Take the best start; then try each step and stretch of the size, keeping those that lose nothing.
+
+    All problems share the steps, so a problem's result does not depend on the rest of its batch.
+    """
+    judge = _judge(totals, bands, design, share)
+    first = starts.shape[1]
+
+    def attempt(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        theta, target, best = state
+        start, move = jnp.minimum(index, first - 1), jnp.maximum(index - first, 0)
+        proposal = _unit_length(jnp.where(index < first, starts[:, start].T, theta + steps[move][:, None]))
+        size = jnp.where(index < first, sizes[:, start], target * stretches[move])
+        size = jnp.clip(size, bands[:, 0], bands[:, 1])
+        value = judge(proposal, size)
+        keep = value >= best
+        return jnp.where(keep, proposal, theta), jnp.where(keep, size, target), jnp.maximum(value, best)
+
+    state = starts[:, 0].T, bands[:, 0], jnp.full(len(bands), -jnp.inf)
+    theta, target, _ = lax.fori_loop(0, first + len(steps), attempt, state)
+    return theta.T, target
+
+
+def prune(
+    theta: Float[Array, "problems columns"],
+    sizes: Float[Array, "problems"],
+    least: Float[Array, "problems"],
+    totals: Float[Array, "problems cells"],
+    bands: Float[Array, "problems 3"],
+    design: Float[Array, "cells columns"],
+    share: Float[Array, "cells"],
+    tolerance: Float[Array, ""],
+) -> Float[Array, "problems columns"]:
+    """Zero terms, the smallest first, while the objective stays within `tolerance` and above `least`."""
+    judge = _judge(totals, bands, design, share)
+    width = theta.shape[1]
+    order = jnp.argsort(jnp.abs(theta), axis=1)
+    value = judge(theta.T, sizes)
+    floor = jnp.maximum(value - tolerance * jnp.abs(value), jnp.minimum(least, value))
+    # A smaller group can be as good as the first, once a term is gone.
+    targets = jnp.stack([sizes, jnp.maximum(0.9 * sizes, bands[:, 0])])
+
+    def attempt(index: Array, kept: Array) -> Array:
+        proposal = jnp.where(jnp.arange(width)[:, None] == order[:, index % width], 0, kept)
+        value = judge(proposal, targets[index // width])
+        return jnp.where(jnp.isfinite(value) & (value >= floor), proposal, kept)
+
+    return lax.fori_loop(0, 2 * width, attempt, theta.T).T

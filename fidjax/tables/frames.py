@@ -1,0 +1,80 @@
+"""Whatever a user holds in memory, as pandas."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int, UInt64
+
+from fidjax.errors import InputError, listed
+
+
+def as_frame(data: Any, role: str) -> pd.DataFrame:
+    """A DataFrame from pandas, Polars, Arrow, NumPy, JAX, a sparse matrix or a dict of columns."""
+    if hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    if isinstance(data, pd.Series):
+        data = data.to_frame(role if data.name is None else data.name)
+    if not isinstance(data, pd.DataFrame):
+        try:
+            data = data.toarray() if hasattr(data, "toarray") else data
+            data = pd.DataFrame(np.asarray(data) if hasattr(data, "shape") else data).infer_objects()
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{role} must be a table of rows and columns, or a path ({error}).") from None
+    names = data.columns.map(str)
+    if names.has_duplicates:
+        raise InputError(f"{role} repeats the column names {listed(names[names.duplicated()])}. Rename them.")
+    return data
+
+
+def is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "rows *columns"]:
+    """As float64, with NaN for a missing value."""
+    try:
+        return data.to_numpy(np.float64, na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{role} must hold numbers ({error}).") from None
+
+
+def label(value: Any) -> str:
+    """A level's name. A code has the same name whether it was read as an integer or as a float."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def factorise(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], tuple[str, ...]]:
+    """Each row's place among the sorted names of the levels, or -1 where it is missing."""
+    try:
+        codes, found = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise InputError(f"The column {column.name!r} holds lists or records. Leave it out.") from None
+    levels, places = np.unique(np.array([label(value) for value in found], object), return_inverse=True)
+    return np.append(places, -1)[codes], tuple(levels)
+
+
+def mix(values: UInt64[np.ndarray, "*n"]) -> UInt64[np.ndarray, "*n"]:
+    """The SplitMix64 hash."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def cell_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
+    """A hash of each value, whichever dtype holds it."""
+    if pd.api.types.is_numeric_dtype(column):
+        values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
+        return mix(np.where(np.isnan(values), np.uint64(1), values.view(np.uint64)))
+    codes, levels = factorise(column)
+    return mix(np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(1))[codes])
+
+
+def row_hashes(frame: pd.DataFrame) -> UInt64[np.ndarray, "rows"]:
+    hashes = np.zeros(len(frame), np.uint64)
+    for _, column in frame.items():
+        hashes = mix(hashes ^ cell_hashes(column))
+    return hashes
