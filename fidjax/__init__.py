@@ -1,1 +1,55 @@
+"""Find the subgroups in which a feature matters much more, or much less, than for everyone."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fidjax._version import __version__
+from fidjax.errors import FidjaxWarning, InputError
+
+if TYPE_CHECKING:
+    from fidjax import datasets, engine, followup, plots
+    from fidjax.api.auditing import audit
+    from fidjax.api.explaining import explain, write_importances
+    from fidjax.api.searching import search
+    from fidjax.results.audit import Audit, load
+    from fidjax.tables.sources import read_table
+
+__all__ = [
+    "Audit",
+    "FidjaxWarning",
+    "InputError",
+    "__version__",
+    "audit",
+    "datasets",
+    "engine",
+    "explain",
+    "followup",
+    "load",
+    "plots",
+    "read_table",
+    "search",
+    "write_importances",
+]
+
+# Imported on first use, so that the command's help does not wait for JAX.
+_HOMES = {
+    "audit": "api.auditing",
+    "explain": "api.explaining",
+    "write_importances": "api.explaining",
+    "search": "api.searching",
+    "Audit": "results.audit",
+    "load": "results.audit",
+    "read_table": "tables.sources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"fidjax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"fidjax.{name}")
+    raise AttributeError(f"module 'fidjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,7 @@
 """Parts that live on a Dask cluster: each pass runs on the workers, and its results come back."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -108,10 +108,12 @@ def _client() -> Client | None:
 
 @dataclass(frozen=True)
 class ClusterParts(Parts):
-    pieces: list[Any] = field(default_factory=list)
+    client: Client | None
+    """None to compute in this process."""
+    pieces: list[Any]
 
     @classmethod
-    def of(cls, roles: dict[str, Role], split: Split, size: int) -> "ClusterParts":
+    def of(cls, roles: dict[str, Role], split: Split, size: int, client: Client | None) -> "ClusterParts":
         sources = {source: on_cluster(source) for source in {role.source for role in roles.values()}}
         roles = {name: Role(sources[role.source], role.columns) for name, role in roles.items()}
         spread = [role.source for role in roles.values() if isinstance(role.source, DaskSource)]
@@ -126,7 +128,7 @@ class ClusterParts(Parts):
                 read = {source: _between(source, start, stop) for source in sources.values()}
                 tables = {name: read[role.source] for name, role in roles.items()}
                 pieces.append(dask.delayed(_assemble)(split, start, tables, columns, labelled))
-        return cls(roles, split, pieces)
+        return cls(roles, split, client or _client(), pieces)
 
     def _tasks(self, function: Callable[[Rows], Any]) -> list[Any]:
         # As one node of the graph, the function and its model go to the scheduler once.
@@ -134,7 +136,7 @@ class ClusterParts(Parts):
         return [dask.delayed(_run)(shared, piece, runtime.current()) for piece in self.pieces]
 
     def map(self, function: Callable[[Rows], T], only: Collection[Any] | None = None) -> Iterator[tuple[int, T]]:
-        tasks, client = self._tasks(function), _client()
+        tasks, client = self._tasks(function), self.client
         futures = client.compute(tasks, optimize_graph=False) if client else []
         while tasks:
             task = tasks.pop(0)
@@ -143,14 +145,20 @@ class ClusterParts(Parts):
                 note(text)
             yield count, result
 
+    def describe(self) -> str:
+        if self.client is None:
+            return super().describe()
+        workers = self.first(lambda _: runtime.current().describe())
+        return f"{super().describe()}, and {len(self.client.nthreads())} Dask workers with {workers}"
+
     def first(self, function: Callable[[Rows], T]) -> T:
         return next(replace(self, pieces=self.pieces[:1]).map(function))[1]
 
     def explained(self, explain: Explain, names: list[Any] | None, key: str, folder: Path | None) -> Parts:
         outcomes = self._tasks(lambda rows: with_explained(rows, explain(rows.features), names))
         # Persisted parts keep their recipe, so those of a lost worker are made again.
-        outcomes = dask.persist(*outcomes, optimize_graph=False)
-        for notes in dask.compute(*(outcome[2] for outcome in outcomes), optimize_graph=False):
+        outcomes = dask.persist(*outcomes, optimize_graph=False, scheduler=self.client)
+        for notes in dask.compute(*(outcome[2] for outcome in outcomes), optimize_graph=False, scheduler=self.client):
             for text in notes:
                 note(text)
         return replace(self, pieces=[dask.delayed(_result)(outcome) for outcome in outcomes])

@@ -71,6 +71,10 @@ class Split:
     holdout: float
     seed: int
 
+    def drawn(self, share: float) -> Callable[[Rows], Rows]:
+        """The function that keeps this share of a part's training rows."""
+        return lambda rows: rows.where(~rows.held & (uniforms(rows.positions, self.seed, 1) < share))
+
     def rows(self, start: int, frames: dict[str, pd.DataFrame]) -> Rows:
         positions = np.arange(start, start + len(next(iter(frames.values()))))
         frames = {role: frame.set_axis(pd.RangeIndex(start, start + len(frame))) for role, frame in frames.items()}
@@ -142,18 +146,33 @@ class Parts(ABC):
 
         return fold(results(), merge)
 
+    def describe(self) -> str:
+        """Where the passes run."""
+        return runtime.current().describe()
+
     def first(self, function: Callable[[Rows], T]) -> T:
         return next(self.map(function))[1]
 
-    def sample(self, size: int, held: bool | None = None) -> Rows:
-        """The training rows, the held-out rows or both, of about `size` rows drawn from the whole table."""
-        share, seed = size / self.count, self.split.seed
+    def viewed(self, view: Callable[[Rows], Rows]) -> "Parts":
+        """These parts as `view` changes them, afresh in each pass."""
+        return _Viewed(self.roles, self.split, self, view)
 
-        def draw(rows: Rows) -> Rows:
-            side = np.ones(len(rows), bool) if held is None else rows.held == held
-            return rows.where(side & (uniforms(rows.positions, seed, 1) < share))
+    def sample(self, size: int) -> Rows:
+        """The training rows among about `size` rows drawn from the whole table."""
+        return self.reduce(self.split.drawn(size / self.count), Rows.__add__)
 
-        return self.reduce(draw, Rows.__add__)
+
+@dataclass(frozen=True)
+class _Viewed(Parts):
+    inner: Parts
+    view: Callable[[Rows], Rows]
+
+    def map(self, function: Callable[[Rows], T], only: Collection[Any] | None = None) -> Iterator[tuple[int, T]]:
+        view = self.view  # not self: the parts must not travel to a worker
+        return self.inner.map(lambda rows: function(view(rows)))
+
+    def explained(self, explain: Explain, names: list[Any] | None, key: str, folder: Path | None) -> Parts:
+        return self.inner.explained(explain, names, key, folder).viewed(self.view)
 
 
 @dataclass(frozen=True)

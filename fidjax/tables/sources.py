@@ -165,7 +165,10 @@ def open_source(data: Any, role: str, reading: Reading = Reading()) -> Source:  
     return ParquetSource(path, path.name) if parquet else _text_source(path, reading)
 
 
+def whole(source: Source) -> pd.DataFrame:
+    return next(source.chunks(max(source.count, 1), source.empty.columns), source.empty)
+
+
 def read_table(path: str | os.PathLike[str], **reading: Any) -> pd.DataFrame:
     """Read a whole file as the command line does. Takes `decimal`, `missing`, `text` and `sheet`."""
-    source = open_source(path, "the table", Reading(**reading))
-    return next(source.chunks(max(source.count, 1), source.empty.columns), source.empty)
+    return whole(open_source(path, "the table", Reading(**reading)))

@@ -1,0 +1,109 @@
+"""An attribute cut into bins, and the conditions on it that a rule may use."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.subgroups import Interval, Levels, shortest_decimal
+
+MAX_BINS = 128
+MAX_SUBSETS = 1024
+"""Up to this many sets of levels are listed; past it, a set is one level, all but one, or the best by mean."""
+
+
+def edges_of(values: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"], bins: int) -> Float[np.ndarray, "e"]:
+    """Round numbers that part the values into at most `bins` bins of about equal weight, as (low, high]."""
+    present = ~np.isnan(values)
+    distinct, index = np.unique(values[present], return_inverse=True)
+    if len(distinct) <= bins:
+        return np.array([shortest_decimal(low, high, low) for low, high in itertools.pairwise(distinct)])
+    reached = np.bincount(index, weights[present]).cumsum() / weights[present].sum()
+    wanted = np.arange(1, bins) / bins
+    low, high = (np.searchsorted(reached, wanted + shift / bins).clip(max=len(distinct) - 2) for shift in (0, 0.2))
+    return np.unique([shortest_decimal(distinct[a], distinct[b + 1], distinct[a]) for a, b in zip(low, high, strict=True)])
+
+
+@dataclass(frozen=True)
+class Bins:
+    attribute: str
+    codes: Int[np.ndarray, "cells"]
+    count: int
+    whole: bool
+    """Whether every distinct value has a bin of its own."""
+    edges: Float[np.ndarray, "edges"] | None = None
+    """Of a numeric attribute. A bin after those that they make holds the missing values."""
+    levels: tuple[Any, ...] = ()
+    """Of any other. A bin after these holds all other levels."""
+
+    @classmethod
+    def of(cls, profiles: Profiles, name: str, share: Float[np.ndarray, "cells"]) -> "Bins":
+        values = profiles.columns[name]
+        distinct, codes = np.unique(values, return_inverse=True)
+        if name in profiles.levels:
+            levels = [None if code < 0 else profiles.levels[name][code] for code in distinct]
+        elif np.isfinite(distinct).sum() <= 2:
+            levels = [None if np.isnan(value) else float(value) for value in distinct]
+        else:
+            edges = edges_of(values, share, MAX_BINS)
+            codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+            count = max(int(codes.max()), len(edges)) + 1
+            return cls(name, codes, count, count == len(distinct), edges)
+        return cls(name, codes, len(levels), True, levels=tuple(levels))._commonest(share, 2 * MAX_BINS)
+
+    def _commonest(self, share: Float[np.ndarray, "cells"], count: int) -> "Bins":
+        if self.count <= count:
+            return self
+        mass = np.bincount(self.codes, share)[: len(self.levels)]
+        kept = np.sort(np.argsort(-mass, kind="stable")[: count - 1])
+        place = np.full(self.count, count - 1)
+        place[kept] = np.arange(count - 1)
+        return Bins(self.attribute, place[self.codes], count, False, levels=tuple(self.levels[at] for at in kept))
+
+    def thinned(self, share: Float[np.ndarray, "cells"], count: int) -> tuple["Bins", Int[np.ndarray, "bins"]]:
+        """At most about `count` bins, and the place of each present bin among them."""
+        thin = self
+        if self.edges is None:
+            thin = self._commonest(share, count)
+        elif (ordered := len(self.edges) + 1) > count:
+            reached = np.bincount(self.codes, share, ordered)[:ordered].cumsum()
+            kept = np.unique(np.searchsorted(reached, reached[-1] * np.arange(1, count) / count).clip(max=ordered - 2))
+            place = np.searchsorted(np.append(kept, ordered - 1), np.arange(self.count))
+            return Bins(self.attribute, place[self.codes], int(place[-1]) + 1, False, self.edges[kept]), place
+        place = np.arange(self.count)
+        place[self.codes] = thin.codes
+        return thin, place
+
+    def all_subsets(self, most: int = MAX_SUBSETS) -> bool:
+        return self.edges is not None or 2**self.count <= most
+
+    def conditions(self, most: int = MAX_SUBSETS) -> Bool[np.ndarray, "conditions bins"]:
+        """No condition at all comes first, and simple ones before others."""
+        places = np.arange(self.count)
+        if self.edges is not None:
+            last = len(self.edges)
+            low, high = np.triu_indices(last + 1)
+            order = np.argsort((low > 0) * 1 + (high < last), kind="stable")
+            listed = (places >= low[order, None]) & (places <= high[order, None])
+            listed = np.vstack([places > last, listed]) if self.count > last + 1 else listed[1:]
+        elif self.all_subsets(most):
+            listed = (np.arange(1, 2**self.count - 1)[:, None] >> places & 1).astype(bool)
+            listed = listed[np.argsort(listed.sum(1), kind="stable")]
+        else:
+            listed = np.vstack([np.eye(self.count, dtype=bool), ~np.eye(self.count, dtype=bool)])
+        return np.vstack([np.ones(self.count, bool), listed])
+
+    def condition(self, chosen: Bool[np.ndarray, "bins"]) -> Interval | Levels:
+        inside = np.flatnonzero(chosen[: self.count])
+        if self.edges is None:
+            pooled = self.count > len(self.levels)
+            excluded = bool(chosen[self.count - 1] if pooled else len(inside) > max(3, self.count / 2))
+            named = [level for level, taken in zip(self.levels, chosen, strict=False) if taken != excluded]
+            return Levels(self.attribute, tuple(sorted(named, key=lambda level: level is None)), excluded)
+        if inside[0] > len(self.edges):
+            return Levels(self.attribute, (None,))
+        limits = [None, *self.edges.tolist(), None]
+        return Interval(self.attribute, limits[inside[0]], limits[inside[-1] + 1])

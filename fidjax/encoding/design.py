@@ -1,0 +1,67 @@
+"""Profiles as the columns of a linear threshold, and the way back from coefficients to a readable one."""
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.subgroups import Levels, Term, Threshold, shortest_decimal, term_values
+from fidjax.notices import note
+
+MAX_TERMS = 100
+"""Levels of one attribute that get a coefficient of their own."""
+_DIGITS = 1, 2, 3, 4, 6, 9, 15
+
+
+class Design:
+    def __init__(self, profiles: Profiles, share: Float[np.ndarray, "cells"]) -> None:
+        self.terms: list[Term] = []
+        self.blocks: list[slice] = []
+        """The runs of columns that add up to 1."""
+        self.gaps = {name for name in profiles.columns if profiles.missing(name).any()}
+        for name, column in profiles.columns.items():
+            if name not in profiles.levels:
+                self.terms += [name, *[Levels(name, (None,))] * (name in self.gaps)]
+                continue
+            levels = (None, *profiles.levels[name])
+            mass = np.bincount(column + 1, share, len(levels))
+            kept = np.sort(np.argsort(-mass, kind="stable")[: min(MAX_TERMS, np.count_nonzero(mass))])
+            if len(kept) < np.count_nonzero(mass):
+                note(f"Thresholds tell apart the {MAX_TERMS} commonest levels of {name!r}, and pool the rest.")
+            else:
+                self.blocks.append(slice(len(self.terms), len(self.terms) + len(kept)))
+            self.terms += [Levels(name, (levels[at],)) for at in kept]
+        self.matrix = np.stack([term_values(term, profiles) for term in self.terms], 1)
+        self.means = share @ self.matrix
+        self.spread = np.sqrt(share @ (self.matrix - self.means) ** 2)
+        self.numeric = np.array([isinstance(term, str) for term in self.terms])
+
+    def rebased(self, theta: Float[np.ndarray, "problems columns"]) -> Float[np.ndarray, "problems columns"]:
+        """The same directions, with each attribute's median level at 0, so that the others can be too."""
+        theta = theta.copy()
+        for block in self.blocks:
+            order = np.argsort(theta[:, block], axis=1)
+            median = (self.means[block][order].cumsum(1) >= 0.5 - 1e-9).argmax(1)[:, None]
+            theta[:, block] -= np.take_along_axis(theta[:, block], np.take_along_axis(order, median, 1), 1)
+        return theta
+
+    def threshold(self, theta: Float[np.ndarray, "columns"], cut: float, soft: bool = False) -> Threshold:
+        order = sorted(np.flatnonzero(theta), key=lambda at: not self.numeric[at])
+        terms = tuple((float(theta[at]), self.terms[at]) for at in order)
+        gaps = tuple(term for _, term in terms if isinstance(term, str) and term in self.gaps)
+        return Threshold(terms, float(cut), soft, gaps)
+
+    def readable(self, theta: Float[np.ndarray, "columns"], inside: Bool[np.ndarray, "cells"]) -> Threshold:
+        """The threshold along `theta` with the roundest numbers that still selects exactly `inside`."""
+        weight = np.abs(theta) * self.spread
+        theta = np.where(weight > 1e-13 * weight.max(), theta, 0)
+        lead = np.argmax(weight * self.numeric if (theta * self.numeric).any() else np.abs(theta))
+        theta = theta / abs(theta[lead])
+        options = [theta.round(), *(np.array([float(f"{x:.{digits}g}") for x in theta]) for digits in _DIGITS)]
+        for option in options:
+            score = self.matrix @ option
+            below, above = score[~inside].max(), score[inside].min()
+            # The margin keeps the order of addition from moving anyone.
+            if above - below > 1e-13 * np.abs(score).max() + 1e-11 * np.ptp(score):
+                break
+        margin = (above - below) / 10
+        return self.threshold(option, shortest_decimal(below + margin, above - margin, (below + above) / 2))

@@ -1,0 +1,112 @@
+"""Sensitive attributes as arrays, and their distinct combinations."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+
+from fidjax.errors import InputError, check_columns, listed
+from fidjax.notices import note
+from fidjax.tables.frames import factorise, is_number, numbers
+
+MAX_ATTRIBUTES = 200
+MAX_LEVELS = 10_000
+
+Kinds = Mapping[str, str]
+"""Each sensitive attribute's name → 'number' or 'category'."""
+
+
+def attribute_kinds(table: pd.DataFrame, categorical: Collection[object]) -> dict[str, str]:
+    if not 0 < table.shape[1] <= MAX_ATTRIBUTES:
+        raise InputError(f"Name from 1 to {MAX_ATTRIBUTES} sensitive columns, not {table.shape[1]:,}.")
+    for name, column in table.items():
+        if column.dtype.kind in "mM":
+            raise InputError(f"The sensitive column {name!r} holds dates. Turn it into an age or a year.")
+    return {str(n): "number" if is_number(c) and n not in categorical else "category" for n, c in table.items()}
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """A number is a float, NaN if missing. A category is a place in its sorted `levels`, -1 if missing."""
+
+    columns: dict[str, np.ndarray]
+    levels: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, kinds: Kinds) -> "Profiles":
+        table = table.rename(columns=str)
+        check_columns(kinds, table.columns, "sensitive")
+        columns, levels = {}, {}
+        for name, kind in kinds.items():
+            if kind == "category":
+                columns[name], levels[name] = factorise(table[name])
+                continue
+            columns[name] = numbers(table[name], f"The sensitive column {name!r}") + 0.0
+            if np.isinf(columns[name]).any():
+                raise InputError(f"The sensitive column {name!r} holds infinity. Mark those cells as missing.")
+        return cls(columns, levels)._within_limits()
+
+    def _within_limits(self) -> "Profiles":
+        for name, levels in self.levels.items():
+            if len(levels) > MAX_LEVELS:
+                raise InputError(
+                    f"The sensitive column {name!r} has over {MAX_LEVELS:,} levels. Group them, or leave it out."
+                )
+        return self
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def missing(self, name: str) -> Bool[np.ndarray, "rows"]:
+        return self.columns[name] < 0 if name in self.levels else np.isnan(self.columns[name])
+
+    def take(self, rows: Int[np.ndarray, "n"]) -> "Profiles":
+        return Profiles({name: column[rows] for name, column in self.columns.items()}, self.levels)
+
+    def __add__(self, other: "Profiles") -> "Profiles":
+        levels = {name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()}
+
+        def recoded(side: Profiles, name: str) -> np.ndarray:
+            if name not in levels:
+                return side.columns[name]
+            return np.append(pd.Index(levels[name]).get_indexer(side.levels[name]), -1)[side.columns[name]]
+
+        columns = {name: np.concatenate([recoded(self, name), recoded(other, name)]) for name in self.columns}
+        return Profiles(columns, levels)._within_limits()
+
+    def distinct(self) -> tuple["Profiles", Int[np.ndarray, "rows"]]:
+        """The distinct profiles, in an order that does not depend on the rows', and each row's place."""
+        codes = [c if name in self.levels else pd.factorize(c, sort=True)[0] for name, c in self.columns.items()]
+        first, index = distinct_codes(codes)
+        return self.take(first), index
+
+    def check(self) -> None:
+        """Refuse an attribute that cannot tell rows apart, and point at levels that look like one."""
+        for name, column in self.columns.items():
+            if len(pd.unique(column)) < 2:
+                raise InputError(
+                    f"The sensitive column {name!r} has one value in all training rows. Leave it out."
+                )
+            levels = pd.Series(self.levels.get(name, ()), dtype=object)
+            alike = levels[levels.map(lambda level: "".join(level.split()).casefold()).duplicated(keep=False)]
+            if len(alike):
+                note(
+                    f"In {name!r}, the levels {listed(alike)} differ only in case or spaces, and count as "
+                    "different groups. Spell them alike if they are one."
+                )
+
+
+def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray, "cells"], Int[np.ndarray, "rows"]]:
+    """One row of each distinct combination of codes (from -1 up), in sorted order; and each row's place."""
+    key, reach = np.zeros(len(codes[0]), np.int64), 1
+    for code in codes:
+        width = int(code.max(initial=0)) + 2
+        if reach * width > 2**62:
+            key, reach = pd.factorize(key, sort=True)[0], len(key)
+        key, reach = key * width + code + 1, reach * width
+    index, keys = pd.factorize(key, sort=True)
+    first = np.empty(len(keys), np.int64)
+    first[index] = np.arange(len(index))
+    return first, index

@@ -1,0 +1,153 @@
+"""Subgroups in the user's names and units. Each prints exactly the numbers that it tests."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import expit
+
+from fidjax.encoding.profiles import Profiles
+
+
+def number(value: float) -> str:
+    """The shortest text that reads back as the same float."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def shortest_decimal(low: float, high: float, near: float) -> float:
+    """The number with the fewest digits in [low, high), as close to `near` as that allows."""
+    top = math.ceil(math.log10(max(abs(low), abs(high), 1e-300)))
+    for places in range(-top, 18 - top):
+        for guess in (near, (low + high) / 2):
+            if low <= (value := round(float(guess), places)) < high:
+                return value
+    return float(low)
+
+
+def _quoted(text: str) -> str:
+    """Quote a name that could be mistaken for part of a condition."""
+    plain = text and text == text.strip() and not re.search(r'[,{}\[\]"\x00-\x1f]| and | or |^\(missing\)$', text)
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """low < value ≤ high, where None is no limit. A missing value is outside."""
+
+    attribute: str
+    low: float | None
+    high: float | None
+
+    def holds(self, profiles: Profiles) -> Bool[np.ndarray, "rows"]:
+        values = profiles.columns[self.attribute]
+        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        return (values > low) & (values <= high)
+
+    def __str__(self) -> str:
+        name = _quoted(self.attribute)
+        if self.high is None:
+            return f"{name} is not missing" if self.low is None else f"{name} > {number(self.low)}"
+        return f"{'' if self.low is None else number(self.low) + ' < '}{name} ≤ {number(self.high)}"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The value is one of `levels` or, if `excluded`, none of them. None stands for a missing value."""
+
+    attribute: str
+    levels: tuple[Any, ...]
+    excluded: bool = False
+
+    def holds(self, profiles: Profiles) -> Bool[np.ndarray, "rows"]:
+        values, wanted = profiles.columns[self.attribute], set(self.levels)
+        if self.attribute in profiles.levels:
+            inside = np.array([level in wanted for level in (*profiles.levels[self.attribute], None)])[values]
+        else:
+            inside = np.isin(values, list(wanted - {None})) | (np.isnan(values) & (None in wanted))
+        return inside != self.excluded
+
+    def __str__(self) -> str:
+        name = _quoted(self.attribute)
+        if self.levels == (None,):
+            return f"{name} is {'not ' * self.excluded}missing"
+        words = ["(missing)" if v is None else _quoted(v) if isinstance(v, str) else number(v) for v in self.levels]
+        if len(words) == 1:
+            return f"{name} {'≠' if self.excluded else '='} {words[0]}"
+        return f"{name} {'not ' * self.excluded}in {{{', '.join(words)}}}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    conditions: tuple[Interval | Levels, ...]
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+        inside = np.ones(len(profiles))
+        for condition in self.conditions:
+            inside *= condition.holds(profiles)
+        return inside
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.conditions))
+
+
+Term = str | Levels
+"""A numeric attribute, which counts as 0 where it is missing; or a condition, which counts as 0 or 1."""
+
+
+def term_values(term: Term, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+    if isinstance(term, Levels):
+        return term.holds(profiles).astype(float)
+    return np.where(profiles.missing(term), 0.0, profiles.columns[term])
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Σ coefficient·term > cut or, if `soft`, the sigmoid of their difference."""
+
+    terms: tuple[tuple[float, Term], ...]
+    cut: float
+    soft: bool = False
+    gaps: tuple[str, ...] = ()
+    """The numeric attributes among the terms that have missing values."""
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+        score = np.zeros(len(profiles))
+        for coefficient, term in self.terms:
+            score += coefficient * term_values(term, profiles)
+        return expit(score - self.cut) if self.soft else (score > self.cut).astype(float)
+
+    def __str__(self) -> str:
+        # Negating both sides is exact, and spares the reader a leading minus.
+        sign = -1 if self.terms and self.terms[0][0] < 0 and not self.soft else 1
+        text = ""
+        for coefficient, term in self.terms:
+            factor = "" if abs(coefficient) == 1 else f"{number(abs(coefficient))}·"
+            name = f"[{term}]" if isinstance(term, Levels) else _quoted(term)
+            text += f" {'+' if sign * coefficient > 0 else '−'} {factor}{name}"
+        text = text.removeprefix(" + ").strip()
+        if self.soft:
+            text = f"sigmoid({text} {'−' if self.cut > 0 else '+'} {number(abs(self.cut))})"
+        else:
+            text = f"{text} {'>' if sign > 0 else '<'} {number(sign * self.cut)}"
+        return f"{text} (missing {', '.join(self.gaps)} counts as 0)" if self.gaps else text
+
+
+Subgroup = Rule | Threshold
+
+
+def to_plain(part: Any) -> Any:
+    """A subgroup as lists, dicts and numbers."""
+    if isinstance(part, Interval | Levels | Rule | Threshold):
+        return {"type": type(part).__name__.lower(), **{key: to_plain(v) for key, v in vars(part).items()}}
+    return [to_plain(item) for item in part] if isinstance(part, tuple) else part
+
+
+def from_plain(part: Any) -> Any:
+    if isinstance(part, dict):
+        kind = {"interval": Interval, "levels": Levels, "rule": Rule, "threshold": Threshold}[part["type"]]
+        return kind(**{key: from_plain(value) for key, value in part.items() if key != "type"})
+    return tuple(map(from_plain, part)) if isinstance(part, list) else part

@@ -1,0 +1,97 @@
+"""Trace the columns that a pipeline's last estimator sees back to the user's own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+from sklearn import impute, preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
+
+from fidjax.models.fitting import PlainColumns
+from fidjax.models.model import Model
+
+_BENT = preprocessing.PowerTransformer, preprocessing.QuantileTransformer, preprocessing.Binarizer
+
+
+class Origins(NamedTuple):
+    source: Int[np.ndarray, "pieces"]
+    slope: Float[np.ndarray, "pieces"]
+    """d piece / d source; NaN where that is not one number."""
+    indicator: Bool[np.ndarray, "pieces"]
+
+    def summed(self, values: Float[np.ndarray, "rows pieces"], width: int) -> Float[np.ndarray, "rows width"]:
+        pieces = len(self.source)
+        return values @ sparse.csr_array((np.ones(pieces), (np.arange(pieces), self.source)), (pieces, width))
+
+
+def _from(source: Any, slope: Any = 1.0, indicator: Any = False) -> Origins:
+    source = np.asarray(source, int)
+    return Origins(source, np.broadcast_to(slope, source.shape), np.broadcast_to(indicator, source.shape))
+
+
+def _joined(pieces: list[Origins]) -> Origins:
+    return Origins(*(np.concatenate(field) for field in zip(*pieces, strict=True)))
+
+
+def _chain(steps: list[Any], width: int) -> Origins | None:
+    origins = _from(np.arange(width))
+    for step in steps:
+        own = _origins(step, len(origins.source))
+        if own is None:
+            return None
+        at = own.source
+        slope = np.where(own.indicator, 1, origins.slope[at] * own.slope)
+        origins = Origins(origins.source[at], slope, origins.indicator[at] | own.indicator)
+    return origins
+
+
+def _origins(step: Any, width: int) -> Origins | None:
+    """None if a column that the step makes may depend on several that it takes."""
+    each = np.arange(width)
+    if step is None or isinstance(step, str | PlainColumns):
+        return _from(each)
+    if isinstance(step, Pipeline):
+        return _chain([inner for _, inner in step.steps], width)
+    if isinstance(step, ColumnTransformer):
+        pieces = []
+        for name, inner, _ in step.transformers_:
+            taken = np.asarray(step._transformer_to_input_indices[name], int)
+            if len(taken) and inner != "drop":
+                if (own := _origins(inner, len(taken))) is None:
+                    return None
+                weight = (step.transformer_weights or {}).get(name, 1)
+                pieces.append(own._replace(source=taken[own.source], slope=own.slope * weight))
+        return _joined(pieces)
+    if isinstance(step, preprocessing.FunctionTransformer):
+        known = step.func is None or isinstance(step.func, np.ufunc)
+        return _from(each, 1.0 if step.func is None else np.nan) if known else None
+    if isinstance(step, preprocessing.OneHotEncoder):
+        return _from(np.repeat(each, step._n_features_outs), indicator=True)
+    if isinstance(step, preprocessing.KBinsDiscretizer):
+        return _from(each if step.encode == "ordinal" else np.repeat(each, step.n_bins_), np.nan)
+    if isinstance(step, preprocessing.TargetEncoder | preprocessing.SplineTransformer):
+        return _from(np.repeat(each, len(step.get_feature_names_out()) // width), np.nan)
+    if isinstance(step, (preprocessing.OrdinalEncoder, *_BENT)):
+        return _from(each, np.nan)
+    if isinstance(step, preprocessing.MinMaxScaler):
+        return _from(each, np.nan if step.clip else step.scale_)
+    if isinstance(step, preprocessing.StandardScaler | preprocessing.RobustScaler | preprocessing.MaxAbsScaler):
+        return _from(each, 1.0 if step.scale_ is None else 1 / step.scale_)
+    if isinstance(step, impute.SimpleImputer):
+        kept = _from(each if step.keep_empty_features else each[~pd.isna(step.statistics_)])
+        return _joined([kept, _from(step.indicator_.features_, indicator=True)]) if step.add_indicator else kept
+    return _from(step.get_support(indices=True)) if isinstance(step, SelectorMixin) else None
+
+
+def origins_of(model: Model) -> Origins | None:
+    origins = _chain(model.steps, len(model.columns))
+    width = model.booster.width if model.booster else getattr(model.final, "n_features_in_", None)
+    return origins if origins is not None and len(origins.source) == width else None
+
+
+def dense(rows: Any) -> Float[np.ndarray, "rows pieces"]:
+    return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, float)

@@ -1,0 +1,163 @@
+"""Fit the default model, or a user's unfitted estimator, on a table of mixed columns."""
+
+import re
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from fidjax.errors import InputError, listed
+from fidjax.models.model import blaming, unwrapped
+from fidjax.notices import note, step
+from fidjax.tables.frames import factorise, is_number, numbers
+from fidjax.tables.parts import Rows
+
+FOREST_ROWS = 2000
+"""Below this many training rows a forest predicts better than boosting."""
+MAX_CLASSES = 100
+MAX_LEVELS = 250
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
+_ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
+
+
+def why_unusable(column: pd.Series) -> str | None:
+    """Whether a column holds dates, identifiers or free text, which a model could only memorise."""
+    values = column.dropna()
+    if values.dtype.kind in "mM":
+        return "dates"
+    if pd.api.types.is_numeric_dtype(values):
+        if len(values) < 20 or not is_number(values) or (values % 1 != 0).any() or not values.is_unique:
+            return None
+        named = _ID.fullmatch(str(column.name)) or str(column.name).endswith(("Id", "ID"))
+        counter = values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
+        return "identifiers" if named or counter else None
+    _, levels = factorise(values)
+    if levels and np.mean([bool(_DATE.fullmatch(level)) for level in levels[:200]]) > 0.9:
+        return "dates"
+    if len(levels) > max(20, len(values) / 2):
+        return "free text" if np.mean([level.count(" ") for level in levels[:200]]) > 2 else "identifiers"
+    return None
+
+
+def usable_columns(sample: pd.DataFrame, categorical: Collection[Any]) -> list[Any]:
+    reasons = {name: None if name in categorical else why_unusable(column) for name, column in sample.items()}
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        names = [name for name in reasons if reasons[name] == reason]
+        note(f"Set aside {listed(names, 12)}: {reason}. Name a column as categorical to keep it.")
+    if all(reasons.values()):
+        raise InputError("No column is left to use as a feature. Give a table with numbers or categories.")
+    return [name for name, reason in reasons.items() if reason is None]
+
+
+class PlainColumns(TransformerMixin, BaseEstimator):
+    """Makes each column floats, or the names of its levels, whatever dtype a part was read with."""
+
+    def __init__(self, text: tuple[int, ...] = ()) -> None:
+        self.text = text
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> "PlainColumns":
+        self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        columns = {}
+        for at, (name, column) in enumerate(X.items()):
+            if at in self.text:
+                codes, levels = factorise(column)
+                columns[at] = pd.Series(np.array([*levels, "(missing)"], object)[codes], dtype=object)
+            elif np.isinf(values := numbers(column, f"The column {name!r}")).any():
+                raise InputError(f"The column {name!r} holds infinity. Mark those cells as missing.")
+            else:
+                columns[at] = pd.Series(values)
+        return pd.DataFrame(columns)
+
+
+def is_unfitted(model: Any) -> bool:
+    if isinstance(model, type):
+        raise InputError(f"model is the class {model.__name__}. Give an instance of it.")
+    try:
+        if isinstance(model, BaseEstimator):
+            check_is_fitted(model)
+    except NotFittedError:
+        return True
+    return False
+
+
+def is_classification(target: pd.Series, target_class: Any) -> bool:
+    return target_class is not None or not is_number(target) or target.nunique() <= 2
+
+
+def _default(rows: int, text: int, width: int, classifier: bool, smooth: bool, seed: int) -> Any:
+    if smooth:
+        return LogisticRegression(max_iter=1000) if classifier else MLPRegressor(hidden_layer_sizes=(64,), random_state=seed)
+    if rows < FOREST_ROWS:
+        forest = ensemble.RandomForestClassifier if classifier else ensemble.RandomForestRegressor
+        return forest(300, random_state=seed)
+    boosting = ensemble.HistGradientBoostingClassifier if classifier else ensemble.HistGradientBoostingRegressor
+    marked = [at < text for at in range(width)] if text else None
+    return boosting(max_iter=200, categorical_features=marked, early_stopping=True, random_state=seed)
+
+
+def _encoded(estimator: Any, text: list[int], width: int, ordinal: bool, scaled: bool) -> Pipeline:
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=MAX_LEVELS)
+    if ordinal:
+        encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MAX_LEVELS)
+    rest = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()) if scaled else "passthrough"
+    pieces = [("text", encoder, text), ("numbers", rest, [at for at in range(width) if at not in text])]
+    return make_pipeline(PlainColumns(tuple(text)), ColumnTransformer(pieces), estimator)
+
+
+def fit_model(
+    estimator: Any, rows: Rows, categorical: Collection[Any], target_class: Any, smooth: bool, seed: int
+) -> Any:
+    """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
+    rows = rows.where(rows.target.notna().to_numpy() & (rows.weights > 0))
+    X, y, ours = rows.features, rows.target.infer_objects(), estimator is None
+    if y.nunique() < 2:
+        raise InputError("The target has fewer than two values in the training rows. Check the target column.")
+    classifier = is_classification(y, target_class) if ours else is_classifier(estimator)
+    if classifier and y.nunique() > MAX_CLASSES:
+        raise InputError(f"The target has {y.nunique():,} classes; the limit is {MAX_CLASSES}. Is it the right column?")
+    text = [at for at, (name, c) in enumerate(X.items()) if name in categorical or not pd.api.types.is_numeric_dtype(c)]
+    if crowded := [X.columns[at] for at in text if X.iloc[:, at].nunique() > MAX_LEVELS]:
+        note(f"The model tells apart the {MAX_LEVELS - 1} commonest levels of {listed(crowded)}, and pools the rest.")
+    final = _default(len(X), len(text), X.shape[1], classifier, smooth, seed) if ours else clone(estimator)
+    model = final
+    if ours or (text and not unwrapped(final)[0] and not isinstance(getattr(final, "estimator", None), Pipeline)):
+        model = _encoded(final, text, X.shape[1], ours and hasattr(final, "categorical_features"), ours and smooth)
+    if classifier and not is_number(y):
+        y = y.astype(bool) if pd.api.types.is_bool_dtype(y) else y.astype(str).astype(object)
+    elif classifier and (y % 1 != 0).any():
+        y = y.astype(str).astype(object)
+    if ours and classifier and y.value_counts().min() < 2 and hasattr(final, "categorical_features"):
+        final.set_params(early_stopping=False, max_iter=100)  # its validation split needs two rows of each class
+    weights = {}
+    if (rows.weights != 1).any():
+        last = model[-1] if isinstance(model, Pipeline) else model
+        if has_fit_parameter(last, "sample_weight"):
+            prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+            weights[f"{prefix}sample_weight"] = rows.weights / rows.weights.mean()
+        else:
+            note(f"{type(last).__name__} takes no weights, so it was fitted without them.")
+    network = ours and isinstance(final, MLPRegressor)
+    failed = blaming("The model could not be fitted", "Mend the table, or leave the model to fidjax.")
+    with step("Fitting the model"), failed, warnings.catch_warnings():
+        if ours:
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
+        model.fit(X, (y - y.mean()) / y.std() if network else y, **weights)
+    if network:
+        final.coefs_[-1] *= y.std()
+        final.intercepts_[-1] = final.intercepts_[-1] * y.std() + y.mean()
+    return model

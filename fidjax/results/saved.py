@@ -1,0 +1,99 @@
+"""The saved format: a zip archive of JSON and Parquet, described in docs/format.md."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fidjax.confirmation.details import Details
+from fidjax.encoding.subgroups import Subgroup, from_plain, to_plain
+from fidjax.errors import InputError
+from fidjax.files import replacing
+from fidjax.results.table import tidy
+
+FORMAT = "fidjax-audit"
+VERSION = 1
+
+
+class Contents(NamedTuple):
+    candidates: pd.DataFrame
+    subgroups: list[Subgroup | None]
+    info: dict[str, Any]
+    notes: list[str]
+    details: dict[int, Details]
+
+
+def plain(value: Any) -> Any:
+    """For what JSON has no type for."""
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _table_to_plain(table: pd.DataFrame) -> dict[str, Any]:
+    table = table.reset_index() if table.index.name else table
+    return {"columns": list(table.columns), "rows": [list(row.values()) for row in records(table)]}
+
+
+def _table_from_plain(content: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(content["rows"], columns=content["columns"] or None)
+    table = table.astype({name: float for name in table if name not in ("metric", "attribute", "level", "inside")})
+    return table.set_index("metric") if "metric" in table else table
+
+
+def write(path: str | Path, contents: Contents) -> None:
+    codes, features = pd.factorize(contents.candidates["feature"])
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "info": contents.info,
+        "notes": contents.notes,
+        "features": list(features),
+        "subgroups": [to_plain(subgroup) for subgroup in contents.subgroups],
+        "details": {
+            str(id): {name: _table_to_plain(table) for name, table in details._asdict().items()}
+            for id, details in contents.details.items()
+        },
+    }
+    table = pa.Table.from_pandas(contents.candidates.assign(feature=codes), preserve_index=False)
+    pq.write_table(table.replace_schema_metadata(), buffer := io.BytesIO())
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("audit.json", json.dumps(manifest, allow_nan=False, default=plain))
+        archive.writestr("candidates.parquet", buffer.getvalue())
+
+
+def read(path: str | Path) -> Contents:
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file. Name a saved audit, such as audit.fidjax.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read("audit.json"))
+            if manifest["format"] != FORMAT:
+                raise ValueError("it has another format")
+            if manifest["version"] > VERSION:
+                raise InputError(
+                    f"{path} has format version {manifest['version']}, and this fidjax reads up to {VERSION}. Upgrade it."
+                )
+            table = pq.read_table(pa.BufferReader(archive.read("candidates.parquet"))).to_pandas()
+        table["feature"] = pd.Series([manifest["features"][code] for code in table["feature"]], dtype=object)
+        subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
+        if len(subgroups) != len(table):
+            raise ValueError("its parts disagree")
+        details = {
+            int(id): Details(**{name: _table_from_plain(content) for name, content in tables.items()})
+            for id, tables in manifest["details"].items()
+        }
+        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged, or is not a saved audit ({error}). Restore it, or audit again.") from error

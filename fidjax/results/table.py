@@ -1,0 +1,33 @@
+"""The columns of `Audit.candidates`, in their order and with types that do not depend on pandas' version."""
+
+import numpy as np
+import pandas as pd
+
+COLUMNS = [
+    "feature", "measure", "band_low", "band_high", "size_free", "direction", "status", "subgroup", "in_words",
+    "method", "train_size", "train_fid", "train_bound", "rows", "size", "population", "in_subgroup", "fid",
+    "ci_low", "ci_high", "p_adjusted", "fid_values", "fid_use", "kind", "impact", "impact_low", "share",
+    "verdict", "duplicate_of", "detectable", "spread", "spread_inside", "solver", "rounds", "gap",
+]  # fmt: skip
+TEXT = "feature", "measure", "status", "subgroup", "in_words", "method", "kind", "verdict", "solver"
+_TYPES = {"size_free": bool, "direction": np.int64, "duplicate_of": "Int64"}
+
+
+def tidy(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.reindex(columns=COLUMNS)
+    columns = {
+        name: pd.Series([None if pd.isna(cell) is True else cell for cell in column], dtype=object)
+        if name in TEXT
+        else pd.Series(column.array).astype(_TYPES.get(name, float))
+        for name, column in table.items()
+    }
+    return pd.DataFrame(columns).rename_axis("id")
+
+
+def as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
+    """For CSV: a spreadsheet would run a cell that starts like a formula, so it gets an apostrophe."""
+
+    def guarded(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else cell
+
+    return table.assign(**{name: table[name].map(guarded) for name in TEXT if name in table})

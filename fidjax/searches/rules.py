@@ -1,0 +1,162 @@
+"""Conjunctions of up to three conditions: all of them where that is affordable, else a beam."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fidjax import runtime
+from fidjax.encoding.bins import MAX_SUBSETS, Bins
+from fidjax.encoding.profiles import distinct_codes
+from fidjax.encoding.subgroups import Rule
+from fidjax.engine.rules import extend, screen
+from fidjax.engine.sweep import TIE
+from fidjax.notices import step
+from fidjax.searches.problems import Found, Problems, merged, pad
+
+MAX_RULES = 1_000_000
+"""Rules that are scored for each feature."""
+BEAM = 3
+_MAX_COMBINATIONS = 60
+_SWEEPS = 3
+
+
+@dataclass(frozen=True)
+class _Menu:
+    """The conditions on one attribute that are screened. `place` maps its full bins to the thinned ones."""
+
+    attribute: int
+    codes: Int[np.ndarray, "cells"]
+    conditions: Bool[np.ndarray, "conditions bins"]
+    place: Int[np.ndarray, "full"]
+
+
+def _plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[list[list[_Menu]], bool]:
+    """The finest menus that fit, by combination of attributes; and whether they hold every rule."""
+    for size in range(depth, 0, -1):
+        if size > 1 and math.comb(len(bins), size) > _MAX_COMBINATIONS:
+            continue
+        for count in (2**16, 48, 32, 24, 16, 12, 8):
+            menus = []
+            for number, full in enumerate(bins):
+                thin, place = full.thinned(share, count)
+                menus.append(_Menu(number, thin.codes, thin.conditions(min(MAX_SUBSETS, count**2 // 2)), place))
+            combinations = list(itertools.combinations(sorted(menus, key=lambda m: len(m.conditions)), size))
+            if size == 1 or sum(math.prod(len(m.conditions) for m in c) for c in combinations) <= most:
+                blank = _Menu(-1, np.zeros(len(share), int), np.ones((1, 1), bool), np.zeros(1, int))
+                complete = size == depth and count == 2**16 and all(one.all_subsets() for one in bins)
+                return [[blank] * (3 - size) + list(c) for c in combinations], complete
+    raise AssertionError("one condition always fits")
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    return np.pad(array, [(0, runtime.bucket(size, 16) - size) for size in array.shape])
+
+
+def _screened(problems: Problems, totals: np.ndarray, share: np.ndarray, menus: list[_Menu]) -> tuple[np.ndarray, ...]:
+    """Each problem's best objective over one combination, and the two conditions of the parent that has it."""
+    first, second, last = (menu.conditions for menu in menus)
+    shape = first.shape[1], second.shape[1], last.shape[1]
+    index = np.ravel_multi_index([menu.codes for menu in menus], shape)
+    unit = np.maximum(np.abs(totals).sum(1), 1e-300)
+    cube = merged(index, totals.T / unit, math.prod(shape)).reshape(-1, shape[2], len(totals))
+    mass = merged(index, share, math.prod(shape)).reshape(-1, shape[2])
+    shared = _widened(cube.astype(np.float32)), _widened(mass), _widened(last), problems.bands
+
+    def take(ids: np.ndarray) -> tuple[np.ndarray]:
+        both = first[ids // len(second), :, None] & second[ids % len(second), None, :]
+        return (runtime.padded(both.reshape(len(ids), -1), len(shared[1]), 1),)
+
+    block = runtime.block_size(12 * len(shared[2]) * shared[0].shape[2], 2**20, max(1, 2**11 // len(shared[2])))
+    values = runtime.map_blocks(screen, len(first) * len(second), take, shared, block=block)
+    values = values[:, problems.column, problems.band, (problems.sign + 1) // 2]
+    return values.max(0), *np.divmod(values.argmax(0), len(second))
+
+
+class _Climb:
+    """Rules under improvement: each has a slot for each condition, with its attribute (or -1) and its bins."""
+
+    def __init__(self, problems: Problems, bins: list[Bins], totals: np.ndarray, share: np.ndarray, beam: int) -> None:
+        self.problems, self.bins, self.totals, self.share = problems, bins, totals, pad(share)
+        self.codes = pad(np.array([*(one.codes for one in bins), 0 * bins[0].codes], np.int32), 1)
+        self.conditions = [_widened(one.conditions()) for one in bins]
+        self.owner = np.tile(np.arange(len(problems)), beam)
+        self.value = np.full(len(self.owner), -np.inf)
+        self.attributes = np.full((len(self.owner), 3), -1)
+        self.chosen = np.ones((len(self.owner), 3, max(one.count for one in bins)), bool)
+
+    def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
+        def take(at: np.ndarray) -> tuple[np.ndarray, ...]:
+            rules = ids[at]
+            held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
+            owners = self.owner[rules]
+            return held[0] & held[1], self.problems.signed(owners, self.totals), self.problems.own_bands(owners)
+
+        shared = self.codes[number], self.share, self.conditions[number]
+        block = runtime.block_size(48 * (len(self.share) + len(shared[2])), len(self.owner), 128)
+        ranked = not self.bins[number].all_subsets()
+        return runtime.map_blocks(extend, len(ids), take, shared, block=block, ranked=ranked)
+
+    def improve(self, active: np.ndarray, slot: int) -> None:
+        """Put the best condition on any free attribute in one slot; of equal ones, the simplest."""
+        others = [k for k in range(3) if k != slot]
+        bar = self.value - TIE * np.abs(np.nan_to_num(self.value, neginf=0))
+        for number, bins in enumerate(self.bins):
+            ids = active[(self.attributes[active][:, others] != number).all(1)]
+            if not len(ids):
+                continue
+            value, chosen = self._extended(ids, others, number)
+            wins = value > bar[ids]
+            ids, value, chosen = ids[wins], value[wins], chosen[wins, : bins.count]
+            self.value[ids], bar[ids] = value, value + TIE * np.abs(value)
+            self.attributes[ids, slot] = np.where(chosen.all(1), -1, number)
+            self.chosen[ids, slot, : bins.count] = chosen
+
+    def rule(self, at: int) -> Rule:
+        slots = sorted((number, k) for k, number in enumerate(self.attributes[at]) if number >= 0)
+        return Rule(tuple(self.bins[number].condition(self.chosen[at, k]) for number, k in slots))
+
+
+def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> Found:
+    """Screen the conjunctions that fit in `most`, then improve the best, one condition at a time."""
+    space = problems.space
+    bins = [Bins.of(space.profiles, name, space.share) for name in space.profiles.columns]
+    first, index = distinct_codes([one.codes for one in bins])
+    bins = [replace(one, codes=one.codes[first]) for one in bins]
+    totals: Float[np.ndarray, "columns cells"] = merged(index, problems.totals.T).T
+    share, slots = merged(index, space.share), min(depth, len(bins))
+    combinations, complete = _plan(bins, share, slots, most)
+    has_parents = combinations[0][1].attribute >= 0
+    starts = min(1 if complete else BEAM, len(combinations)) if has_parents else 0
+    # A beam also climbs from no condition, so that it is never worse than the best single one.
+    climb = _Climb(problems, bins, totals, share, starts + (not (complete and starts)))
+    with step("Searching rules", len(combinations) + _SWEEPS) as advance:
+        screened = []
+        for menus in combinations if starts else []:
+            screened.append(_screened(problems, totals, share, menus))
+            advance(1)
+        if starts:
+            leaders = np.argsort(-np.array([one[0] for one in screened]), axis=0, kind="stable")[:starts].ravel()
+            for number, menus in enumerate(combinations):
+                ids = np.flatnonzero(leaders == number)
+                for slot, menu in enumerate(menus[:2]):
+                    chosen = menu.conditions[screened[number][1 + slot][climb.owner[ids]]][:, menu.place]
+                    climb.attributes[ids, slot] = np.where(chosen.all(1), -1, menu.attribute)
+                    climb.chosen[ids, slot, : chosen.shape[1]] = chosen
+        active = np.arange(len(climb.owner))
+        for _ in range(1 if complete else _SWEEPS):
+            before = climb.value.copy()
+            for slot in range(2, 2 - slots, -1):
+                climb.improve(active, slot)
+            active = np.flatnonzero(climb.value > before + TIE * np.abs(np.nan_to_num(before, neginf=0)))
+            advance(1)
+    values = climb.value.reshape(-1, len(problems))
+    lengths = (climb.attributes >= 0).sum(1).reshape(values.shape)
+    best = values.max(0)
+    winners = np.where(values >= best - TIE * np.abs(best), lengths, 4).argmin(0)
+    how = "beam" if not complete else "exact" if all(one.whole for one in bins) else "exact on bins"
+    subgroup = functools.cache(lambda at: climb.rule(winners[at] * len(problems) + at))
+    return Found(f"{'marginal' if depth == 1 else 'rule'} ({how})", best, subgroup)

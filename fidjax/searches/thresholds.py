@@ -1,0 +1,123 @@
+"""Linear thresholds: the game's direction, and refined ones. Both end in the exact sweep."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from fidjax import runtime
+from fidjax.encoding.subgroups import Threshold
+from fidjax.engine.refine import prune, refine
+from fidjax.engine.sweep import Cut, best_cuts
+from fidjax.searches.problems import Found, Problems, merged, pad
+
+ROUNDS = 320
+SPARSITY_TOLERANCE = 0.01
+"""The share of its objective that a refined threshold may give up to lose terms."""
+_AXES = 4
+
+
+class Directions(NamedTuple):
+    """Each problem's direction, on the standardised columns, and its best cut."""
+
+    theta: Float[np.ndarray, "problems columns"]
+    cut: Cut
+    value: Float[np.ndarray, "problems"]
+
+
+def cut_along(theta: Array, totals: Array, bands: Array, design: Array, share: Array) -> Cut:
+    return best_cuts(jnp.matmul(theta, design.T, precision=runtime.HIGHEST), totals, bands, share)
+
+
+def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"], together: bool = False) -> Directions:
+    """Sweep each direction. `together` says that a grid's bands share theirs, so one sort serves them all."""
+    space, count = problems.space, len(problems.bands) if together else 1
+    groups = np.arange(len(problems)).reshape(-1, count, 2 if together else 1).swapaxes(1, 2).reshape(-1, count)
+
+    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
+        return theta[groups[ids, 0]], problems.signed(groups[ids, 0]), problems.own_bands(groups[ids])
+
+    shared = space.oracle.design, space.oracle.share
+    block = runtime.block_size(len(space.share) * (80 + 16 * count), len(groups), 64)
+    cuts = runtime.map_blocks(cut_along, len(groups), take, shared, block=block)
+    cut = Cut(*(field.ravel()[np.argsort(groups.ravel())] for field in cuts))
+    scale = np.where(problems.own_bands(slice(None))[:, 2] > 0, np.sqrt(cut.size / (1 - np.asarray(cut.size))), 1)
+    return Directions(theta, cut, np.where(cut.found, cut.fid * scale, -np.inf))
+
+
+def fitted_directions(problems: Problems, totals: np.ndarray) -> Float[np.ndarray, "rows columns"]:
+    """The least-squares slopes of the means that these totals give, on the standardised columns."""
+    space = problems.space
+    return (totals / space.share) @ np.asarray(space.oracle.solver)[:, : len(space.share)].T
+
+
+def game_directions(problems: Problems) -> Directions:
+    """With least squares, every iterate of the game is a cut along one direction: this is the best of them."""
+    theta = problems.sign[:, None] * fitted_directions(problems, problems.totals)[problems.column]
+    return swept(problems, theta, together=True)
+
+
+def _moves(width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Steps in one, a few or all coordinates, of lengths that shrink as the rounds go by."""
+    rng = np.random.default_rng([seed, 2])
+    count = rng.choice([1, 1, 2, 3, width], ROUNDS)[:, None]
+    steps = rng.normal(size=(ROUNDS, width)) * (rng.random((ROUNDS, width)).argsort(1) < count)
+    lengths = np.geomspace(0.8, 0.12, ROUNDS) * np.exp(rng.normal(0, 0.8, ROUNDS))
+    stretches = np.exp(rng.normal(0, 0.7, ROUNDS) * lengths * (rng.random(ROUNDS) < 0.4))
+    return steps / np.sqrt(np.minimum(count, width)) * lengths[:, None], stretches
+
+
+def refined_directions(problems: Problems, game: Directions, rules: Found, seed: int) -> Directions:
+    """Start from the game's direction, the best rule and the likeliest axes. Never worse than the game."""
+    space = problems.space
+    index, design, share = space.coarse
+    totals = merged(index, problems.totals.T).T
+    bands = problems.own_bands(slice(None))
+    from_rule, rule_size = game.theta.copy(), bands[:, 0].copy()
+    for at in np.flatnonzero(np.isfinite(rules.value)):
+        inside = rules.subgroup(at).members(space.profiles) * space.share
+        from_rule[at], rule_size[at] = fitted_directions(problems, inside), inside.sum()
+    pull = problems.sign[:, None] * (totals @ design)[problems.column]
+    strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, :_AXES]
+    sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands[:, 0]), rule_size])
+
+    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
+        axes = np.eye(design.shape[1])[strongest[ids]]
+        starts = np.concatenate([game.theta[ids, None], from_rule[ids, None], axes, -axes], 1)
+        all_sizes = np.column_stack([sizes[ids], np.repeat(sizes[ids, 1:], 2 * axes.shape[1], 1)])
+        return starts, all_sizes, problems.signed(ids, totals), bands[ids]
+
+    shared = pad(design), pad(share), *_moves(design.shape[1], seed)
+    block = runtime.block_size(32 * len(share), len(problems), 64)
+    theta, size = runtime.map_blocks(refine, len(problems), take, shared, block=block, label="Refining thresholds")
+    best = pruned(problems, theta, size, game.value, SPARSITY_TOLERANCE)
+    better = best.value >= game.value
+    cut = Cut(*(np.where(better, ours, theirs) for ours, theirs in zip(best.cut, game.cut, strict=True)))
+    return Directions(np.where(better[:, None], best.theta, game.theta), cut, np.maximum(best.value, game.value))
+
+
+def pruned(problems: Problems, theta: np.ndarray, sizes: np.ndarray, least: np.ndarray, tolerance: float) -> Directions:
+    """Drop the terms that add less than `tolerance`, and sweep."""
+    space = problems.space
+    index, design, share = space.coarse
+    totals = merged(index, problems.totals.T).T
+    theta = space.design.rebased(theta / space.oracle.spread) * space.oracle.spread
+
+    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
+        return theta[ids], sizes[ids], least[ids], problems.signed(ids, totals), problems.own_bands(ids)
+
+    shared = pad(design), pad(share), np.float64(tolerance)
+    block = runtime.block_size(32 * len(share), len(problems), 64)
+    return swept(problems, runtime.map_blocks(prune, len(problems), take, shared, block=block))
+
+
+def as_found(method: str, problems: Problems, directions: Directions) -> Found:
+    space = problems.space
+    theta = space.design.rebased(directions.theta / space.oracle.spread)
+    cuts = np.asarray(directions.cut.threshold)
+
+    def subgroup(at: int) -> Threshold:
+        return space.design.readable(theta[at], space.standard @ directions.theta[at] > cuts[at])
+
+    return Found(method, directions.value, subgroup)
