@@ -1,5 +1,6 @@
 """What a run tells its user along the way: notes and progress."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,11 +15,19 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
 
+def _outside() -> int:
+    """The stack level of the user's own call."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("fidjax", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def note(text: str) -> None:
     """Record a note with the audit under way. Outside an audit, warn."""
     notes = _notes.get()
     if notes is None:
-        warnings.warn(text, FidjaxWarning, stacklevel=2)
+        warnings.warn(text, FidjaxWarning, stacklevel=_outside())
     elif text not in notes:
         notes.append(text)
 

@@ -39,7 +39,9 @@ def _scoring(setup: Setup, model: Model | None, outcome: Outcome) -> Scoring:
     return Scoring(outcome, classifier)
 
 
-def linear_study(setup: Setup, model: Model | None, kinds: Kinds, options: Options) -> tuple[LinearStudy, dict[str, Any]]:
+def linear_study(
+    setup: Setup, model: Model | None, kinds: Kinds, options: Options
+) -> tuple[LinearStudy, dict[str, Any]]:
     """Without a model, the metrics are those of the regression itself."""
     if setup.sample.target is None:
         raise InputError("LIN-FID regresses the target on the features. Give y (--target).")
@@ -118,7 +120,10 @@ def audit(
     search = search_options(seed=seed, **options)
     with running(device, memory, progress) as notes:
         named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
-        settings, table = explain_settings(notion, background, categorical, **named), open_table(X, categorical, ignore)
+        settings, table = (
+            explain_settings(notion, background, categorical, **named),
+            open_table(X, categorical, ignore),
+        )
         roles = split_roles(table, holdout, weights, y)
         roles["features"] = remaining(table, roles, as_names(ignore))
         roles["sensitive"] = attributes = role_of(sensitive, table, "sensitive")

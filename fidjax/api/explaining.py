@@ -73,7 +73,7 @@ def explain(
         if needs_fitting(model):
             raise InputError("explain needs a fitted model or a function. Fit it first, or let fidjax.audit do so.")
         named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
-        settings, table = explain_settings(notion, background, categorical, **named), open_table(X, categorical, ())
+        settings, table = (explain_settings(notion, background, categorical, **named), open_table(X, categorical, ()))
         check_columns(settings.categorical, table.empty.columns, "categorical")
         parts = make_parts({"features": remaining(table, {}, ())}, 0.0, seed, chunk_rows)
         setup = Setup(parts, training_sample(parts, least=1), settings, model)
@@ -115,7 +115,10 @@ def write_importances(
     path = Path(path)
     with running(device, memory, progress):
         named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
-        settings, table = explain_settings(notion, background, categorical, **named), open_table(X, categorical, ignore)
+        settings, table = (
+            explain_settings(notion, background, categorical, **named),
+            open_table(X, categorical, ignore),
+        )
         roles = split_roles(table, holdout, weights, y)
         roles["features"] = remaining(table, roles, as_names(ignore))
         fitting = needs_fitting(model)

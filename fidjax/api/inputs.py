@@ -72,7 +72,9 @@ def make_parts(roles: dict[str, Role], holdout: Any, seed: int, chunk_rows: int 
     if chunk_rows is None:
         width = sum(len(role.columns) for role in roles.values())
         most = PART_ROWS if "importances" in roles else EXPLAINED_PART_ROWS
-        chunk_rows = min(most, 1 << max(min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width), 256).bit_length() - 1)
+        chunk_rows = min(
+            most, 1 << max(min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width), 256).bit_length() - 1
+        )
     check_count("chunk_rows", chunk_rows)
     split = Split(0.0 if "holdout" in roles else float(holdout), seed)
     if client is None and all(isinstance(role.source, FrameSource | ParquetSource) for role in roles.values()):
@@ -82,5 +84,10 @@ def make_parts(roles: dict[str, Role], holdout: Any, seed: int, chunk_rows: int 
     return ClusterParts.of(roles, split, chunk_rows, client)
 
 
+def is_file(given: Any) -> bool:
+    """The command line opens its files itself."""
+    return is_path(given) or isinstance(given, Source)
+
+
 def table_name(source: Source, given: Any) -> str:
-    return source.name if is_path(given) or isinstance(given, Source) else "a table in memory"
+    return source.name if is_file(given) else "a table"

@@ -92,7 +92,9 @@ class Live:
         study = self.study
         features = [study.names.index(name) for name in table["feature"]]
         with self.running():
-            return details_of(table, subgroups, features, study.parts, study.kinds, study.tallied.train, study.shown, self.scoring)
+            return details_of(
+                table, subgroups, features, study.parts, study.kinds, study.tallied.train, study.shown, self.scoring
+            )
 
     def score(self) -> dict[str, float]:
         if self.scoring is None or self.setup is None:
@@ -109,20 +111,24 @@ class Live:
             note(f"{int(sums[-1]):,} rows have no target. They count in no fit, score or metric.")
         score = model_score(sums[:-1], classifier)
         if score.get("AUC", 1) < 0.55 or score.get("R²", 1) < 0.02:
-            note("The model predicts held-out rows little better than chance, so its importances say little of the data.")
+            note(
+                "The model predicts held-out rows little better than chance, so its importances say little of the data."
+            )
         return score
 
     def audit(self, info: dict[str, Any], notes: list[str]) -> Audit:
         study, options = self.study, self.study.options
         table, subgroups = study.run(options)
         best = ranked(table[table["verdict"] == CONFIRMED]).index
-        found: list[Subgroup] = [subgroups[at] for at in best]  # type: ignore[misc]
+        found: list[Subgroup] = [subgroups[at] for at in best]
         table["in_words"] = table["subgroup"].astype(object)
         table.loc[best, "in_words"] = plain_words(found, study.space)
         details = self.details(table.loc[best[:DETAILED]], found[:DETAILED]) if len(best) else []
         held = study.tallied.rows(True)
         if table["p_adjusted"].isna().all():
-            note(f"No candidate could be tested on the {held:,} held-out rows. Hold out more, or allow larger subgroups.")
+            note(
+                f"No candidate could be tested on the {held:,} held-out rows. Hold out more, or allow larger subgroups."
+            )
         info = {
             **{key: value for key, value in info.items() if key != "noise"},
             "score": self.score(),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fidjax.api.inputs import as_names, make_parts, names_columns, remaining, role_of, split_roles, table_name
+from fidjax.api.inputs import as_names, is_file, make_parts, names_columns, remaining, role_of, split_roles, table_name
 from fidjax.api.live import Live, running
 from fidjax.api.setup import training_sample
 from fidjax.api.stored import check_fresh, description
@@ -19,21 +19,28 @@ from fidjax.searches.options import search_options
 from fidjax.tables.parts import Role
 from fidjax.tables.sources import FrameSource, Source, open_source
 
-UNKNOWN = {"notion": "importance", "explainer": "given by the user", "output": "not stated", "unit": "the importances' unit"}
+UNKNOWN = {
+    "notion": "importance",
+    "explainer": "given by the user",
+    "output": "not stated",
+    "unit": "the importances' unit",
+}
 
 
 def open_importances(importances: Any) -> tuple[Source, Any]:
     """The source and, for a shap.Explanation, the features' values that it carries."""
     explanation = hasattr(importances, "base_values")
     values = importances.values if explanation else importances
-    if isinstance(values, list) and values and np.ndim(values[0]) == 2 or len(getattr(values, "shape", ())) == 3:
+    if (isinstance(values, list) and values and np.ndim(values[0]) == 2) or len(getattr(values, "shape", ())) == 3:
         raise InputError("The importances have an axis of classes. Choose one, as in importances[..., 1].")
     if not explanation:
         return open_source(values, "importances"), None
     names = importances.feature_names
     frame = pd.DataFrame(values, columns=names)
     frame.attrs["fidjax"] = {"notion": "shap", "explainer": "a shap.Explanation"}
-    data = None if importances.data is None else pd.DataFrame(np.asarray(importances.data), columns=names).infer_objects()
+    data = (
+        None if importances.data is None else pd.DataFrame(np.asarray(importances.data), columns=names).infer_objects()
+    )
     return FrameSource(frame, "importances"), None if data is None else FrameSource(data, "features")
 
 
@@ -79,7 +86,9 @@ def search(
         source, carried = open_importances(importances)
         data = carried if features is None else open_source(features, "features")
         table, info, categorical = data or source, description(source), as_names(categorical)
-        if data is None and names_columns(sensitive, source) and (info or isinstance(source, FrameSource)):
+        # Beside a file's importances, named columns are the attributes. In memory, they are likelier a mistake.
+        in_memory = isinstance(source, FrameSource) and not is_file(importances)
+        if data is None and names_columns(sensitive, source) and (info or in_memory):
             raise InputError(
                 f"sensitive is {sensitive!r}, but there is no table to find it in. Give a table or a file of its "
                 "own, or the data as features (--data)."

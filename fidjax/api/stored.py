@@ -85,13 +85,17 @@ def record_of(source: Source) -> dict[str, Any] | None:
     return record
 
 
-def check_fresh(source: Source, parts: Parts, model: Model | None = None, settings: ExplainSettings | None = None) -> None:
+def check_fresh(
+    source: Source, parts: Parts, model: Model | None = None, settings: ExplainSettings | None = None
+) -> None:
     """Refuse a file made from other rows, by another model, or with other settings than those given."""
     if (record := record_of(source)) is None:
         return
     found = _fingerprints(parts, record["columns"])
     if changed := [name for name, value in found.items() if value != record["columns"][name]]:
-        raise InputError(f"{source.name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}")
+        raise InputError(
+            f"{source.name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}"
+        )
     for name, value in _settings(settings).items() if settings else ():
         if value and value != record["settings"][name]:
             raise InputError(

@@ -44,6 +44,9 @@ class Study(ABC):
     def __init__(self, parts: Parts, kinds: Kinds, options: Options, summer: Summer, cell_bytes: int) -> None:
         self.parts, self.kinds, self.options, self.runtime = parts, kinds, options, runtime.current()
         self.tallied = tally_parts(parts, kinds, summer, cell_bytes)
+        if weightless := parts.count - self.tallied.rows(False) - self.tallied.rows(True):
+            note(f"{weightless:,} rows have the weight 0, and count in no figure.")
+        self.tallied.train.profiles.check()
         self.space = Space(self.tallied.train.profiles, self.tallied.train.mass)
 
     @property
@@ -68,7 +71,11 @@ class Study(ABC):
         feature, place, _ = np.indices((len(self.names), len(self.measures), each)).reshape(3, -1)
         measure = np.array(self.measures)[place]
         names = pd.Series(self.names, dtype=object).to_numpy()[feature]
-        return pd.DataFrame({"feature": pd.Series(names, dtype=object), "measure": np.array(MEASURES)[measure]}), measure, feature
+        return (
+            pd.DataFrame({"feature": pd.Series(names, dtype=object), "measure": np.array(MEASURES)[measure]}),
+            measure,
+            feature,
+        )
 
     def run(self, options: Options) -> tuple[pd.DataFrame, list[Subgroup | None]]:
         found, subgroups = self.search(options)
@@ -82,7 +89,9 @@ class Study(ABC):
             promise = (reach - _OVERFIT * table["spread"] / self.tallied.train.rows**0.5) * self.weight[feature]
             chosen = shortlist(table, promise.round(12))
             at = chosen.to_numpy()
-            table["p_adjusted"] = adjusted(table, chosen, self.maxima([subgroups[k] for k in at], measure[at], feature[at]))
+            table["p_adjusted"] = adjusted(
+                table, chosen, self.maxima([subgroups[k] for k in at], measure[at], feature[at])
+            )
         return with_verdicts(table, subgroups, self.space, options.alpha, options.negligible), subgroups
 
 
@@ -93,7 +102,14 @@ def _weights(importance: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 class ImportanceStudy(Study):
     def __init__(
-        self, parts: Parts, kinds: Kinds, options: Options, names: list[Any], info: dict[str, Any], sample: Rows | None, categorical: Any
+        self,
+        parts: Parts,
+        kinds: Kinds,
+        options: Options,
+        names: list[Any],
+        info: dict[str, Any],
+        sample: Rows | None,
+        categorical: Any,
     ) -> None:
         """`sample` has the features' values, where they are known."""
         if sample is None and options.part == "use":
@@ -143,7 +159,9 @@ class ImportanceStudy(Study):
         if self.tallied.held is None:
             return None
         tests = list(zip(subgroups, measure.tolist(), feature.tolist(), strict=True))
-        return permutation_maxima(self.parts, self.tallied, self.measurer, tests, self._sums(subgroups, measure, feature))
+        return permutation_maxima(
+            self.parts, self.tallied, self.measurer, tests, self._sums(subgroups, measure, feature)
+        )
 
 
 class LinearStudy(Study):
@@ -154,7 +172,9 @@ class LinearStudy(Study):
         self.regression, self.names = regression, regression.names
         _, (beta,), (identified,) = solve_gram(unpacked(self.tallied.train.sums["grams"].sum(0, keepdims=True)))
         self.beta = beta
-        if options.linear.crisp and (unknown := [name for name, known in zip(self.names, identified, strict=False) if not known]):
+        if options.linear.crisp and (
+            unknown := [name for name, known in zip(self.names, identified, strict=False) if not known]
+        ):
             note(
                 f"{listed(unknown)}: {NOT_IDENTIFIED}, since these columns are constant or add up to others. Give "
                 "a full one-hot block as one text column, or leave one of its columns out."
@@ -195,7 +215,10 @@ class LinearStudy(Study):
         ridge = None if settings.crisp else settings.ridge * train.mass.sum() / train.rows
         pieces = runtime.spans(len(feature), 2 * self.regression.cell_bytes) or [slice(0, 0)]
         table = pd.concat(
-            [held_out_coefficients(parts, self.regression, self.curves, kinds, subgroups[s], feature[s], ridge) for s in pieces],
+            [
+                held_out_coefficients(parts, self.regression, self.curves, kinds, subgroups[s], feature[s], ridge)
+                for s in pieces
+            ],
             ignore_index=True,
         )
         scaled = ["population", "fid", "error", "ci_low", "ci_high", "fid_values"]

@@ -3,16 +3,13 @@
 Most of the error rate goes to a shortlist drawn up on training rows, and the rest to all other candidates.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import stats
 
 from fidjax import runtime
 from fidjax.confirmation.estimates import disparity
-from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.engine.resample import permuted_sums
 from fidjax.searches.problems import pad
@@ -48,7 +45,7 @@ def adjusted(table: pd.DataFrame, chosen: pd.Index, maxima: Float[np.ndarray, "p
     raw = pd.Series(2 * stats.t.sf(statistic, tested["freedom"].groupby(test).first()), statistic.index, float)
     listed = raw.index.isin(test[chosen])
     p = raw.copy()
-    p[listed], p[~listed] = holm(raw[listed].to_numpy()), holm(raw[~listed].to_numpy()) / (1 - SHORTLIST_SHARE)
+    p[listed], p[~listed] = (holm(raw[listed].to_numpy()), holm(raw[~listed].to_numpy()) / (1 - SHORTLIST_SHARE))
     if maxima is not None:
         beaten = (maxima[:, None] >= statistic[listed].to_numpy() * (1 - 1e-9)).sum(0)
         exact = (beaten + 1) / (len(maxima) + 1)
@@ -81,7 +78,7 @@ def permutation_maxima(
     def one(rows: Rows) -> np.ndarray:
         first = before[int(rows.positions[0])]
         rows = rows.where(rows.held & (rows.weights > 0))
-        x, w = np.array([measurer.column(rows, feature)[:, measure] for _, measure, feature in tests]), rows.weights
+        x, w = (np.array([measurer.column(rows, feature)[:, measure] for _, measure, feature in tests]), rows.weights)
         terms = np.stack(np.broadcast_arrays(w, w**2, w * x, w**2 * x, (w * x) ** 2), -1)
         dealt = np.random.default_rng([seed, 3]).permuted(np.tile(deck, (PERMUTATIONS, 1)), axis=1)
         dealt = pad(dealt[:, first : first + len(rows)], 1)

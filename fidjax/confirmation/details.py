@@ -64,12 +64,20 @@ def _slots(axis: Axis, column: pd.Series) -> tuple[Int[np.ndarray, "rows"], Floa
     if axis.knots is None:
         return np.where(knot < min(known, _BARS), knot, _POINTS), np.zeros(len(knot))
     values = numbers(column, str(column.name))
-    return np.where(np.isfinite(values), knot * min(known, _POINTS) // known, _POINTS), np.nan_to_num(values, posinf=0, neginf=0)
+    return np.where(np.isfinite(values), knot * min(known, _POINTS) // known, _POINTS), np.nan_to_num(
+        values, posinf=0, neginf=0
+    )
 
 
 def _edges(row: pd.Series, floor: float) -> np.ndarray:
-    middles, reaches = row[["population", "in_subgroup"]].to_numpy(float), 2.5 * row[["spread", "spread_inside"]].to_numpy(float)
-    low, high = np.nanmin(np.append(middles - reaches, middles[0])), np.nanmax(np.append(middles + reaches, middles[0]))
+    middles, reaches = (
+        row[["population", "in_subgroup"]].to_numpy(float),
+        2.5 * row[["spread", "spread_inside"]].to_numpy(float),
+    )
+    low, high = (
+        np.nanmin(np.append(middles - reaches, middles[0])),
+        np.nanmax(np.append(middles + reaches, middles[0])),
+    )
     low = max(low, floor) if row["measure"] == "magnitude" else low
     return np.linspace(low, high if high > low else low + 1, HISTOGRAM_BINS + 1)
 
@@ -87,7 +95,9 @@ def composition(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFra
             words = [span.removeprefix("x ").replace(" < x ≤ ", " to ") for span in spans]
             labels = [*(map(number, distinct) if len(distinct) == len(words) else words), "(missing)"]
         sums = [np.bincount(codes, w, len(labels)) for w in (counts[:, 0], members * train.mass, train.mass)]
-        table = pd.DataFrame({"level": labels, "subgroup": sums[1] / sums[1].sum(), "everyone": sums[2] / sums[2].sum()})
+        table = pd.DataFrame(
+            {"level": labels, "subgroup": sums[1] / sums[1].sum(), "everyone": sums[2] / sums[2].sum()}
+        )
         rank = (table["subgroup"] + table["everyone"]).rank(ascending=False, method="first")
         table.loc[(sums[0] < MIN_SHOWN) | (rank > _BARS + 1), "level"] = "(other)"
         tables.append(table[sums[0] > 0].groupby("level", sort=False, as_index=False).sum().assign(attribute=name))

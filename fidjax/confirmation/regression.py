@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from fidjax.confirmation.estimates import MIN_ROWS, interval
 from fidjax.encoding.profiles import Kinds, Profiles
@@ -74,19 +74,27 @@ def held_out_coefficients(
             influence[inside] += own * residual
             lone = (own**2) @ (slack <= 1e-6)
             figures = [influence @ influence, difference @ difference, own @ own, (own**4).sum(), lone, g.sum()]
-            return np.array([*figures, (w * g) @ (residual * slack) ** 2, difference @ kept["fitted"][:, j], *kept["count"]])
+            return np.array(
+                [*figures, (w * g) @ (residual * slack) ** 2, difference @ kept["fitted"][:, j], *kept["count"]]
+            )
 
         return _by_candidate(rows, regression, kinds, subgroups, one)[1:]
 
-    robust, leverage, second, fourth, lone, count, squares, values, everyone, all_squares = parts.reduce(influences, np.add).T
+    robust, leverage, second, fourth, lone, count, squares, values, everyone, all_squares = parts.reduce(
+        influences, np.add
+    ).T
     at = np.arange(1, len(columns) + 1), columns
     mass, rank = grams[:, -2, -2], np.einsum("nij,nji->n", inverse, grams[:, :-1, :-1])
     # As for means: the larger of the robust error and one from a pooled variance.
-    variance = np.fmax(squares / mass[1:] * count / (count - rank[1:]), all_squares / mass[0] * everyone / (everyone - rank[0]))
+    variance = np.fmax(
+        squares / mass[1:] * count / (count - rank[1:]), all_squares / mass[0] * everyone / (everyone - rank[0])
+    )
     error = np.sqrt(np.maximum(robust, variance * leverage))
     freedom = np.minimum(second**2 / fourth, count - rank[1:])
     known = identified[at] & identified[0, columns]
-    testable = known & (np.minimum(count, everyone - count) >= MIN_ROWS) & (freedom >= _MIN_FREEDOM) & (lone <= 1e-6 * second)
+    testable = (
+        known & (np.minimum(count, everyone - count) >= MIN_ROWS) & (freedom >= _MIN_FREEDOM) & (lone <= 1e-6 * second)
+    )
     error, freedom = np.where(testable, error, np.nan), np.where(testable, freedom, np.nan)
     if ridge is not None:
         beta = regression.ridge_coefficients(grams, ridge)
@@ -95,5 +103,10 @@ def held_out_coefficients(
     population = np.where(identified[0, columns] | (ridge is not None), beta[0, columns], np.nan)
     figures = {"rows": count, "size": mass[1:] / mass[0], "population": population, "fid": fid, "error": error}
     return pd.DataFrame(
-        {**figures, **interval(fid, error, freedom), "freedom": freedom, "fid_values": np.where(testable, values, np.nan)}
+        {
+            **figures,
+            **interval(fid, error, freedom),
+            "freedom": freedom,
+            "fid_values": np.where(testable, values, np.nan),
+        }
     )

@@ -49,7 +49,7 @@ def with_verdicts(
     for _, group in ranked(table[verdict == CONFIRMED]).groupby("feature", sort=False):
         kept: list[tuple[pd.Series, np.ndarray]] = []
         for at, row in group.iterrows():
-            own = subgroups[at].members(space.profiles)  # type: ignore[union-attr]
+            own = subgroups[at].members(space.profiles)
             same = (other.name for other, theirs in kept if _repeats(row, own, other, theirs, space.share))
             if (earlier := next(same, None)) is None:
                 kept.append((row, own))

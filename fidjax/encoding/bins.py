@@ -24,7 +24,9 @@ def edges_of(values: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"], bi
     reached = np.bincount(index, weights[present]).cumsum() / weights[present].sum()
     wanted = np.arange(1, bins) / bins
     low, high = (np.searchsorted(reached, wanted + shift / bins).clip(max=len(distinct) - 2) for shift in (0, 0.2))
-    return np.unique([shortest_decimal(distinct[a], distinct[b + 1], distinct[a]) for a, b in zip(low, high, strict=True)])
+    return np.unique(
+        [shortest_decimal(distinct[a], distinct[b + 1], distinct[a]) for a, b in zip(low, high, strict=True)]
+    )
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Bins:
         values = profiles.columns[name]
         distinct, codes = np.unique(values, return_inverse=True)
         if name in profiles.levels:
-            levels = [None if code < 0 else profiles.levels[name][code] for code in distinct]
+            levels: list[Any] = [None if code < 0 else profiles.levels[name][code] for code in distinct]
         elif np.isfinite(distinct).sum() <= 2:
             levels = [None if np.isnan(value) else float(value) for value in distinct]
         else:

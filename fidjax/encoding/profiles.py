@@ -86,9 +86,7 @@ class Profiles:
         """Refuse an attribute that cannot tell rows apart, and point at levels that look like one."""
         for name, column in self.columns.items():
             if len(pd.unique(column)) < 2:
-                raise InputError(
-                    f"The sensitive column {name!r} has one value in all training rows. Leave it out."
-                )
+                raise InputError(f"The sensitive column {name!r} has one value in all training rows. Leave it out.")
             levels = pd.Series(self.levels.get(name, ()), dtype=object)
             alike = levels[levels.map(lambda level: "".join(level.split()).casefold()).duplicated(keep=False)]
             if len(alike):

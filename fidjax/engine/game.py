@@ -184,7 +184,7 @@ def _by_calls(oracle: Oracle, cost: Array, share: Array) -> tuple[Response, Call
 def play(
     costs: Float[Array, "directions cells"],
     scales: Float[Array, "directions"],
-    oracle: LeastSquares | Any,
+    oracle: Any,
     share: Float[Array, "cells"],
     bands: Float[Array, "bands 2"],
     *,
@@ -212,7 +212,8 @@ def play(
                 return _round(state, rate, respond, band, bound, tolerance, settings.restart)
 
             rates = settings.rate / (rounds + 1.0) ** settings.decay
-            end, (menu, gaps, sizes, means, *prices) = lax.scan(one, start, rates)
+            end, records = lax.scan(one, start, rates)
+            menu, gaps, sizes, means, *prices = records
             counted = (rounds < end.played) & (rounds >= end.played - end.averaged)
             found: Bool[Array, ""] = jnp.isfinite(end.best[0])
             played = jnp.where(end.done, GameStatus.CONVERGED, GameStatus.ROUND_LIMIT)
@@ -259,7 +260,7 @@ def solve_games(
     bands: ArrayLike | list | tuple = PAPER_BANDS,
     *,
     scale: Num[ArrayLike, "features"] | None = None,
-    settings: GameSettings = GameSettings(),  # noqa: B008 (it is frozen)
+    settings: GameSettings = GameSettings(),
     trace: bool = False,
 ) -> GameResult:
     """Play every feature × band × sign. `scale` is μ; without it, the mean magnitude of the cells' means.

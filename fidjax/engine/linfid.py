@@ -187,7 +187,7 @@ def optimise(
         better = counts & ((record[0] < state.loss) | (not settings.crisp))
         progress = counts & (record[0] + 1e-3 * jnp.abs(record[0]) < state.loss)
         idle = jnp.where(progress | (step < sharp_at), 0, state.idle + 1)
-        best, lowest = jnp.where(better, state.parameters, state.best), jnp.where(better, record[0], state.loss)
+        best, lowest = (jnp.where(better, state.parameters, state.best), jnp.where(better, record[0], state.loss))
         new = _State(state.parameters + updates, moments, best, lowest, idle, step + 1)
         done = stopped(state)
         return jax.tree.map(lambda a, b: jnp.where(done, a, b), state, new), jnp.where(done, jnp.nan, record)

@@ -37,7 +37,7 @@ class LeastSquares(NamedTuple):
     def __call__(
         self, outside: Num[ArrayLike, "*#batch cells"], inside: Num[ArrayLike, "*#batch cells"]
     ) -> Bool[ArrayLike, "*batch cells"]:
-        return self.fitted(jnp.subtract(inside, outside)) < 0
+        return jnp.less(self.fitted(jnp.subtract(inside, outside)), 0)
 
 
 @in_float64
@@ -64,9 +64,7 @@ class Optimum(NamedTuple):
 
 
 @in_float64
-def unconstrained(
-    oracle: Oracle, mass: Num[ArrayLike, "cells"], sums: Num[ArrayLike, "cells features"]
-) -> Optimum:
+def unconstrained(oracle: Oracle, mass: Num[ArrayLike, "cells"], sums: Num[ArrayLike, "cells features"]) -> Optimum:
     """For each feature, the subgroup of any size with the largest |F(g) − F(X)|, by two oracle calls.
 
     This is the paper's Lemma D.1. It compares totals, not means: the difference is minus the total outside.

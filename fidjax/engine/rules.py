@@ -65,5 +65,5 @@ def extend(
     chosen = conditions[jnp.minimum(at, len(conditions) - 1)]
     if ranked:
         taken = (at - len(conditions))[:, None]
-        chosen = jnp.where(taken >= 0, jnp.argsort(order, axis=0).T <= taken, chosen)
+        chosen = jnp.where(taken >= 0, taken >= jnp.argsort(order, axis=0).T, chosen)
     return best, chosen

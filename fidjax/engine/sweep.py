@@ -111,12 +111,12 @@ def sweep(
     Sign 0 seeks the lowest mean, among the lowest scores: its subgroup is `-score > threshold`. Sign 1
     seeks the highest. Tied scores are never parted.
     """
-    share = mass / jnp.sum(mass)
-    totals = (sums / jnp.sum(mass)).T
+    share = jnp.asarray(mass) / jnp.sum(mass)
+    totals = jnp.transpose(sums) / jnp.sum(mass)
     totals -= totals.sum(1, keepdims=True) * share
     edges = jnp.asarray(bands, share.dtype)
     rows = jnp.column_stack([edges, jnp.full(len(edges), size_free)])
     rows = jnp.broadcast_to(rows, (len(totals), *rows.shape))
     scores = jnp.asarray(scores, share.dtype)
     low, high = (best_cuts(sign * scores, sign * totals, rows, share) for sign in (-1, 1))
-    return jax.tree.map(lambda *both: jnp.stack(both, -1), low._replace(fid=-low.fid), high)
+    return jax.tree.map(lambda *both: jnp.stack(both, -1), low._replace(fid=jnp.negative(low.fid)), high)

@@ -97,7 +97,13 @@ class Explainer:
         else:
             self.values, method = gradient_values(model, rows, notion == "integrated", samples)
         name = getattr(notion, "__name__", "custom") if callable(notion) else notion
-        self.info: dict[str, Any] = {"notion": name, "explainer": method, "model": model.name, **model.describe(), "noise": noise}
+        self.info: dict[str, Any] = {
+            "notion": name,
+            "explainer": method,
+            "model": model.name,
+            **model.describe(),
+            "noise": noise,
+        }
         if notion == "grad":
             self.info["unit"] += " per unit of the feature"
         elif callable(notion):

@@ -79,7 +79,9 @@ def gradient_values(
         function = _translated(model, pieces(reference.iloc[:64]), model(reference.iloc[:64]))
     if origins is not None and not integrated:
         if len(bent := np.unique(origins.source[np.isnan(origins.slope)])):
-            raise _no_gradient(f"The pipeline transforms {listed(reference.columns[bent])} in a way that has no one slope")
+            raise _no_gradient(
+                f"The pipeline transforms {listed(reference.columns[bent])} in a way that has no one slope"
+            )
         if len(levels := np.unique(origins.source[origins.indicator])):
             note(f"For {listed(reference.columns[levels])}, the gradient is that of the row's own level's indicator.")
     baseline = np.nanmean(pieces(reference), 0) if integrated else None

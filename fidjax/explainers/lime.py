@@ -70,7 +70,9 @@ class Binning:
 
 
 class Lime:
-    def __init__(self, model: Model, reference: pd.DataFrame, categorical: Collection[Any], seed: int, size: int | None) -> None:
+    def __init__(
+        self, model: Model, reference: pd.DataFrame, categorical: Collection[Any], seed: int, size: int | None
+    ) -> None:
         self.model, rng = model, np.random.default_rng([seed, 7])
         self.size = max(4, -(-(size or POOL) // _PIECE)) * _PIECE
         self.binnings = [Binning.of(column, categorical) for _, column in reference.items()]
@@ -88,7 +90,9 @@ class Lime:
         residuals -= self.mean
         for _ in range(4):  # backfitting; the features are independent, so it settles at once
             for place in places:
-                change = np.bincount(place, residuals, len(self.chance)) / np.bincount(place, minlength=len(self.chance)).clip(1)
+                change = np.bincount(place, residuals, len(self.chance)) / np.bincount(
+                    place, minlength=len(self.chance)
+                ).clip(1)
                 self.effects += change
                 residuals -= change[place]
         self.average = np.bincount(owner, (self.chance * self.effects)[:-1])
@@ -96,7 +100,10 @@ class Lime:
         used = np.flatnonzero(self.chance)
         self.numbers = np.full(len(self.chance), -1, np.int32)
         self.numbers[used] = np.arange(len(used))
-        pieces = self.numbers[places.T].reshape(-1, _PIECE, len(counts)), residuals.astype(np.float32).reshape(-1, _PIECE)
+        pieces = (
+            self.numbers[places.T].reshape(-1, _PIECE, len(counts)),
+            residuals.astype(np.float32).reshape(-1, _PIECE),
+        )
         self.shared = *pieces, runtime.padded(owner[used].astype(np.int32), -(-len(used) // 16) * 16)
 
     def _places(self, frame: pd.DataFrame) -> Int[np.ndarray, "rows features"]:
@@ -106,9 +113,13 @@ class Lime:
     def _fit(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and their standard errors from the pool's independent pieces."""
         distinct, index = np.unique(self._places(frame), axis=0, return_inverse=True)
-        block = runtime.block_size(4 * (3 * _PIECE + 2 * len(self.shared[2]) + self.size // _PIECE * frame.shape[1]), len(distinct), 256)
+        block = runtime.block_size(
+            4 * (3 * _PIECE + 2 * len(self.shared[2]) + self.size // _PIECE * frame.shape[1]), len(distinct), 256
+        )
         codes = self.numbers[distinct]
-        matched, overall = runtime.map_blocks(pool_sums, len(codes), lambda ids: (codes[ids],), self.shared, block=block)
+        matched, overall = runtime.map_blocks(
+            pool_sums, len(codes), lambda ids: (codes[ids],), self.shared, block=block
+        )
         chance, effect = self.chance[distinct], self.effects[distinct]
         miss = np.exp(-1 / (2 * WIDTH**2 * frame.shape[1]))
         factors = chance + (1 - chance) * miss

@@ -19,7 +19,9 @@ from fidjax.tables.frames import numbers, row_hashes
 def _coded(model: Model, table: pd.DataFrame, levelled: list[int]) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
     """Both packages take only numbers: the table with codes for levels, and the model over such codes."""
     levels = {at: pd.factorize(table.iloc[:, at], use_na_sentinel=False) for at in levelled}
-    matrix = np.column_stack([levels[at][0] if at in levels else numbers(c, str(n)) for at, (n, c) in enumerate(table.items())])
+    matrix = np.column_stack(
+        [levels[at][0] if at in levels else numbers(c, str(n)) for at, (n, c) in enumerate(table.items())]
+    )
 
     def predict(rows: np.ndarray) -> np.ndarray:
         columns = [levels[at][1].take(c.astype(int)) if at in levels else c for at, c in enumerate(rows.T)]
@@ -28,11 +30,19 @@ def _coded(model: Model, table: pd.DataFrame, levelled: list[int]) -> tuple[np.n
     return matrix.astype(float), predict
 
 
-def shap_package(model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, seed: int) -> tuple[Values, str]:
+def shap_package(
+    model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, seed: int
+) -> tuple[Values, str]:
     import shap
 
     origins = None if model.is_function else origins_of(model)
-    native = model.output == ("margin" if model.booster and model.booster.linked else "value" if model.booster else additive_output(model.final))
+    native = model.output == (
+        "margin"
+        if model.booster and model.booster.linked
+        else "value"
+        if model.booster
+        else additive_output(model.final)
+    )
     if native and origins is not None and background is None and getattr(model.final, "is_categorical_", None) is None:
         trees = shap.TreeExplainer(model.final)
 
@@ -67,16 +77,24 @@ def lime_package(
     def values(frame: pd.DataFrame) -> np.ndarray:
         matrix, predict = _coded(model, pd.concat([reference, frame]), levelled)
         if (gaps := np.isnan(matrix).any(0)).any():
-            raise InputError(f"The lime package cannot take the missing values of {listed(frame.columns[gaps])}. Use our own LIME.")
+            raise InputError(
+                f"The lime package cannot take the missing values of {listed(frame.columns[gaps])}. Use our own LIME."
+            )
         state = np.random.RandomState()
         explainer = LimeTabularExplainer(
-            matrix[: len(reference)], "regression", categorical_features=levelled, feature_selection="none", random_state=state
+            matrix[: len(reference)],
+            "regression",
+            categorical_features=levelled,
+            feature_selection="none",
+            random_state=state,
         )
         result = np.zeros(frame.shape)
         with step("The lime package", len(frame)) as advance:
             for row, (own, key) in enumerate(zip(matrix[len(reference) :], row_hashes(frame).tolist(), strict=True)):
                 state.seed((key + seed) % 2**32)
-                found = explainer.explain_instance(own, predict, num_features=len(own), num_samples=samples or LIME_SAMPLES)
+                found = explainer.explain_instance(
+                    own, predict, num_features=len(own), num_samples=samples or LIME_SAMPLES
+                )
                 for at, value in found.local_exp[1]:
                     result[row, at] = value
                 advance(1)

@@ -50,8 +50,12 @@ class PermutationShap:
             )  # fmt: skip
         own, theirs = (np.column_stack([cell_hashes(c) for _, c in t.items()]) for t in (frame, self.background))
         # A feature on which the two rows agree changes nothing, and is skipped.
-        cost = np.concatenate([(own[span, None] != theirs).sum((1, 2)) for span in runtime.spans(len(own), theirs.size)])
-        batches = np.split(np.arange(len(frame)), np.flatnonzero(np.diff((cost + len(theirs)).cumsum() * width // _CELLS)) + 1)
+        cost = np.concatenate(
+            [(own[span, None] != theirs).sum((1, 2)) for span in runtime.spans(len(own), theirs.size)]
+        )
+        batches = np.split(
+            np.arange(len(frame)), np.flatnonzero(np.diff((cost + len(theirs)).cumsum() * width // _CELLS)) + 1
+        )
         outputs, values = self.model(frame), []
 
         def batch(ids: np.ndarray) -> np.ndarray:
@@ -66,7 +70,11 @@ class PermutationShap:
         return np.concatenate(values)
 
     def _walk(
-        self, frame: pd.DataFrame, differs: Bool[np.ndarray, "rows walks features"], picks: np.ndarray, outputs: np.ndarray
+        self,
+        frame: pd.DataFrame,
+        differs: Bool[np.ndarray, "rows walks features"],
+        picks: np.ndarray,
+        outputs: np.ndarray,
     ) -> Float[np.ndarray, "rows features"]:
         count, walks, width = differs.shape
         differs, ranks = differs.reshape(-1, width), self.ranks[picks.ravel()]
@@ -87,7 +95,9 @@ class PermutationShap:
 
     def _hybrids(self, frame: pd.DataFrame, pairs: np.ndarray, switched: np.ndarray) -> pd.DataFrame:
         row, start = np.divmod(pairs, len(self.background))
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "if" for dtype in frame.dtypes) and not (self.model.steps or self.model.is_function):
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "if" for dtype in frame.dtypes) and not (
+            self.model.steps or self.model.is_function
+        ):
             mixed = np.where(switched, as_array(frame)[row], as_array(self.background)[start])
             return pd.DataFrame(mixed, columns=frame.columns, copy=False)
         both = pd.concat([frame, self.background])

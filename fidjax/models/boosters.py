@@ -23,7 +23,7 @@ class Booster:
         self.core = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
         if self.xgboost:
             learner = json.loads(self.core.save_config())["learner"]
-            self.objective, count = learner["objective"]["name"], int(learner["learner_model_param"]["num_class"])
+            self.objective, count = (learner["objective"]["name"], int(learner["learner_model_param"]["num_class"]))
             self.names, self.width = self.core.feature_names, self.core.num_features()
             self.categorical = [at for at, kind in enumerate(self.core.feature_types or ()) if kind == "c"]
             self.missing = getattr(model, "missing", np.nan)

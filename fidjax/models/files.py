@@ -36,7 +36,9 @@ def load_model(path: Path, trust: bool = False) -> Any:
             skops = _library("skops.io")
             held = skops.get_untrusted_types(file=path)
             if not trust and (unknown := [name for name in held if not name.startswith(_TRUSTED)]):
-                raise InputError(f"{path} holds {listed(unknown, 3)}, which can run code. Add --allow-pickle if you trust it.")
+                raise InputError(
+                    f"{path} holds {listed(unknown, 3)}, which can run code. Add --allow-pickle if you trust it."
+                )
             return skops.load(path, trusted=held)
         if head.startswith(b"tree"):
             return _library("lightgbm").Booster(model_file=str(path))

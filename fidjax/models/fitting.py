@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fidjax.errors import InputError, listed
-from fidjax.models.model import blaming, unwrapped
+from fidjax.models.model import blaming
 from fidjax.notices import note, step
 from fidjax.tables.frames import factorise, is_number, numbers
 from fidjax.tables.parts import Rows
@@ -27,6 +28,7 @@ from fidjax.tables.parts import Rows
 FOREST_ROWS = 2000
 """Below this many training rows a forest predicts better than boosting."""
 MAX_CLASSES = 100
+HISTOGRAM = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 MAX_LEVELS = 250
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
 _ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
@@ -99,15 +101,33 @@ def is_classification(target: pd.Series, target_class: Any) -> bool:
     return target_class is not None or not is_number(target) or target.nunique() <= 2
 
 
-def _default(rows: int, text: int, width: int, classifier: bool, smooth: bool, seed: int) -> Any:
+class ScaledNetwork(MLPRegressor):
+    """Learns a standardised target, and predicts in the target's own unit."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "ScaledNetwork":
+        super().fit(X, (y - y.mean()) / y.std(), sample_weight)
+        self.coefs_[-1] *= y.std()
+        self.intercepts_[-1] = self.intercepts_[-1] * y.std() + y.mean()
+        return self
+
+
+def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool, seed: int) -> Any:
     if smooth:
-        return LogisticRegression(max_iter=1000) if classifier else MLPRegressor(hidden_layer_sizes=(64,), random_state=seed)
-    if rows < FOREST_ROWS:
+        return (
+            LogisticRegression(max_iter=1000)
+            if classifier
+            else ScaledNetwork(hidden_layer_sizes=(64,), random_state=seed)
+        )
+    if len(y) < FOREST_ROWS:
         forest = ensemble.RandomForestClassifier if classifier else ensemble.RandomForestRegressor
         return forest(300, random_state=seed)
-    boosting = ensemble.HistGradientBoostingClassifier if classifier else ensemble.HistGradientBoostingRegressor
+    # Its validation split needs some rows of each class.
+    stopping = not classifier or bool(y.value_counts().min() >= 20)
     marked = [at < text for at in range(width)] if text else None
-    return boosting(max_iter=200, categorical_features=marked, early_stopping=True, random_state=seed)
+    boosting = HISTOGRAM[not classifier]
+    return boosting(
+        max_iter=200 if stopping else 100, categorical_features=marked, early_stopping=stopping, random_state=seed
+    )
 
 
 def _encoded(estimator: Any, text: list[int], width: int, ordinal: bool, scaled: bool) -> Pipeline:
@@ -119,45 +139,53 @@ def _encoded(estimator: Any, text: list[int], width: int, ordinal: bool, scaled:
     return make_pipeline(PlainColumns(tuple(text)), ColumnTransformer(pieces), estimator)
 
 
+def _labelled(rows: Rows) -> Rows:
+    rows = rows.where(rows.target.notna().to_numpy() & (rows.weights > 0))
+    if rows.target.nunique() < 2:
+        raise InputError("The target has fewer than two values in the training rows. Check the target column.")
+    return replace(rows, target=rows.target.infer_objects())
+
+
+def fit_again(model: Any, rows: Rows) -> Any:
+    """A copy of `model`, fitted to these rows."""
+    rows, model = _labelled(rows), clone(model)
+    y, last = rows.target, model[-1] if isinstance(model, Pipeline) else model
+    if is_classifier(model):
+        if y.nunique() > MAX_CLASSES:
+            raise InputError(
+                f"The target has {y.nunique():,} classes; the limit is {MAX_CLASSES}. Is it the right column?"
+            )
+        if pd.api.types.is_bool_dtype(y):
+            y = y.astype(bool)
+        else:
+            y = y.astype(int) if is_number(y) and (y % 1 == 0).all() else y.astype(str).astype(object)
+    weights = {}
+    if (rows.weights != 1).any() and has_fit_parameter(last, "sample_weight"):
+        prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+        weights[f"{prefix}sample_weight"] = rows.weights / rows.weights.mean()
+    elif (rows.weights != 1).any():
+        note(f"{type(last).__name__} takes no weights, so it was fitted without them.")
+    with (
+        step("Fitting the model"),
+        blaming("The model could not be fitted", "Mend the table, or choose another model."),
+    ):
+        return model.fit(rows.features, y, **weights)
+
+
 def fit_model(
     estimator: Any, rows: Rows, categorical: Collection[Any], target_class: Any, smooth: bool, seed: int
 ) -> Any:
     """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
-    rows = rows.where(rows.target.notna().to_numpy() & (rows.weights > 0))
-    X, y, ours = rows.features, rows.target.infer_objects(), estimator is None
-    if y.nunique() < 2:
-        raise InputError("The target has fewer than two values in the training rows. Check the target column.")
-    classifier = is_classification(y, target_class) if ours else is_classifier(estimator)
-    if classifier and y.nunique() > MAX_CLASSES:
-        raise InputError(f"The target has {y.nunique():,} classes; the limit is {MAX_CLASSES}. Is it the right column?")
+    rows = _labelled(rows)
+    X = rows.features
     text = [at for at, (name, c) in enumerate(X.items()) if name in categorical or not pd.api.types.is_numeric_dtype(c)]
+    if estimator is not None and (not text or isinstance(getattr(estimator, "estimator", estimator), Pipeline)):
+        return fit_again(estimator, rows)
     if crowded := [X.columns[at] for at in text if X.iloc[:, at].nunique() > MAX_LEVELS]:
         note(f"The model tells apart the {MAX_LEVELS - 1} commonest levels of {listed(crowded)}, and pools the rest.")
-    final = _default(len(X), len(text), X.shape[1], classifier, smooth, seed) if ours else clone(estimator)
-    model = final
-    if ours or (text and not unwrapped(final)[0] and not isinstance(getattr(final, "estimator", None), Pipeline)):
-        model = _encoded(final, text, X.shape[1], ours and hasattr(final, "categorical_features"), ours and smooth)
-    if classifier and not is_number(y):
-        y = y.astype(bool) if pd.api.types.is_bool_dtype(y) else y.astype(str).astype(object)
-    elif classifier and (y % 1 != 0).any():
-        y = y.astype(str).astype(object)
-    if ours and classifier and y.value_counts().min() < 2 and hasattr(final, "categorical_features"):
-        final.set_params(early_stopping=False, max_iter=100)  # its validation split needs two rows of each class
-    weights = {}
-    if (rows.weights != 1).any():
-        last = model[-1] if isinstance(model, Pipeline) else model
-        if has_fit_parameter(last, "sample_weight"):
-            prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
-            weights[f"{prefix}sample_weight"] = rows.weights / rows.weights.mean()
-        else:
-            note(f"{type(last).__name__} takes no weights, so it was fitted without them.")
-    network = ours and isinstance(final, MLPRegressor)
-    failed = blaming("The model could not be fitted", "Mend the table, or leave the model to fidjax.")
-    with step("Fitting the model"), failed, warnings.catch_warnings():
-        if ours:
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
-        model.fit(X, (y - y.mean()) / y.std() if network else y, **weights)
-    if network:
-        final.coefs_[-1] *= y.std()
-        final.intercepts_[-1] = final.intercepts_[-1] * y.std() + y.mean()
-    return model
+    if estimator is not None:
+        return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows)
+    final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
+        return fit_again(_encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth), rows)

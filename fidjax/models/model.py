@@ -19,7 +19,6 @@ from fidjax.notices import note
 from fidjax.tables.frames import label, numbers
 
 
-
 @contextmanager
 def blaming(action: str, remedy: str) -> Iterator[None]:
     """Users' models fail in every way; tell it as a fault of the input, with the original as its cause."""
@@ -46,7 +45,9 @@ def unwrapped(model: Any) -> tuple[list[Any], Any]:
 def class_number(classes: list[Any], wanted: Any) -> int:
     names = [label(one) for one in classes]
     if wanted is None and len(classes) != 2:
-        raise InputError(f"There are {len(classes)} classes: {listed(classes)}. Choose one with target_class (--class).")
+        raise InputError(
+            f"There are {len(classes)} classes: {listed(classes)}. Choose one with target_class (--class)."
+        )
     if wanted is not None and label(wanted) not in names:
         raise InputError(f"There is no class {wanted!r}. {suggestion(wanted, names)}")
     return 1 if wanted is None else names.index(label(wanted))
@@ -107,7 +108,9 @@ class Model:
         known = {str(name).replace(" ", "_"): name for name in example.columns} | {str(c): c for c in example.columns}
         for name in names:
             if name not in known:
-                raise InputError(f"The model needs the column {name!r}, which the table lacks. {suggestion(name, example.columns)}")
+                raise InputError(
+                    f"The model needs the column {name!r}, which the table lacks. {suggestion(name, example.columns)}"
+                )
         columns = [known[name] for name in names]
         if unused := [name for name in example.columns if name not in columns]:
             note(f"The model does not use {listed(unused)}; their importance is 0.")
@@ -121,7 +124,9 @@ class Model:
                 shape, traced = jax.eval_shape(lambda x: function(x), as_array(rows)).shape, True
         except Exception:
             traced = False
-            with blaming("The model failed on the first rows", "It must take a table, and return a number for each row."):
+            with blaming(
+                "The model failed on the first rows", "It must take a table, and return a number for each row."
+            ):
                 try:
                     shape = np.shape(function(self.inputs(rows)))
                 except Exception:
@@ -157,9 +162,19 @@ class Model:
         if self.output == "margin" and self.classes is not None:
             odds = self._offered()[0] == "margin" or "Logistic" in self.name
             odds &= getattr(self.final, "loss", "") != "exponential"
-            unit = "log-odds" if odds and len(self.classes) == 2 else "log-probability, up to a constant" if odds else "decision score"
+            unit = (
+                "log-odds"
+                if odds and len(self.classes) == 2
+                else "log-probability, up to a constant"
+                if odds
+                else "decision score"
+            )
         elif self.classes is None:
-            unit = "the link's scale (log or log-odds)" if self._offered()[0] == self.output == "margin" else "the target's unit"
+            unit = (
+                "the link's scale (log or log-odds)"
+                if self._offered()[0] == self.output == "margin"
+                else "the target's unit"
+            )
         else:
             unit = "probability" if self.output == "probability" else "share of predicted labels"
         return {"output": f"{self.output}{of}", "unit": unit}
@@ -189,14 +204,16 @@ class Model:
             raise InputError(f"The model returns {values.shape[1]} numbers a row. Give a function that returns one.")
         return values[:, self.column]
 
-    def _compute(self, rows: Any, output: str) -> np.ndarray:
+    def _compute(self, rows: Any, output: str) -> Any:
         if self.is_function:
             return self.raw(rows)
         if self.booster is None:
             if output == "label":
                 return np.asarray(self.final.predict(rows)).ravel() == self.classes[self.column]  # type: ignore[index]
             if output == "margin" and self.classes is None:
-                return self.final._raw_predict(rows if hasattr(self.final, "_predictors") else np.asarray(rows, np.float32))
+                return self.final._raw_predict(
+                    rows if hasattr(self.final, "_predictors") else np.asarray(rows, np.float32)
+                )
             method = {"probability": "predict_proba", "margin": "decision_function", "value": "predict"}[output]
             return getattr(self.final, method)(rows)
         values = np.asarray(self.booster.predict(rows, margin=output != "value"), float)
@@ -219,7 +236,9 @@ class Model:
     def __call__(self, frame: pd.DataFrame, output: str | None = None) -> Float[np.ndarray, "rows"]:
         values = run_jax(outputs, as_array(frame), self.jax) if self.jax else self.output_of(self.inputs(frame), output)
         if not np.isfinite(values).all():
-            raise InputError("The model returns NaN or infinity for some rows. Fill in missing values, or mend the model.")
+            raise InputError(
+                "The model returns NaN or infinity for some rows. Fill in missing values, or mend the model."
+            )
         return values.astype(float)
 
     def predictions(self, frame: pd.DataFrame) -> Float[np.ndarray, "rows 2"]:
@@ -228,5 +247,7 @@ class Model:
             value = self(frame, "value")
             return np.column_stack([value, value > 0.5])
         rows = self.inputs(frame)
-        chance = self.output_of(rows, "probability") if "probability" in self._offered() else np.full(len(frame), np.nan)
+        chance = (
+            self.output_of(rows, "probability") if "probability" in self._offered() else np.full(len(frame), np.nan)
+        )
         return np.column_stack([chance, self.output_of(rows, "label")])

@@ -56,7 +56,9 @@ class Audit:
         columns = [name for name in source.empty.columns if str(name) in kinds]
         # The empty table comes first, so that a missing column is an error even without rows.
         first = subgroup.members(Profiles.of(source.empty, kinds))
-        return np.concatenate([first, *(subgroup.members(Profiles.of(c, kinds)) for c in source.chunks(2**18, columns))])
+        return np.concatenate(
+            [first, *(subgroup.members(Profiles.of(c, kinds)) for c in source.chunks(2**18, columns))]
+        )
 
     def evaluate(self, mask: Any) -> pd.DataFrame:
         """Every feature's held-out FID in a subgroup of your own: a membership from 0 to 1 for each row.
@@ -99,7 +101,12 @@ class Audit:
     def to_json(self) -> str:
         """The findings, the notes and `info`. What cannot be estimated is null."""
         findings = saved.records(self.findings.reset_index())
-        content = {"summary": words.headline(self.candidates), "findings": findings, "notes": self.notes, "info": self.info}
+        content = {
+            "summary": words.headline(self.candidates),
+            "findings": findings,
+            "notes": self.notes,
+            "info": self.info,
+        }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
 
     def __rich__(self) -> Any:

@@ -95,5 +95,16 @@ def read(path: str | Path) -> Contents:
         return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details)
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or is not a saved audit ({error}). Restore it, or audit again.") from error
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a saved audit ({error}). Restore it, or audit again."
+        ) from error

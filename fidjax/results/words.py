@@ -18,7 +18,13 @@ CAUTION = (
     "A disparity is a lead, not proof of unfairness. It says that the model leans on a feature differently for a "
     "group. Whether that is a fault of the data, of the model, or a true difference takes knowledge of the field."
 )
-_NOTIONS = {"shap": "SHAP value", "lime": "LIME weight", "grad": "gradient", "integrated": "integrated gradient", "linear": "coefficient"}
+_NOTIONS = {
+    "shap": "SHAP value",
+    "lime": "LIME weight",
+    "grad": "gradient",
+    "integrated": "integrated gradient",
+    "linear": "coefficient",
+}
 _KINDS = {
     "use": "The same values of the feature are treated differently in this group.",
     "values": "Mostly, this group has other values of the feature; the same values are treated much alike.",
@@ -54,7 +60,11 @@ def claim(row: pd.Series, info: dict[str, Any]) -> str:
         return f"matters {'more' if up else 'less'}"
     if info["notion"] in ("linear", "grad"):
         return f"has a {'higher' if up else 'lower'} slope"
-    return f"pushes the output {'up' if up else 'down'}" if info["notion"] in _NOTIONS else f"is {'higher' if up else 'lower'}"
+    return (
+        f"pushes the output {'up' if up else 'down'}"
+        if info["notion"] in _NOTIONS
+        else f"is {'higher' if up else 'lower'}"
+    )
 
 
 def sentences(row: pd.Series, info: dict[str, Any]) -> list[str]:
@@ -130,8 +140,13 @@ def terminal(candidates: pd.DataFrame, findings: pd.DataFrame, info: dict[str, A
             table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size", "Kind"))
         for id, row in summary(findings[:SHOWN], info).iterrows():
             cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
-            table.add_row(*map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"])))
-        lines += [table, *[Text(f"{len(findings) - SHOWN:,} more are in the findings table.")] * (len(findings) > SHOWN)]
+            table.add_row(
+                *map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"]))
+            )
+        lines += [
+            table,
+            *[Text(f"{len(findings) - SHOWN:,} more are in the findings table.")] * (len(findings) > SHOWN),
+        ]
     return Group(*lines)
 
 
@@ -141,7 +156,9 @@ def as_text(shown: Group) -> str:
 
 
 def notebook(candidates: pd.DataFrame, findings: pd.DataFrame, info: dict[str, Any], notes: list[str]) -> str:
-    lines = [f"<b>{key}:</b> {html.escape(value)}" for key, value in [*facts(info).items(), *(("Note", n) for n in notes)]]
+    lines = [
+        f"<b>{key}:</b> {html.escape(value)}" for key, value in [*facts(info).items(), *(("Note", n) for n in notes)]
+    ]
     with pd.option_context("display.max_colwidth", None):
         table = summary(findings[:SHOWN], info).to_html(border=0) if len(findings) else ""
     # The classes keep MathJax from reading a dollar sign in a name as mathematics.

@@ -51,7 +51,7 @@ def _search_piece(problems: Problems, options: Options) -> tuple[pd.DataFrame, l
     contenders = _contenders(problems, options)
     bar = contenders[-1].value - RULE_TOLERANCE * np.abs(contenders[-1].value)
     subgroups: list[Subgroup | None] = []
-    rows = []
+    rows: list[tuple[str, str | None, float, float]] = []
     for at in range(len(problems)):
         found = contenders[0] if contenders[0].value[at] >= bar[at] else contenders[-1]
         total = problems.totals[problems.column[at]]

@@ -1,11 +1,14 @@
 """Play the game on a search's problems, for its record of convergence."""
 
+from typing import Any
+
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
 from fidjax import runtime
-from fidjax.engine.game import GameResult, GameSettings, GameStatus, play
+from fidjax.engine.game import GameSettings, GameStatus, play
 from fidjax.engine.oracle import LeastSquares
 from fidjax.searches.problems import Problems, pad
 
@@ -18,9 +21,9 @@ _WORDS = {
 
 def outcomes(
     costs: Array, scales: Array, oracle: LeastSquares, bands: Array, *, settings: GameSettings
-) -> tuple[Array, ...]:
+) -> tuple[Any, ...]:
     """Only what is reported leaves the kernel, so that XLA keeps no menu and no mixture."""
-    result: GameResult = play(costs, scales, oracle, oracle.share, bands, settings=settings, trace=False)
+    result = play(costs, scales, oracle, jnp.asarray(oracle.share), bands, settings=settings, trace=False)
     return result.status, result.rounds, result.gap
 
 

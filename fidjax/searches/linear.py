@@ -43,9 +43,14 @@ def run_adam(
 
     def take(at: np.ndarray) -> tuple[np.ndarray, ...]:
         own = ids[at]
-        return starts[at].astype(dtype), problems.column[own], problems.sign[own].astype(dtype), problems.own_bands(own).astype(dtype)
+        return (
+            starts[at].astype(dtype),
+            problems.column[own],
+            problems.sign[own].astype(dtype),
+            problems.own_bands(own).astype(dtype),
+        )
 
-    shared = pad(design).astype(dtype), pad(share).astype(dtype), grams._replace(sums=pad(np.asarray(grams.sums)))
+    shared = (pad(design).astype(dtype), pad(share).astype(dtype), grams._replace(sums=pad(np.asarray(grams.sums))))
     each = 8 * (4 * np.size(grams.place) + 8 * len(share) + 3 * settings.steps)
     block = runtime.block_size(each, len(ids), 64)
     return runtime.map_blocks(optimise, len(ids), take, shared, block=block, label="Optimising", settings=settings)
@@ -54,7 +59,7 @@ def run_adam(
 def _crisp_subgroups(problems: Problems, ids: np.ndarray, result: LinearResult) -> list[Subgroup | None]:
     """The sparse, round threshold inside the band that best matches each optimised sigmoid."""
     space, subgroups = problems.space, []
-    _, design, share = space.coarse
+    share = space.coarse[2]
     all_theta = np.asarray(result.parameters, float)[:, :-1]
     all_sizes = np.asarray(result.members, float)[:, : len(share)] @ share
     for span in runtime.spans(len(ids), 32 * len(space.share)):
@@ -72,7 +77,10 @@ def _crisp_subgroups(problems: Problems, ids: np.ndarray, result: LinearResult) 
 def _soft_subgroups(space: Space, result: LinearResult) -> list[Subgroup | None]:
     parameters = np.asarray(result.parameters, float)
     theta = parameters[:, :-1] / space.oracle.spread
-    return [space.design.threshold(t, t @ space.design.means - b, True) for t, b in zip(theta, parameters[:, -1], strict=True)]
+    return [
+        space.design.threshold(t, t @ space.design.means - b, True)
+        for t, b in zip(theta, parameters[:, -1], strict=True)
+    ]
 
 
 def search_linear(
@@ -88,7 +96,9 @@ def search_linear(
     problems = Problems.grid(space, (products @ inverse).T[:width], options.bands)
     coarse = merged(space.coarse[0], upper) / row_weight
     if settings.crisp:
-        coarse[:, np.flatnonzero(np.triu_indices(width + 2)[1] == width + 1)[:-1]] = merged(space.coarse[0], products) / row_weight
+        coarse[:, np.flatnonzero(np.triu_indices(width + 2)[1] == width + 1)[:-1]] = (
+            merged(space.coarse[0], products) / row_weight
+        )
         penalty = settings.ridge * np.eye(width + 1)
         # float32 is enough while the ridge keeps the systems well conditioned, so it grows with the table.
         grams = pack_grams(coarse.astype(np.float32), (penalty * max(1, rows / 50_000)).astype(np.float32))
@@ -115,9 +125,16 @@ def search_linear(
     result = LinearResult(*(np.asarray(field)[winners] for field in runs))
     traces[ids] = result.trace
     found = _crisp_subgroups(problems, ids, result) if settings.crisp else _soft_subgroups(space, result)
-    table.loc[ids, "solver"], table.loc[ids, "rounds"] = [_WORDS[code] for code in np.asarray(result.status)], result.steps
+    table.loc[ids, "solver"], table.loc[ids, "rounds"] = (
+        [_WORDS[code] for code in np.asarray(result.status)],
+        result.steps,
+    )
     table.loc[ids, "status"] = NO_SUBGROUP
-    usable = [(at, one) for at, one, code in zip(ids, found, np.asarray(result.status), strict=True) if one and code != LinearStatus.FAILED]
+    usable = [
+        (at, one)
+        for at, one, code in zip(ids, found, np.asarray(result.status), strict=True)
+        if one and code != LinearStatus.FAILED
+    ]
     for span in runtime.spans(len(usable), 8 * len(space.share) + 8 * upper[:1].nbytes):
         at, groups = (list(side) for side in zip(*usable[span], strict=True))
         members = np.array([group.members(space.profiles) for group in groups])

@@ -21,7 +21,12 @@ def _band(size: Any) -> tuple[float, float, float]:
     if isinstance(size, str) and size == "auto":
         return *AUTO_BAND, 1.0
     pair = tuple(size) if isinstance(size, list | tuple | np.ndarray) else ()
-    if len(pair) != 2 or not all(isinstance(edge, Real) for edge in pair) or not 0 <= pair[0] <= pair[1] <= 1 or pair[1] == 0:
+    if (
+        len(pair) != 2
+        or not all(isinstance(edge, Real) for edge in pair)
+        or not 0 <= pair[0] <= pair[1] <= 1
+        or pair[1] == 0
+    ):
         raise InputError(
             f"sizes must be 'auto', 'paper' or a list of (low, high) shares such as [(0.05, 0.1)], but has {size!r}."
         )

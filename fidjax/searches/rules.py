@@ -93,7 +93,7 @@ class _Climb:
             rules = ids[at]
             held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
             owners = self.owner[rules]
-            return held[0] & held[1], self.problems.signed(owners, self.totals), self.problems.own_bands(owners)
+            return (held[0] & held[1], self.problems.signed(owners, self.totals), self.problems.own_bands(owners))
 
         shared = self.codes[number], self.share, self.conditions[number]
         block = runtime.block_size(48 * (len(self.share) + len(shared[2])), len(self.owner), 128)

@@ -75,7 +75,7 @@ def refined_directions(problems: Problems, game: Directions, rules: Found, seed:
     totals = merged(index, problems.totals.T).T
     bands = problems.own_bands(slice(None))
     from_rule, rule_size = game.theta.copy(), bands[:, 0].copy()
-    for at in np.flatnonzero(np.isfinite(rules.value)):
+    for at in np.flatnonzero(np.isfinite(rules.value)).tolist():
         inside = rules.subgroup(at).members(space.profiles) * space.share
         from_rule[at], rule_size[at] = fitted_directions(problems, inside), inside.sum()
     pull = problems.sign[:, None] * (totals @ design)[problems.column]

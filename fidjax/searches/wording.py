@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +11,9 @@ from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshol
 from fidjax.searches.problems import Problems, Space
 from fidjax.searches.rules import search_rules
 
-_MAX_CASES = 5
+_MAX_CONDITIONS = 6
+"""In all cases together: more are harder to read than one rule that is roughly right."""
+_SAME = 0.98
 _MAX_COMBINATIONS = 64
 
 
@@ -61,26 +65,49 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
         others = [other for other in cases if other != case]
         if others and np.logical_or.reduce([cells(other) for other in others])[inside].all():
             cases = others
-    return [Rule(case) for case in cases] if len(cases) <= _MAX_CASES else None
+    return [Rule(case) for case in cases] if sum(map(len, cases)) <= _MAX_CONDITIONS else None
+
+
+def _overlap(rule: Rule, inside: np.ndarray, space: Space) -> float:
+    other = rule.members(space.profiles) > 0
+    return float(space.share[inside & other].sum() / space.share[inside | other].sum())
+
+
+def _simpler(rule: Rule) -> Iterator[Rule]:
+    """The rule without one of its conditions, or without one end of an interval."""
+    for at, condition in enumerate(rule.conditions):
+        options: list[tuple] = [()] * (len(rule.conditions) > 1)
+        if isinstance(condition, Interval) and None not in (condition.low, condition.high):
+            options += [(replace(condition, low=None),), (replace(condition, high=None),)]
+        yield from (Rule(rule.conditions[:at] + option + rule.conditions[at + 1 :]) for option in options)
+
+
+def _roughly(rule: Rule, inside: np.ndarray, space: Space) -> str:
+    """Leave out what concerns a handful of rows, and say how much of the subgroup is still told."""
+    enough = _SAME * _overlap(rule, inside, space)
+    while (best := max(_simpler(rule), key=lambda r: _overlap(r, inside, space), default=None)) is not None:
+        if _overlap(best, inside, space) < enough:
+            break
+        rule = best
+    overlap = _overlap(rule, inside, space)
+    return str(rule) if overlap == 1 else f"roughly {rule} ({math.floor(100 * overlap)}% overlap)"
 
 
 def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
-    """A rule is its own wording. Cases and overlaps hold on the training rows."""
+    """Cases and overlaps hold on the training rows."""
     words = [str(subgroup) for subgroup in subgroups]
     hard = {}
     for at, subgroup in enumerate(subgroups):
-        if isinstance(subgroup, Threshold) and not subgroup.soft:
-            inside = subgroup.members(space.profiles) > 0
-            if cases := _cases(subgroup, space, inside):
-                words[at] = ", or ".join(map(str, cases))
-            else:
-                hard[at] = inside
+        inside = subgroup.members(space.profiles) > 0
+        if isinstance(subgroup, Rule):
+            words[at] = _roughly(subgroup, inside, space)
+        elif not subgroup.soft and (cases := _cases(subgroup, space, inside)):
+            words[at] = ", or ".join(map(str, cases))
+        elif not subgroup.soft:
+            hard[at] = inside
     if hard:
         members = np.array(list(hard.values()), float)
         closest = search_rules(Problems.matching(space, members, np.array([[0.0, 1.0]]), np.zeros(len(hard), int)))
         for number, (at, inside) in enumerate(hard.items()):
-            rule = closest.subgroup(number)
-            other = rule.members(space.profiles) > 0
-            overlap = space.share[inside & other].sum() / space.share[inside | other].sum()
-            words[at] = f"roughly {rule} ({math.floor(100 * overlap + 1e-9)}% overlap)"
+            words[at] = _roughly(closest.subgroup(number), inside, space)  # type: ignore[arg-type]
     return words

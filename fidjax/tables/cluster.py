@@ -119,7 +119,7 @@ class ClusterParts(Parts):
         spread = [role.source for role in roles.values() if isinstance(role.source, DaskSource)]
         count = next(iter(roles.values())).source.count
         edges = np.unique(spread[0].starts) if spread else np.append(np.arange(0, count, size), count)
-        labelled = [n for n, r in roles.items() if r.source.index is not None or getattr(r.source, "labelled", 0)]
+        labelled = [n for n, r in roles.items() if r.source.index is not None or getattr(r.source, "labelled", False)]
         columns = dask.delayed({name: role.columns for name, role in roles.items()}, traverse=False)
         pieces = []
         for first, last in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):

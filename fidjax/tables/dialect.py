@@ -42,7 +42,7 @@ def _open(path: Path) -> IO[bytes] | Any:
         magic = file.read(6)
     for start, opener in ((b"\x1f\x8b", gzip.open), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open)):
         if magic.startswith(start):
-            return opener(path)  # type: ignore[operator]
+            return opener(path)
     if magic.startswith(b"\x28\xb5\x2f\xfd"):
         return pa.input_stream(str(path), compression="zstd")
     if magic.startswith(b"\xd0\xcf\x11\xe0"):

@@ -134,7 +134,7 @@ class Parts(ABC):
     def reduce(
         self,
         function: Callable[[Rows], T],
-        merge: Callable[[T, T], T],
+        merge: Callable[[Any, Any], Any],
         label: str | None = None,
         only: Collection[Any] | None = None,
     ) -> T:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fidjax.errors import InputError, listed
+from fidjax.errors import InputError, check_choice, listed
 from fidjax.notices import note
 from fidjax.tables.dialect import MAX_CELL, TextFile
 
@@ -38,6 +38,10 @@ class Reading:
     text: Collection[str] = ()
     """Columns that stay text, unless they are clean numbers."""
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("decimal mark", self.decimal, (".", ","))
 
 
 @dataclass

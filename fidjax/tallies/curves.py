@@ -67,7 +67,9 @@ class Curves:
         return heights[knot] + toward[:, None] * (heights[np.minimum(knot + 1, len(heights) - 1)] - heights[knot])
 
     def __call__(self, features: pd.DataFrame) -> Float[np.ndarray, "rows measures features"]:
-        return np.stack([self.at(number, features[name]).T for number, name in enumerate(self.axes)], 1).transpose(2, 0, 1)
+        return np.stack([self.at(number, features[name]).T for number, name in enumerate(self.axes)], 1).transpose(
+            2, 0, 1
+        )
 
 
 def fit_curves(parts: Parts, axes: dict[Any, Axis], view: View) -> Curves:
@@ -80,9 +82,15 @@ def fit_curves(parts: Parts, axes: dict[Any, Axis], view: View) -> Curves:
         for number, (name, axis) in enumerate(axes.items()):
             knot, toward = axis.place(features[name])
             left, right, measured = rows.weights * (1 - toward), rows.weights * toward, measures(number).T
-            pairs = [(0 * left, left * toward), (left * (1 - toward), right * toward), *((left * x, right * x) for x in measured)]
+            pairs = [
+                (0 * left, left * toward),
+                (left * (1 - toward), right * toward),
+                *((left * x, right * x) for x in measured),
+            ]
             size = axis.size + 1
-            result.append(np.array([np.bincount(knot, a, size) + np.bincount(knot + 1, b, size) for a, b in pairs])[:, :-1])
+            result.append(
+                np.array([np.bincount(knot, a, size) + np.bincount(knot + 1, b, size) for a, b in pairs])[:, :-1]
+            )
         return result
 
     heights = []

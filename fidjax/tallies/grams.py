@@ -64,7 +64,8 @@ class Regression:
         return self.spread[-1] / self.spread[:-2]
 
     def _raw(self, rows: Rows) -> Float[np.ndarray, "rows columns"]:
-        columns, coded = [], {}
+        columns: list[np.ndarray] = []
+        coded: dict[Any, tuple[np.ndarray, tuple[str, ...]]] = {}
         for name, level in self.terms:
             if level is None:
                 columns.append(numbers(rows.features[name], f"The column {name!r}"))

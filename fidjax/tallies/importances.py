@@ -75,13 +75,15 @@ class Measurer:
         """One feature's quantity for both measures, less `offset`."""
         values = numbers(rows.importances[self.names[number]], "The importances")
         both = np.stack([values, np.abs(values)]).T - self.centre[:, number]
-        return both - self.curves.at(number, rows.features[self.names[number]]) if self.curves and self.use_only else both
+        return (
+            both - self.curves.at(number, rows.features[self.names[number]]) if self.curves and self.use_only else both
+        )
 
     def pictured(self, rows: Rows, number: int) -> tuple[pd.Series | None, np.ndarray, np.ndarray]:
         """A feature's values if they are known, its importances, and its quantity for both measures."""
         name = self.names[number]
         values = rows.features[name] if self.curves else None
-        return values, numbers(rows.importances[name], name), self.column(rows, number) + self.offset[:, number]
+        return (values, numbers(rows.importances[name], name), self.column(rows, number) + self.offset[:, number])
 
     def __call__(self, rows: Rows, index: Int[np.ndarray, "rows"], cells: int) -> tuple[Sums, Sums]:
         """'sums' has the axes [cells, powers, measures, features]; 'values' is the curves' part."""

@@ -89,13 +89,10 @@ def tally_parts(parts: Parts, kinds: Kinds, summer: Summer, cell_bytes: int) -> 
             f"More distinct sensitive profiles than fit in memory: subgroups were chosen on a sample of "
             f"{train.rows:,} training rows, and measured on all held-out rows. A larger memory budget uses more."
         )
-    tallied = Tallied(*(both or (train, None)), sides)
+    tallied = Tallied(both[0], both[1], sides) if both else Tallied(train, None, sides)
     if tallied.rows(False) < MIN_TRAINING_ROWS:
         raise InputError(
             f"Too few rows: {tallied.rows(False)} for training, where a search needs {MIN_TRAINING_ROWS}. "
             "Give more rows, or hold out fewer."
         )
-    if weightless := parts.count - tallied.rows(False) - tallied.rows(True):
-        note(f"{weightless:,} rows have no weight, and count in no figure.")
-    tallied.train.profiles.check()
     return tallied

@@ -9,6 +9,7 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from fidjax.engine.treeshap import MISSING
+from fidjax.models.fitting import HISTOGRAM
 
 _SINGLE = tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
 _BAGGED = (
@@ -18,7 +19,6 @@ _BAGGED = (
     ensemble.ExtraTreesRegressor,
 )
 _BOOSTED = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
-HISTOGRAM = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 
 
 class Nodes(NamedTuple):

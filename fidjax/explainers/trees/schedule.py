@@ -1,5 +1,7 @@
 """Lay a forest out as the steps that the tree SHAP kernel scans."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -52,7 +54,7 @@ class Schedule:
         sets = forest.sets[:1]
         distinct = np.zeros(self.void + 1, int)
         for level in self.levels:
-            before, rank, category = tests[self.earlier[level]], forest.rank[level], forest.nodes.category[level]
+            before, rank, category = (tests[self.earlier[level]], forest.rank[level], forest.nodes.category[level])
             by_set = category > 0
             for is_left, child in zip((True, False), self._children(level), strict=True):
                 after = before.copy()
@@ -146,7 +148,7 @@ class Schedule:
             np.maximum(self.sum_slot[up], 1),
         ]
         edges = np.stack([self.earlier[above], down, self.earlier[up], left, right], -1)
-        fields = (
+        fields: tuple[Any, ...] = (
             np.stack(slots, -1, dtype=np.int32),
             self.tests[edges],
             cover.astype(dtype)[edges],

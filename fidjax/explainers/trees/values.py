@@ -27,7 +27,9 @@ def quadrature(count: int, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndar
 class TreeShap:
     """Path-dependent values or, given a background's codes, interventional ones."""
 
-    def __init__(self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None, lanes: int | None = None) -> None:
+    def __init__(
+        self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None, lanes: int | None = None
+    ) -> None:
         self.forest = forest
         self.schedule = Schedule(forest, lanes or (1 if runtime.current().on_cpu else ACCELERATOR_LANES))
         self.exact = max(1, -(-self.schedule.distinct // 2))
@@ -56,7 +58,9 @@ class TreeShap:
             )
         return total
 
-    def __call__(self, rows: Any, output: Float[np.ndarray, "rows"], constant: float) -> Float[np.ndarray, "rows features"]:
+    def __call__(
+        self, rows: Any, output: Float[np.ndarray, "rows"], constant: float
+    ) -> Float[np.ndarray, "rows features"]:
         """`constant` is what the model's output adds to the sum of the leaves."""
         codes = np.ascontiguousarray(self.forest.codes(rows))
         # Rows on the same side of every threshold have the same values.

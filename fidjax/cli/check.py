@@ -1,0 +1,91 @@
+"""Every kernel on a device against the CPU, with made-up inputs of a realistic size."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+from sklearn.ensemble import RandomForestRegressor
+
+import fidjax
+from fidjax import runtime
+from fidjax.engine import LinearSettings, cell_sums, least_squares, solve_games
+from fidjax.notices import collect_notes
+
+
+class Case(NamedTuple):
+    name: str
+    run: Callable[[], Any]
+    tolerance: float
+    """Of the largest difference, as a share of the largest value."""
+
+
+def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
+    """Between them, these run every kernel."""
+    task = fidjax.datasets.planted(rows)
+    X, rng = pd.get_dummies(task.X, drop_first=True, dtype=float), np.random.default_rng(0)
+    forest = RandomForestRegressor(trees, min_samples_leaf=3, random_state=0).fit(X, task.y)
+    hidden, centre = rng.normal(size=(X.shape[1], 64)) / 8, X.mean().to_numpy()
+    profiles, index = np.unique(pd.get_dummies(task.sensitive, dtype=float), axis=0, return_inverse=True)
+    noise = rng.normal(size=(rows, 8)) + np.asarray(task.group)[:, None]
+
+    def network(x: Any) -> Any:
+        return jnp.tanh((x - centre) @ hidden).sum(1)
+
+    def games() -> Any:
+        cells = cell_sums(index, noise)
+        return solve_games(least_squares(profiles, cells.mass), cells.mass, cells.sums).fid
+
+    def searched(method: str, column: str) -> Any:
+        return fidjax.search(noise, task.sensitive, method=method, sizes="paper").candidates[column]
+
+    def linear() -> Any:
+        found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
+        return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
+
+    # The two local searches can end in neighbouring subgroups when float32 rounds another way.
+    return [
+        Case("tree SHAP", lambda: fidjax.explain(forest, X), 1e-4),
+        Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
+        Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-9),
+        Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-9),
+        Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-9),
+        Case("cells", lambda: cell_sums(index, noise).sums, 1e-12),
+        Case("oracle and game", games, 1e-6),
+        Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),
+        Case("rules", lambda: searched("rule", "train_fid"), 1e-5),
+        Case("refined thresholds", lambda: searched("threshold", "train_fid"), 0.1),
+        Case("LIN-FID", linear, 0.1),
+    ]
+
+
+def difference(ours: Any, reference: Any) -> float:
+    ours, reference = np.asarray(ours, float), np.asarray(reference, float)
+    if (np.isnan(ours) != np.isnan(reference)).any():
+        return np.inf
+    return float(np.nanmax(np.abs(ours - reference)) / np.nanmax(np.abs(reference)))
+
+
+def print_check(device: str, chosen: list[Case] | None = None) -> int:
+    with runtime.use(device) as where:
+        table = Table(
+            "kernel", "difference", "allowed", "first run", "second run", "CPU", title=where.describe(), box=None
+        )
+    failed = False
+    for case in chosen or cases():
+        results, seconds = [], []
+        for place in (device, device, "cpu", "cpu"):
+            with runtime.use(place), collect_notes():
+                start = time.perf_counter()
+                results.append(case.run())
+                seconds.append(f"{time.perf_counter() - start:.3f} s")
+        off = difference(results[1], results[3])
+        failed |= not off <= case.tolerance
+        verdict = f"{off:.1e}{'' if off <= case.tolerance else ' FAILED'}"
+        table.add_row(case.name, verdict, f"{case.tolerance:.0e}", seconds[0], seconds[1], seconds[3])
+    Console().print(table)
+    return int(failed)

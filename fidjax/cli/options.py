@@ -1,0 +1,55 @@
+"""The command line's options, each declared once. This module imports nothing heavy."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+File = Annotated[Path, Argument(help="CSV, TSV, Parquet or xlsx file, or a Parquet folder.", show_default=False)]
+Target = Annotated[str | None, _option("Data", "The column to predict.", metavar="COL")]
+Sensitive = Annotated[list[str], _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
+Ignore = Annotated[list[str] | None, _option("Data", "Columns that are no features.", metavar="COL,COL")]
+Categorical = Annotated[list[str] | None, _option("Data", "Columns whose numbers are codes.", metavar="COL,COL")]
+Weights = Annotated[str | None, _option("Data", "The column of sample weights.", metavar="COL")]
+Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a true/false column.", metavar="SHARE")]
+Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
+Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]
+Sheet = Annotated[str | None, _option("Data", "The sheet of a workbook.", metavar="NAME")]
+Data = Annotated[Path | None, _option("Data", "The table that was explained, with the sensitive columns.")]
+
+Model = Annotated[Path | None, _option("Model", "A skops, XGBoost or LightGBM file. Without it, one is fitted.")]
+AllowPickle = Annotated[bool, _option("Model", "Load a pickle or joblib model, which runs its code.", "--allow-pickle")]
+Notion = Annotated[str | None, _option("Model", "shap (default), lime, grad, integrated or linear.", metavar="NAME")]
+Output = Annotated[str | None, _option("Model", "probability, margin, label or value.", metavar="NAME")]
+Class = Annotated[str | None, _option("Model", "The class to explain; needed past two.", "--class", metavar="LABEL")]
+Background = Annotated[Path | None, _option("Model", "A table of background rows, all of which are used.")]
+Samples = Annotated[int | None, _option("Model", "LIME's pool, SHAP's walks or integration steps.", metavar="N")]
+Package = Annotated[bool, _option("Model", "Run the shap or lime package itself.", "--package")]
+Importances = Annotated[Path | None, _option("Model", "A file from `fidjax explain`.")]
+FitRows = Annotated[int | None, _option("Model", "Rows to draw the training sample from (250,000).", metavar="N")]
+
+Method = Annotated[str, _option("Search", "best (default), game, threshold, rule or marginal.", metavar="NAME")]
+Measure = Annotated[str, _option("Search", "both (default), signed or magnitude.", metavar="NAME")]
+Sizes = Annotated[str | None, _option("Search", "auto, paper, or bands such as 0.01-0.05,0.05-0.2.", metavar="BANDS")]
+Part = Annotated[str, _option("Search", "all (default), or use: what the feature's value leaves.", metavar="NAME")]
+Alpha = Annotated[float, _option("Search", "The chance of any false finding (0.05).", metavar="SHARE")]
+Negligible = Annotated[float, _option("Search", "The least share of total importance (0.01).", metavar="SHARE")]
+MaxRules = Annotated[int, _option("Search", "Rules to score before a beam takes over (1,000,000).", metavar="N")]
+Preset = Annotated[bool, _option("Search", "The paper's constants for the game and LIN-FID.", "--paper-constants")]
+Seed = Annotated[int, _option("Search", "Seed of the split and all else (0).", metavar="N")]
+
+Out = Annotated[Path, _option("Results", "The folder to write (fidjax-out).", metavar="DIR")]
+Json = Annotated[bool, _option("Results", "Print JSON instead of a table.", "--json")]
+FailAbove = Annotated[
+    float | None, _option("Results", "Exit with 1 if a finding's share of total importance is larger.", metavar="SHARE")
+]
+
+Device = Annotated[str | None, _option("Machine", "cpu, gpu, or one device as gpu:0.", metavar="NAME")]
+Memory = Annotated[str | None, _option("Machine", "Working memory on each device, such as 4GB.", metavar="SIZE")]
+ChunkRows = Annotated[int | None, _option("Machine", "Rows read at a time.", metavar="N")]
+Scheduler = Annotated[str | None, _option("Machine", "A Dask scheduler to work on.", metavar="ADDRESS")]

@@ -1,0 +1,19 @@
+"""What to do about a finding: the paper's follow-up steps, one call each.
+
+Each takes an audit that still has its rows. Where one takes a subgroup, that is a candidate's id or a mask.
+"""
+
+from fidjax.followup.comparisons import convergence, marginal, other_notions
+from fidjax.followup.fairness import FalsePositives, fairness, false_positives
+from fidjax.followup.interventions import drop_feature, separate_model
+
+__all__ = [
+    "FalsePositives",
+    "convergence",
+    "drop_feature",
+    "fairness",
+    "false_positives",
+    "marginal",
+    "other_notions",
+    "separate_model",
+]

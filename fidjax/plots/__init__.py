@@ -1,0 +1,16 @@
+"""Pictures of an audit. Each function draws on the Axes `ax`, or on new ones, and returns them."""
+
+from fidjax.plots.finding import composition, dependence, distribution
+from fidjax.plots.overview import convergence, features, findings, generalisation, marginal, sizes
+
+__all__ = [
+    "composition",
+    "convergence",
+    "dependence",
+    "distribution",
+    "features",
+    "findings",
+    "generalisation",
+    "marginal",
+    "sizes",
+]

@@ -1,0 +1,109 @@
+"""A whole audit, and its solvers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from fidjax.confirmation.verdicts import CONFIRMED
+from fidjax.errors import check_choice, check_columns
+from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, nothing, text
+from fidjax.results.audit import Audit
+from fidjax.results.words import claim
+
+
+def _errors(table: pd.DataFrame) -> list[pd.Series]:
+    return [table["fid"] - table["ci_low"], table["ci_high"] - table["fid"]]
+
+
+def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
+    """The first findings' FIDs, with their 95% intervals."""
+    table = audit.findings[:top]
+    ax = axes(ax, 1.2 + 0.5 * max(len(table), 2))
+    if table.empty:
+        return nothing(ax, "No findings")
+    ax.errorbar(table["fid"], np.arange(len(table)), xerr=_errors(table), fmt="o", color=INSIDE, capsize=3)
+    labels = [
+        f"{text(row['feature'], 24)} {claim(row, audit.info)}\n{text(row['in_words'], 48)}"
+        for _, row in table.iterrows()
+    ]
+    ax.set_yticks(np.arange(len(table)), labels, fontsize="small")
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=text(f"FID, in {audit.info['unit']}", 44, 2))
+    ax.axvline(0, color=FAINT, zorder=0)
+    return ax
+
+
+def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Each feature's largest held-out |FID|: the paper's Figure 2. A feature with a finding is marked."""
+    table = audit.candidates.dropna(subset="fid")
+    largest = table["fid"].abs().groupby(table["feature"], sort=False).max().nlargest(top)
+    ax = axes(ax, 1.2 + 0.22 * max(len(largest), 4))
+    confirmed = largest.index.isin(audit.findings["feature"])
+    for chosen, colour, name in ((confirmed, INSIDE, "has a finding"), (~confirmed, FAINT, "has none")):
+        if chosen.any():
+            ax.barh(np.flatnonzero(chosen), largest[chosen], color=colour, label=name)
+    ax.set_yticks(range(len(largest)), [text(name, 30) for name in largest.index], fontsize="small")
+    ax.set(ylim=(len(largest) - 0.4, -0.6), xlabel="largest held-out |FID|")
+    if largest.empty:
+        return nothing(ax, "Nothing could be estimated")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def sizes(audit: Audit, feature: Any, ax: Axes | None = None) -> Axes:
+    """One feature's held-out FID against the subgroup's size, for each measure and direction."""
+    check_columns([feature], audit.candidates["feature"].unique(), "feature")
+    table, ax = audit.candidates[audit.candidates["feature"] == feature].dropna(subset="fid"), axes(ax)
+    if table.empty:
+        return nothing(ax, "Nothing could be estimated")
+    for (measure, direction), group in table.sort_values("size").groupby(["measure", "direction"]):
+        ax.errorbar(
+            group["size"],
+            group["fid"],
+            _errors(group),
+            fmt="o-" if direction > 0 else "o--",
+            markersize=4,
+            color=INSIDE if measure == "magnitude" else OUTSIDE,
+            label=f"{measure}, {'high' if direction > 0 else 'low'}",
+        )
+    ax.axhline(0, color=FAINT, zorder=0)
+    ax.set(xlabel="subgroup size", ylabel=f"FID of {text(feature, 30)}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    ax.legend(frameon=False)
+    return ax
+
+
+def _against(ax: Axes, x: pd.Series, y: pd.Series, **labels: str) -> Axes:
+    ax.scatter(x, y, 10, OUTSIDE, alpha=0.5, linewidths=0)
+    ax.axline((0, 0), slope=1, color=FAINT, zorder=0)
+    ax.set(**labels)
+    return ax
+
+
+def marginal(comparison: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Rich against marginal subgroups, from `followup.marginal`. Above the line, the rich one is stronger."""
+    single, rich = (comparison[name] * comparison["direction"] for name in ("marginal_fid", "fid"))
+    return _against(axes(ax), single, rich, xlabel="held-out FID, marginal", ylabel="held-out FID, rich")
+
+
+def generalisation(audit: Audit, of: str = "fid", ax: Axes | None = None) -> Axes:
+    """Training against held-out 'fid' or 'size', for every candidate."""
+    check_choice("figure", of, ("fid", "size"))
+    table, name = audit.candidates, "FID" if of == "fid" else of
+    ax = _against(axes(ax), table[f"train_{of}"], table[of], xlabel=f"training {name}", ylabel=f"held-out {name}")
+    confirmed = table[table["verdict"] == CONFIRMED]
+    ax.scatter(confirmed[f"train_{of}"], confirmed[of], 18, INSIDE, label="findings")
+    ax.legend(frameon=False)
+    return ax
+
+
+def convergence(path: pd.DataFrame, of: str | None = None, ax: Axes | None = None) -> Axes:
+    """A column of `followup.convergence`: by default the game's gap, or LIN-FID's loss."""
+    of = of or path.columns[0]
+    check_choice("figure", of, list(path.columns))
+    ax = axes(ax)
+    ax.plot(path.index + 1, path[of], color=OUTSIDE)
+    ax.set(xlabel=path.index.name, ylabel=of, yscale="log" if of == "gap" and (path[of] > 0).any() else "linear")
+    return ax
