@@ -188,9 +188,11 @@ def map_blocks(
             return jax.tree.map(lambda array: np.asarray(array)[: count - start], compiled(inputs, shared))
 
     starts = range(0, count, stride)
+    # A user's model may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
+    alone = len(starts) == 1 or "model" in static
     pieces = []
     with step(label, len(starts)) as advance:
-        for piece in map(run, starts) if len(starts) == 1 else in_threads(run, starts, runtime.threads):
+        for piece in map(run, starts) if alone else in_threads(run, starts, runtime.threads):
             pieces.append(piece)
             advance(1)
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *pieces)

@@ -29,7 +29,7 @@ class Details(NamedTuple):
     distribution: pd.DataFrame
     """low, high, inside, outside: the share of each side in each bin. The end bins hold the tails."""
     dependence: pd.DataFrame
-    """inside, value or level, importance, rows: the mean importance at some values of the feature."""
+    """inside, value or level, importance, rows: the mean of the measure at some values of the feature."""
     composition: pd.DataFrame
     """attribute, level, subgroup, everyone: shares, on training rows."""
     metrics: pd.DataFrame
@@ -132,6 +132,7 @@ def details_of(
         for subgroup, feature, measure, axis, own in zip(subgroups, features, measures, axes, edges, strict=True):
             inside = subgroup.members(profiles)
             column, importance, quantity = shown.values(rows, feature)
+            importance = np.abs(importance) if MEASURES[measure] == "magnitude" else importance
             histogram, curve = np.zeros((2, HISTOGRAM_BINS)), np.zeros((2, 4, _POINTS + 1))
             for side, share in enumerate((inside, 1 - inside)):
                 w = share * rows.weights

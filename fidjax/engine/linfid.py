@@ -78,13 +78,19 @@ def pack_grams(upper: Float[np.ndarray, "cells triangle"], penalty: Float[np.nda
     return Grams(padded(upper[:, used], size, 1), padded(first, size), padded(second, size), place, penalty)
 
 
-def _solve(members: Array, column: Array, grams: Grams) -> tuple[Array, tuple[Array, Array, Grams]]:
-    sums, place = jnp.asarray(grams.sums), jnp.asarray(grams.place)
-    pairs = jnp.matmul(members.astype(sums.dtype), sums, precision=HIGHEST)
+def _two_solves(pairs: Array, column: Array, place: Array, penalty: Array) -> Array:
     left, right = (pairs.at[at].get(mode="promise_in_bounds") for at in (place[:-1, :-1], place[-1, :-1]))
-    factor = lax.linalg.cholesky(left + grams.penalty, symmetrize_input=False)
-    sides = jnp.stack([right, jax.nn.one_hot(column, len(right), dtype=sums.dtype)], 1)
-    beta, u = jax.scipy.linalg.cho_solve((factor, True), sides).T
+    factor = lax.linalg.cholesky(left + penalty, symmetrize_input=False)
+    sides = jnp.stack([right, jax.nn.one_hot(column, len(right), dtype=pairs.dtype)], 1)
+    return jax.scipy.linalg.cho_solve((factor, True), sides).T
+
+
+def _solve(members: Array, column: Array, grams: Grams) -> tuple[Array, tuple[Array, Array, Grams]]:
+    sums = jnp.asarray(grams.sums)
+    pairs = jnp.matmul(members.astype(sums.dtype), sums, precision=HIGHEST)
+    # A batched LAPACK call waits on XLA's own thread pool, and deadlocks if other blocks fill that pool.
+    one_by_one = jax.custom_batching.sequential_vmap(_two_solves)
+    beta, u = lax.platform_dependent(pairs, column, grams.place, grams.penalty, cpu=one_by_one, default=_two_solves)
     return beta[column].astype(members.dtype), (beta, u, grams)
 
 

@@ -28,7 +28,7 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
 
 
 def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
-    """The mean importance against the feature's value. Where the two sides part, the use differs."""
+    """The mean importance, or its magnitude, against the feature's value. Where the two sides part, the use differs."""
     table, row, ax = audit.details(id).dependence, audit.candidates.loc[id], axes(ax)
     if table.empty:
         return nothing(ax, "The feature's values are not known, or too few.")
@@ -41,7 +41,7 @@ def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
         ax.set_xticks(range(len(levels)), [text(level, 14) for level in levels], rotation=30, ha="right")
     linear = audit.info["notion"] == "linear"
     ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    name = quantity("signed", {**audit.info, "options": {"part": "all"}})
+    name = quantity(row["measure"], {**audit.info, "options": {"part": "all"}})
     ax.set(xlabel=text(row["feature"], 44, 2), ylabel="partial residual" if linear else f"mean {name}")
     ax.legend(frameon=False)
     return ax

@@ -53,7 +53,7 @@ def _featured(audit: Audit, id: int) -> dict[str, Any]:
     def cell(metric: pd.Series, side: str) -> tuple[str, str]:
         if pd.isna(metric[side]):
             return "not estimable", ""
-        return shown(metric[side]), f"{shown(metric[f'{side}_low'])} to {shown(metric[f'{side}_high'])}"
+        return shown(metric[side]), f"({shown(metric[f'{side}_low'])} to {shown(metric[f'{side}_high'])})"
 
     return {
         "row": row,

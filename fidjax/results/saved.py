@@ -81,7 +81,7 @@ def read(path: str | Path) -> Contents:
                 raise ValueError("it has another format")
             if manifest["version"] > VERSION:
                 raise InputError(
-                    f"{path} has format version {manifest['version']}, and this fidjax reads up to {VERSION}. Upgrade it."
+                    f"{path} has format version {manifest['version']}, which is newer than this fidjax. Upgrade it."
                 )
             table = pq.read_table(pa.BufferReader(archive.read("candidates.parquet"))).to_pandas()
         table["feature"] = pd.Series([manifest["features"][code] for code in table["feature"]], dtype=object)

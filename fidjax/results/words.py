@@ -85,7 +85,9 @@ def sentences(row: pd.Series, info: dict[str, Any]) -> list[str]:
 def headline(candidates: pd.DataFrame) -> str:
     count, tested = (candidates["verdict"] == CONFIRMED).sum(), candidates[candidates["p_adjusted"].notna()]
     if count:
-        return f"{count:,} finding{'s' * int(count != 1)}, confirmed on held-out rows, from {len(tested):,} candidates tested."
+        return (
+            f"{count:,} finding{'s' * int(count != 1)}, confirmed on held-out rows, among {len(tested):,} candidates."
+        )
     if tested.empty:
         return "Not estimable: no candidate has a subgroup with enough held-out rows to test it."
     # The feature with the largest spread is the one in which a disparity would matter most.

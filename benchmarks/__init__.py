@@ -1,0 +1,1 @@
+"""Benchmarks and the reproduction of the paper. docs/benchmarks.md tells how to run them."""

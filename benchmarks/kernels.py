@@ -1,0 +1,114 @@
+"""Each kernel's operations and bytes, against this machine's matrix product and copy.
+
+The counts are by hand, from the shapes that the kernel is really called with during an audit of COMPAS. Bytes
+are those that the kernel's steps read and write, whether or not they stay in cache.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+
+import fidjax
+from benchmarks.common import Figures, main, paper_forest, task, warm
+from fidjax import runtime
+from fidjax.engine.refine import BISECTIONS
+from fidjax.engine.treeshap import SEGMENT
+
+
+def _tree_shap(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    lanes = len(shared[0].slots) * int(shared[1]) * SEGMENT * len(shared[3])
+    return 9 * lanes, 4 * 8 * lanes
+
+
+def _lime(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    return 4 * shared[1].size * len(shared[2]), 4 * 4 * shared[1].size
+
+
+def _cells(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    terms = own[1].size * len(static["powers"]) * len(static["magnitudes"])
+    return 3 * terms, own[1].nbytes + 16 * terms
+
+
+def _refine(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    (cells, columns), rounds = shared[0].shape, len(shared[2]) + own[0].shape[1]
+    passes = BISECTIONS + 4
+    return rounds * cells * 2 * (columns + passes), rounds * cells * 4 * (passes + 2)
+
+
+def _screen(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    (pairs, bins, columns), conditions, bands = shared[0].shape, len(shared[2]), len(shared[3])
+    return 2 * bins * columns * (pairs + conditions) + 6 * conditions * columns * bands, 4 * conditions * columns * (
+        1 + 2 * bands
+    )
+
+
+def _linfid(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    grams, steps = shared[2], result.steps.mean()
+    width = len(grams.penalty)
+    return steps * (4 * grams.sums.size + width**3 / 3 + 4 * width**2), steps * 4 * (
+        6 * width**2 + 4 * grams.sums.shape[1]
+    )
+
+
+COUNTS: dict[str, Callable[..., tuple[float, float]]] = {
+    "tree_shap": _tree_shap,
+    "pool_sums": _lime,
+    "power_sums": _cells,
+    "refine": _refine,
+    "screen": _screen,
+    "optimise": _linfid,
+}
+"""A kernel's name → its operations and bytes for one item."""
+
+
+def _rates() -> tuple[float, float]:
+    square, long = jax.numpy.ones((3072, 3072), "float32"), jax.numpy.ones(2**26, "float32")
+    product = jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest"))
+    copy = jax.jit(lambda a, out: a + 1, donate_argnums=1, keep_unused=True)
+    held = [long + 0]
+
+    def copying() -> None:
+        held[0] = copy(long, held[0]).block_until_ready()
+
+    return 2 * 3072**3 / warm(lambda: product(square).block_until_ready(), 3)[1], 2 * long.nbytes / warm(copying, 5)[1]
+
+
+def roofline() -> Figures:
+    one, forest, original = task("compas-r"), paper_forest("compas-r"), runtime.map_blocks
+    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+
+    def counting(kernel: Any, count: int, take: Any, shared: tuple = (), **options: Any) -> Any:
+        start = time.perf_counter()
+        result = original(kernel, count, take, shared, **options)
+        if kernel.__name__ in COUNTS:
+            seconds = time.perf_counter() - start
+            each = COUNTS[kernel.__name__](take(np.zeros(1, int)), shared, options, result)
+            totals[kernel.__name__] += [count * each[0], count * each[1], seconds]
+        return result
+
+    values = np.random.default_rng(0).normal(size=(50, 1_000_000)).T
+    with mock.patch.object(runtime, "map_blocks", counting):
+        for _ in range(2):  # the first pass compiles
+            totals.clear()
+            fidjax.search(fidjax.explain(forest, one.X), one.sensitive)
+            fidjax.explain(forest, one.X, "lime")
+            fidjax.audit(one.X, one.y, sensitive=one.sensitive, notion="linear", sizes="paper")
+            del totals["power_sums"]  # COMPAS is too small to show it
+            fidjax.engine.cell_sums(np.arange(len(values)) % 400, values)
+    flops, copies = _rates()
+    figures = {"matrix_product_gflops": flops / 1e9, "copy_gb_per_second": copies / 1e9}
+    for name, (operations, moved, seconds) in totals.items():
+        figures[name] = (
+            f"{seconds:.2f} s; {operations / 1e9:.3g} G operations, {operations / seconds / flops:.1%} of the product's "
+            f"rate; {moved / 1e9:.3g} GB, {moved / seconds / copies:.0%} of the copy's"
+        )
+    return figures
+
+
+if __name__ == "__main__":
+    main("kernels", {"roofline": roofline})

@@ -1,0 +1,87 @@
+import os
+import signal
+import sys
+
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import fidjax
+from fidjax.cli.main import main
+from fidjax.tables import cluster
+from tests.helpers import same_audit
+
+NAMES = ["age", "sex", "race"]
+QUICK = {"method": "marginal", "sizes": "auto"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as workers,
+        Client(workers) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table(planted):
+    return planted.X.assign(y=planted.y)
+
+
+@pytest.mark.parametrize("notion", ["shap", "linear"])
+def test_a_cluster_gives_the_result_of_one_process(client, table, notion):
+    spread = fidjax.audit(dd.from_pandas(table, npartitions=3), "y", sensitive=NAMES, notion=notion, sizes="auto")
+    same_audit(spread, fidjax.audit(table, "y", sensitive=NAMES, notion=notion, sizes="auto"), 1e-5)
+    assert "2 Dask workers" in spread.info["device"]
+
+
+def test_a_search_brings_back_sums_and_no_rows(client, planted, noisy, monkeypatch):
+    returned, original = [], cluster.ClusterParts.map
+
+    def watching(self, function, only=None):
+        for count, result in original(self, function, only):
+            returned.append(result)
+            yield count, result
+
+    monkeypatch.setattr(cluster.ClusterParts, "map", watching)
+    spread = fidjax.search(
+        dd.from_pandas(noisy, npartitions=3), dd.from_pandas(planted.sensitive, npartitions=2), **QUICK
+    )
+    same_audit(spread, fidjax.search(noisy, planted.sensitive, **QUICK))
+    assert returned
+    assert not any(isinstance(result, cluster.Rows | pd.DataFrame) for result in returned)
+    with pytest.raises(fidjax.InputError, match="do not line up"):
+        fidjax.search(dd.from_pandas(noisy, npartitions=2), planted.sensitive[::-1])
+
+
+def test_the_command_takes_a_scheduler(client, table, tmp_path, monkeypatch):
+    table.to_parquet(tmp_path / "table.parquet", row_group_size=1500)
+    words = f"audit {tmp_path}/table.parquet --target y --sensitive age,sex,race --method marginal --sizes auto --out {tmp_path}"
+    monkeypatch.setattr(sys, "argv", ["fidjax", *words.split(), "--scheduler", client.scheduler.address])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    saved = fidjax.load(tmp_path / "audit.fidjax")
+    same_audit(saved, fidjax.audit(table, "y", sensitive=NAMES, **QUICK))
+    assert "Dask" in saved.info["device"]
+
+
+def test_a_worker_killed_midway_changes_nothing(client, table, tmp_path):
+    marker, driver = tmp_path / "killed", os.getpid()
+
+    def notion(model, X):
+        if os.getpid() != driver and X.index[0] >= 2000 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return X * X["age"].to_numpy()[:, None]
+
+    options = {"sensitive": NAMES, "ignore": ["sex", "race"], "model": lambda t: t["x2"], "notion": notion, **QUICK}
+    spread = fidjax.audit(dd.from_pandas(table, npartitions=6), "y", **options)
+    assert marker.exists()
+    same_audit(spread, fidjax.audit(table, "y", **options))

@@ -1,0 +1,174 @@
+import json
+import pickle
+import subprocess
+import sys
+import time
+
+import lightgbm
+import pandas as pd
+import pytest
+import skops.io
+import xgboost
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import fidjax
+from fidjax.cli.main import main
+from tests.helpers import python, same_audit
+
+AUDIT = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
+COMMAND = [sys.executable, "-c", "from fidjax.cli.main import main; main()"]
+
+
+@pytest.fixture
+def run(loans, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    loans[0].assign(repaid=loans[1]).to_csv("loans.csv", index=False, sep=";", decimal=",")
+
+    def call(words):
+        monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
+    status, out, err = run(f"{AUDIT} --json")
+    assert status == 0
+    assert "Tree SHAP" in err
+    assert {path.name for path in (tmp_path / "fidjax-out").iterdir()} == {
+        "findings.csv",
+        "report.html",
+        "audit.fidjax",
+    }
+    saved = fidjax.load("fidjax-out/audit.fidjax")
+    same_audit(saved, fidjax.audit(*loans, sensitive=["age", "sex"], method="marginal", sizes="auto"))
+    assert [row["id"] for row in json.loads(out)["findings"]] == pd.read_csv("fidjax-out/findings.csv")["id"].tolist()
+    assert run("report fidjax-out")[0] == 0
+    assert (tmp_path / "report.html").read_text() == (tmp_path / "fidjax-out/report.html").read_text()
+
+
+def test_explain_once_then_audit_and_search(run):
+    assert run("explain loans.csv --target repaid --notion lime")[0] == 0
+    assert run(f"{AUDIT} --importances importances.parquet --out a")[0] == 0
+    assert (
+        run("search importances.parquet --data loans.csv --sensitive age,sex --method marginal --sizes auto --out b")[0]
+        == 0
+    )
+    same_audit(fidjax.load("a/audit.fidjax"), fidjax.load("b/audit.fidjax"))
+    assert "stale" in run(f"{AUDIT} --importances importances.parquet --notion shap")[2]
+
+
+def test_a_large_finding_fails_a_job(run):
+    assert [run(f"{AUDIT} --fail-above {limit}")[0] for limit in (0.05, 0.99)] == [1, 0]
+    assert run(f"{AUDIT} --fail-above 0.5 --holdout 0")[0] == 2
+
+
+def test_data_options_reach_the_audit(run, loans):
+    extra = loans[0].assign(
+        repaid=loans[1], w=1 + loans[0]["age"] % 3, test=loans[0].index % 5 == 0, zone=loans[0]["age"] % 4
+    )
+    extra.to_csv("loans.csv", index=False)
+    run(
+        "audit loans.csv --target repaid --sensitive age --sensitive zone --categorical zone --weights w --holdout test --ignore race,debt --sizes 0.1-0.3,auto --method rule"
+    )
+    options = {
+        "categorical": ["zone"],
+        "weights": "w",
+        "holdout": "test",
+        "ignore": ["race", "debt"],
+        "sizes": [(0.1, 0.3), "auto"],
+    }
+    same_audit(
+        fidjax.load("fidjax-out/audit.fidjax"),
+        fidjax.audit(extra, "repaid", sensitive=["age", "zone"], method="rule", **options),
+    )
+
+
+def test_saved_models(run, loans, tmp_path):
+    X, y = loans[0].astype({"sex": "category", "race": "category"}), loans[1] == "yes"
+    numbers, forest = X[["debt", "age"]], RandomForestClassifier(3, max_depth=3)
+    models = {
+        "forest.skops": forest.fit(numbers, loans[1]),
+        "boosting.skops": HistGradientBoostingClassifier(max_iter=3).fit(X, loans[1]),
+        "model.json": xgboost.XGBClassifier(n_estimators=3, enable_categorical=True).fit(X, y),
+        "model.ubj": xgboost.XGBClassifier(n_estimators=3).fit(numbers, y),
+        "model.txt": lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(X, y).booster_,
+    }
+    for name, model in models.items():
+        skops.io.dump(model, name) if name.endswith("skops") else model.save_model(name)
+        assert run(f"{AUDIT} --model {name}")[0] == 0, name
+        direct = fidjax.audit(X, loans[1], sensitive=["age", "sex"], model=model, method="marginal", sizes="auto")
+        same_audit(fidjax.load("fidjax-out/audit.fidjax"), direct, 1e-5)
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(forest))
+    skops.io.dump(make_pipeline(FunctionTransformer(pd.DataFrame.abs), forest).fit(numbers, y), "code.skops")
+    for name in ("model.pkl", "code.skops"):
+        assert "--allow-pickle" in run(f"{AUDIT} --model {name}")[2]
+    assert run(f"{AUDIT} --model model.pkl --allow-pickle")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("audit loans.csv --target Repaid --sensitive age", "Did you mean 'repaid'"),
+        ("audit loans.csv --target repaid --sensitive agee", "Did you mean 'age'"),
+        ("audit nothing.csv --target repaid --sensitive age", "does not exist"),
+        ("audit loans.csv --target repaid", "--sensitive"),
+        (f"{AUDIT} --sizes big", "--sizes takes"),
+        (f"{AUDIT} --seed x", "--seed"),
+        (f"{AUDIT} --notion shep", "Did you mean 'shap'"),
+        (f"{AUDIT} --out loans.csv", "Cannot write"),
+        (f"{AUDIT} --device quantum", "Unknown device"),
+        ("explain loans.csv --target repaid --out loans.csv", "overwrite"),
+        ("report loans.csv", "not a saved audit"),
+        ("demo compass", "Did you mean"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(run, words, message):
+    status, out, err = run(words)
+    assert (status, out) == (2, "")
+    assert message in err.splitlines()[-1]
+
+
+def test_help_does_not_import_jax():
+    code = """
+import sys
+from fidjax.cli.main import main
+sys.argv[1:] = ["audit", "--help"]
+try:
+    main()
+finally:
+    assert not {"jax", "pandas", "sklearn"} & set(sys.modules)"""
+    assert "--sensitive" in python(code)
+
+
+def test_a_second_run_uses_the_compilation_cache(tmp_path):
+    code = f"""
+import sys, jax
+from fidjax.cli.main import main
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
+sys.argv[1:] = ["demo", "--out", {str(tmp_path)!r}]
+try:
+    main()
+finally:
+    assert not {{"shap", "lime"}} & set(sys.modules)
+    print(events.count("cache_misses"))"""
+    first, second = (python(code, FIDJAX_CACHE=str(tmp_path)) for _ in range(2))
+    assert "race = hispanic and age > 50, or age > 60" in first
+    assert int(first.split()[-1]) > int(second.split()[-1]) == 0
+
+
+def test_a_killed_audit_resumes_with_the_same_result(run, tmp_path):
+    words = f"{AUDIT} --chunk-rows 100 --output probability --samples 100"
+    child = subprocess.Popen([*COMMAND, *words.split()], stderr=subprocess.DEVNULL)
+    while len(list(tmp_path.glob("fidjax-out/.parts/part-*"))) < 2 and child.poll() is None:
+        time.sleep(0.01)
+    child.kill()
+    child.wait()
+    assert [path.name for path in (tmp_path / "fidjax-out").iterdir()] == [".parts"]
+    assert run(words)[0] == run(f"{words} --out fresh")[0] == 0
+    same_audit(fidjax.load("fidjax-out/audit.fidjax"), fidjax.load("fresh/audit.fidjax"), 0)

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+import fidjax
+
+matplotlib.use("Agg")
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["FIDJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the paper's data sets are not beside the checkout")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def planted():
+    return fidjax.datasets.planted()
+
+
+@pytest.fixture(scope="session")
+def planted_audit(planted):
+    return fidjax.audit(planted.X, planted.y, sensitive=["age", "sex", "race"])
+
+
+@pytest.fixture(scope="session")
+def held(planted):
+    return np.arange(len(planted.X)) % 4 == 0
+
+
+@pytest.fixture(scope="session")
+def noisy(planted):
+    """Importances: one higher in the planted group, one wider for women, and one of noise."""
+    values = np.random.default_rng(0).normal(size=(len(planted.X), 3))
+    values[:, 0] += 1.5 * planted.group
+    values[:, 1] *= 1 + 2 * (planted.X["sex"] == "female")
+    return pd.DataFrame(values, columns=["x1", "x2", "x3"])
+
+
+@pytest.fixture(scope="session")
+def loans(planted):
+    """A classification task, in which income counts only for women."""
+    rng = np.random.default_rng(1)
+    X = planted.sensitive.assign(income=rng.normal(size=4000), debt=rng.normal(size=4000))
+    logit = 3 * X["income"] * (X["sex"] == "female") - X["debt"] + (X["age"] - 50) / 7
+    return X, pd.Series(np.where(logit + rng.logistic(size=4000) > 0, "yes", "no"), name="repaid")

@@ -1,0 +1,88 @@
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import fidjax
+from fidjax import engine, runtime
+from fidjax.cli import check
+from tests.helpers import ROOT, compilations, python
+
+
+def lowered(function, *arguments):
+    with jax.enable_x64(True):
+        return jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).mlir_module()
+
+
+def sloppy(text):
+    return [line for line in text.splitlines() if "dot_general" in line and "[HIGHEST, HIGHEST]" not in line]
+
+
+def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
+    modules, original = {}, runtime._compiled
+
+    def recording(kernel, static, mesh):
+        compiled = original(kernel, static, mesh)
+
+        def run(*arguments):
+            if kernel.__name__ not in modules:
+                modules[kernel.__name__] = lowered(compiled, *jax.tree.map(np.asarray, arguments))
+            return compiled(*arguments)
+
+        return run
+
+    monkeypatch.setattr(runtime, "_compiled", recording)
+    monkeypatch.setattr(runtime.Runtime, "on_cpu", False)  # the accelerators' layouts
+    for case in check.cases(600, 4):
+        case.run()
+    source = "".join(path.read_text() for path in (ROOT / "fidjax").rglob("*.py"))
+    assert set(modules) == set(re.findall(r"(?:map_blocks|run_jax)\(\s*(\w+),", source)) - {"kernel"}
+    mass, sums, profiles = np.ones(9), np.eye(9), np.arange(18.0).reshape(9, 2) ** 2
+    modules["game"] = lowered(lambda p: engine.solve_games(engine.least_squares(p, mass), mass, sums).fid, profiles)
+    assert {name: sloppy(text) for name, text in modules.items() if sloppy(text)} == {}
+    assert sloppy(lowered(lambda a: a @ a, sums))
+
+
+def test_the_check_fails_on_a_difference(capsys):
+    results = iter([1.0, 1.0, 1.1, 1.1])
+    assert check.print_check("cpu", [check.Case("steady", lambda: np.ones(3), 1e-9)]) == 0
+    assert check.print_check("cpu", [check.Case("drifting", lambda: next(results), 1e-3)]) == 1
+    assert "FAILED" in capsys.readouterr().out
+
+
+def test_several_devices_give_the_result_of_one():
+    code = """
+import fidjax, numpy as np
+from tests.helpers import same_audit
+task = fidjax.datasets.planted(1000)
+def both(**options):
+    return [fidjax.audit(task.X, task.y, sensitive=task.sensitive, sizes="auto", device=d, **options) for d in ("cpu", "cpu:1")]
+from sklearn.ensemble import RandomForestRegressor
+several, one = both(model=RandomForestRegressor(5, random_state=0))
+same_audit(several, one)
+print(several.info["device"], one.info["device"])
+several, one = (audit.findings.iloc[0] for audit in both(notion="linear"))
+assert several["feature"] == one["feature"] and np.isclose(several["fid"], one["fid"], rtol=0.05)
+"""
+    assert python(code, XLA_FLAGS="--xla_force_host_platform_device_count=3").split() == "3 × cpu 1 × cpu".split()
+
+
+def test_a_missing_gpu_is_a_clear_error(planted, noisy):
+    if jax.default_backend() == "gpu":
+        pytest.skip("there is one")
+    with pytest.raises(fidjax.InputError, match=r"no GPU.*cuda12"):
+        fidjax.search(noisy, planted.sensitive, device="gpu")
+
+
+@pytest.mark.parametrize("notion", ["shap", "grad", "linear"])
+def test_a_second_audit_of_a_similar_shape_compiles_nothing(notion):
+    def run(rows, seed):
+        task = fidjax.datasets.planted(rows, seed)
+        with compilations() as seen:
+            fidjax.audit(task.X, task.y, sensitive=task.sensitive, notion=notion, seed=seed)
+        return seen
+
+    jax.clear_caches()
+    assert run(3500, 1)
+    assert run(3600, 2) == []

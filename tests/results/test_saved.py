@@ -1,0 +1,58 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fidjax
+from tests.helpers import same_audit
+
+HERE = Path(__file__).parent
+
+
+def test_a_loaded_audit_is_the_same(planted_audit, planted, tmp_path):
+    planted_audit.save(tmp_path / "audit.fidjax")
+    loaded = fidjax.load(tmp_path / "audit.fidjax")
+    same_audit(loaded, planted_audit, 0)
+    for id in loaded.candidates.query("status == 'ok'").index:
+        np.testing.assert_array_equal(loaded.members(id, planted.X), planted_audit.members(id, planted.X))
+    for name, audit in (("a", loaded), ("b", planted_audit)):
+        audit.report(tmp_path / name)
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text()
+    assert (loaded.to_json(), repr(loaded)) == (planted_audit.to_json(), repr(planted_audit))
+    top = loaded.findings.index[0]
+    pd.testing.assert_frame_equal(fidjax.followup.fairness(loaded, top), fidjax.followup.fairness(planted_audit, top))
+    with pytest.raises(fidjax.InputError, match="holds no rows"):
+        loaded.evaluate(planted.group)
+
+
+def test_unnamed_columns_keep_their_numbers(planted, noisy, tmp_path):
+    found = fidjax.search(noisy.to_numpy(), planted.X[["age"]].to_numpy(), method="marginal", seed=np.int64(1))
+    found.save(tmp_path / "audit.fidjax")
+    same_audit(loaded := fidjax.load(tmp_path / "audit.fidjax"), found, 0)
+    loaded.report(tmp_path / "report.html")
+
+
+def test_format_1_opens(tmp_path):
+    """The sample is never written again: files like it must open for ever."""
+    loaded = fidjax.load(HERE / "format-1.fidjax")
+    top = loaded.findings.iloc[0]
+    assert (len(loaded.candidates), top["feature"], top["subgroup"]) == (24, "x2", "age + 10·[race = hispanic] > 60.5")
+    people = pd.DataFrame({"age": [51, 51, 61], "sex": "male", "race": ["hispanic", "white", None]})
+    assert loaded.members(top.name, people).tolist() == [1, 0, 1]
+    assert all(len(table) for table in loaded.details(top.name))
+    loaded.report(tmp_path / "report.html")
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    content, path = (HERE / "format-1.fidjax").read_bytes(), tmp_path / "audit.fidjax"
+    for damaged in (b"", content[: len(content) // 2], content[:500] + bytes(20) + content[520:]):
+        path.write_bytes(damaged)
+        with pytest.raises(fidjax.InputError, match="damaged"):
+            fidjax.load(path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("audit.json", json.dumps({"format": "fidjax-audit", "version": 99}))
+    with pytest.raises(fidjax.InputError, match="newer"):
+        fidjax.load(path)

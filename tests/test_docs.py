@@ -1,0 +1,60 @@
+import ast
+import re
+import shlex
+import sys
+
+import nbclient
+import nbformat
+import pytest
+
+import fidjax
+from fidjax.cli.main import main
+from fidjax.results.table import COLUMNS
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = "errors files notices runtime engine datasets tables encoding models explainers tallies searches confirmation results api followup plots report cli"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypatch):
+    text, names = page.read_text(), {}
+    monkeypatch.chdir(tmp_path)
+    planted.X.assign(y=planted.y).to_csv("people.csv", index=False)
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code, names)
+    for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
+        if line.startswith("fidjax "):
+            monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
+            with pytest.raises(SystemExit, match="0"):
+                main()
+    assert [link for link in re.findall(r"]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+def test_the_manual_names_all_that_is_public():
+    reference, findings = ((ROOT / "docs" / name).read_text() for name in ("reference.md", "findings.md"))
+    modules = fidjax, fidjax.engine, fidjax.followup, fidjax.plots, fidjax.datasets
+    assert [name for module in modules for name in module.__all__ if name not in reference] == ["__version__"]
+    assert [name for name in COLUMNS if f"`{name}`" not in findings] == []
+
+
+@pytest.mark.parametrize("name", ["quick_start", "research", "compas"])
+def test_notebooks_run(name, request, tmp_path, monkeypatch):
+    if name == "compas":
+        monkeypatch.setenv("FIDJAX_DATA", str(request.getfixturevalue("data")))
+    notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+def test_imports_run_one_way():
+    rank, against = {name: at for at, name in enumerate(LAYERS.split())}, set()
+    for path in (ROOT / "fidjax").rglob("*.py"):
+        own = path.relative_to(ROOT / "fidjax").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "fidjax" and own in rank:
+                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                against |= {(own, target) for target in targets if rank.get(target, -1) > rank[own]}
+            if own == "engine" and isinstance(node, ast.Import):
+                assert "pandas" not in [alias.name for alias in node.names]
+    assert against == {("results", "report")}
