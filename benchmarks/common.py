@@ -122,7 +122,8 @@ def main(suite: str, cases: dict[str, Callable[[], Figures]], resume: bool = Fal
     if arguments.data:
         os.environ["FIDJAX_DATA"] = str(Path(arguments.data).resolve())
     warnings.simplefilter("ignore", fidjax.FidjaxWarning)
-    machine = f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}, Python {platform.python_version()}, jax {jax.__version__}"
+    versions = f"Python {platform.python_version()}, jax {jax.__version__}"
+    machine = f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}, {versions}"
     results = {}
     for name in arguments.cases or cases:
         if not resume:

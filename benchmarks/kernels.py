@@ -104,8 +104,8 @@ def roofline() -> Figures:
     figures = {"matrix_product_gflops": flops / 1e9, "copy_gb_per_second": copies / 1e9}
     for name, (operations, moved, seconds) in totals.items():
         figures[name] = (
-            f"{seconds:.2f} s; {operations / 1e9:.3g} G operations, {operations / seconds / flops:.1%} of the product's "
-            f"rate; {moved / 1e9:.3g} GB, {moved / seconds / copies:.0%} of the copy's"
+            f"{seconds:.2f} s; {operations / 1e9:.3g} G operations, {operations / seconds / flops:.1%} of the "
+            f"product's rate; {moved / 1e9:.3g} GB, {moved / seconds / copies:.0%} of the copy's"
         )
     return figures
 

@@ -166,7 +166,7 @@ def _figures(results: dict[str, Figures], path: Path) -> None:
 
 def write_tables(results: dict[str, Figures]) -> Path:
     sections = {
-        "Table 1: everyone's mean → the subgroup's, size (95% interval of the FID); ✓ survives the adjusted test": _table_1,
+        "Table 1: everyone's mean → the subgroup's, size (FID's 95% interval); ✓ survives the adjusted test": _table_1,
         "Table 2: positive rate, TPR, FPR and calibration error, less everyone's": _table_2,
         "Table 3: the largest FID in the false-positive auditor's subgroup": _table_3,
         "Table 5: synthetic data": _table_5,

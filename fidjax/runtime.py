@@ -102,9 +102,13 @@ def _bytes(memory: int | str) -> int:
     return size
 
 
+def power_of_two(size: int, least: int = 1) -> int:
+    return 1 << (max(size, least) - 1).bit_length()
+
+
 def bucket(size: int, least: int = 8) -> int:
     """Round up to 2^k or 1.5·2^k, so that data of a similar shape reuses compiled code."""
-    power = 1 << (max(size, least) - 1).bit_length()
+    power = power_of_two(size, least)
     return power * 3 // 4 if max(size, least) <= power * 3 // 4 else power
 
 
@@ -122,8 +126,7 @@ def block_size(bytes_each: int, count: int, most: int) -> int:
     fits = runtime.budget // (runtime.threads * max(bytes_each, 1))
     most = most if runtime.on_cpu else most * 32
     each = -(-count // (len(runtime.devices) * runtime.threads))
-    needed = max(8, 1 << max(each - 1, 0).bit_length())
-    return min(1 << max(min(fits, most), 1).bit_length() - 1, needed)
+    return min(power_of_two(min(fits, most) + 1, 2) // 2, power_of_two(each, 8))
 
 
 def spans(count: int, bytes_each: int) -> list[slice]:
@@ -188,8 +191,8 @@ def map_blocks(
             return jax.tree.map(lambda array: np.asarray(array)[: count - start], compiled(inputs, shared))
 
     starts = range(0, count, stride)
-    # A user's model may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
-    alone = len(starts) == 1 or "model" in static
+    # A user's function may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
+    alone = len(starts) == 1 or any(isinstance(part, jax.tree_util.Partial) for part in shared)
     pieces = []
     with step(label, len(starts)) as advance:
         for piece in map(run, starts) if alone else in_threads(run, starts, runtime.threads):

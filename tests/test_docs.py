@@ -13,7 +13,8 @@ from fidjax.results.table import COLUMNS
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = "errors files notices runtime engine datasets tables encoding models explainers tallies searches confirmation results api followup plots report cli"
+LAYERS = """errors files notices runtime engine datasets tables encoding models explainers
+tallies searches confirmation results api followup plots report cli"""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -72,9 +72,9 @@ def make_parts(roles: dict[str, Role], holdout: Any, seed: int, chunk_rows: int 
     if chunk_rows is None:
         width = sum(len(role.columns) for role in roles.values())
         most = PART_ROWS if "importances" in roles else EXPLAINED_PART_ROWS
-        chunk_rows = min(
-            most, 1 << max(min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width), 256).bit_length() - 1
-        )
+        fits = min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width)
+        # Just under a power of two: such a stride between columns would thrash a CPU's cache.
+        chunk_rows = min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
     check_count("chunk_rows", chunk_rows)
     split = Split(0.0 if "holdout" in roles else float(holdout), seed)
     if client is None and all(isinstance(role.source, FrameSource | ParquetSource) for role in roles.values()):

@@ -87,7 +87,7 @@ class Study(ABC):
             table = with_impact(table.join(held.set_axis(ok)), self.weight[feature])
             reach = table["direction"] * table["train_fid"] * impact_factor(table["train_size"])
             promise = (reach - _OVERFIT * table["spread"] / self.tallied.train.rows**0.5) * self.weight[feature]
-            chosen = shortlist(table, promise.round(12))
+            chosen = shortlist(table, promise)
             at = chosen.to_numpy()
             table["p_adjusted"] = adjusted(
                 table, chosen, self.maxima([subgroups[k] for k in at], measure[at], feature[at])

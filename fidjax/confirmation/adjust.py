@@ -10,9 +10,9 @@ from scipy import stats
 
 from fidjax import runtime
 from fidjax.confirmation.estimates import disparity
+from fidjax.confirmation.verdicts import ranked
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.engine.resample import permuted_sums
-from fidjax.searches.problems import pad
 from fidjax.tables.parts import Parts, Rows
 from fidjax.tallies.importances import Measurer
 from fidjax.tallies.tally import Tallied
@@ -26,8 +26,7 @@ MAX_PERMUTED_ROWS = 4000
 
 def shortlist(table: pd.DataFrame, promise: pd.Series) -> pd.Index:
     """The most promising testable candidates, a few distinct ones for each feature."""
-    ranked = table.loc[promise[table["error"].notna()].sort_values(ascending=False, kind="stable").index]
-    distinct = ranked.drop_duplicates(["feature", "measure", "subgroup"])
+    distinct = ranked(table[table["error"].notna()], promise).drop_duplicates(["feature", "measure", "subgroup"])
     return distinct.groupby("feature", sort=False).head(PER_FEATURE).index[:SHORTLIST]
 
 
@@ -70,7 +69,7 @@ def permutation_maxima(
     if tallied.held is None or not tests or count > MAX_PERMUTED_ROWS:
         return None
     members = np.array([subgroup.members(tallied.held.profiles) for subgroup, _, _ in tests])
-    members = pad(runtime.padded(members, SHORTLIST), 1)
+    members = runtime.padded(runtime.padded(members, SHORTLIST), MAX_PERMUTED_ROWS, 1)
     deck = np.repeat(np.arange(len(tallied.held.mass), dtype=np.int32), tallied.held.sums["counts"][:, 0].astype(int))
     starts = sorted(tallied.sides)
     before = dict(zip(starts, np.cumsum([0, *(tallied.sides[start][1] for start in starts)]), strict=False))
@@ -81,8 +80,9 @@ def permutation_maxima(
         x, w = (np.array([measurer.column(rows, feature)[:, measure] for _, measure, feature in tests]), rows.weights)
         terms = np.stack(np.broadcast_arrays(w, w**2, w * x, w**2 * x, (w * x) ** 2), -1)
         dealt = np.random.default_rng([seed, 3]).permuted(np.tile(deck, (PERMUTATIONS, 1)), axis=1)
-        dealt = pad(dealt[:, first : first + len(rows)], 1)
-        shared = members, pad(runtime.padded(terms, SHORTLIST), 1)
+        size = runtime.power_of_two(len(rows), 256)
+        dealt = runtime.padded(dealt[:, first : first + len(rows)], size, 1)
+        shared = members, runtime.padded(runtime.padded(terms, SHORTLIST), size, 1)
         block = runtime.block_size(16 * SHORTLIST * dealt.shape[1], PERMUTATIONS, 32)
         return runtime.map_blocks(permuted_sums, PERMUTATIONS, lambda ids: (dealt[ids],), shared, block=block)
 

@@ -93,7 +93,10 @@ def held_out_coefficients(
     freedom = np.minimum(second**2 / fourth, count - rank[1:])
     known = identified[at] & identified[0, columns]
     testable = (
-        known & (np.minimum(count, everyone - count) >= MIN_ROWS) & (freedom >= _MIN_FREEDOM) & (lone <= 1e-6 * second)
+        known
+        & (np.minimum(count, everyone - count) >= MIN_ROWS - 1e-9)
+        & (freedom >= _MIN_FREEDOM - 1e-6)
+        & (lone <= 1e-6 * second)
     )
     error, freedom = np.where(testable, error, np.nan), np.where(testable, freedom, np.nan)
     if ridge is not None:

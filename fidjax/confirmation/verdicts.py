@@ -1,6 +1,7 @@
 """From estimates to verdicts: what is significant, large enough, and not told already."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from fidjax.searches.problems import Space
 
 CONFIRMED = "confirmed"
 NOT_ESTIMABLE = "not estimable"
+_SIDE = ["measure", "direction"]
 SAME_ROWS = 0.7
 """Two subgroups are much the same if this share of the smaller lies within the larger."""
 
@@ -29,13 +31,20 @@ def with_impact(table: pd.DataFrame, weight: Float[np.ndarray, "n"]) -> pd.DataF
     return table.assign(fid_use=use, kind=kind.where(part.notna()), impact=impact, impact_low=low, share=low * weight)
 
 
-def _repeats(row: pd.Series, own: np.ndarray, kept: pd.Series, theirs: np.ndarray, share: np.ndarray) -> bool:
-    sizes = share @ own, share @ theirs
-    overlap = share @ np.minimum(own, theirs) / min(sizes)
-    if row["measure"] != kept["measure"] or row["direction"] == kept["direction"]:
-        return bool(overlap >= SAME_ROWS)
+class _Told(NamedTuple):
+    row: pd.Series
+    members: Float[np.ndarray, "cells"]
+    finding: int
+    """Its own id, or that of the finding that it repeats."""
+
+
+def _repeats(row: pd.Series, own: np.ndarray, told: _Told, share: np.ndarray) -> bool:
+    other = told.row
+    overlap = share @ np.minimum(own, told.members) / min(share @ own, share @ told.members)
+    if row["measure"] != other["measure"] or row["direction"] == other["direction"]:
+        return bool(told.finding == other.name and overlap >= SAME_ROWS)
     # If one group is high, all the others are low: that is the same finding, seen from outside.
-    mirror = abs(kept["fid"]) * kept["size"] / (1 - kept["size"])
+    mirror = abs(other["fid"]) * other["size"] / (1 - other["size"])
     return bool(overlap <= 1 - SAME_ROWS and min(abs(row["ci_low"]), abs(row["ci_high"])) <= 1.5 * mirror)
 
 
@@ -47,17 +56,19 @@ def with_verdicts(
     verdict = pd.Series(np.select(cases, [NOT_ESTIMABLE, "not significant", "negligible"], CONFIRMED), table.index)
     duplicate_of = pd.Series(pd.NA, table.index, "Int64")
     for _, group in ranked(table[verdict == CONFIRMED]).groupby("feature", sort=False):
-        kept: list[tuple[pd.Series, np.ndarray]] = []
+        told: list[_Told] = []
         for at, row in group.iterrows():
             own = subgroups[at].members(space.profiles)
-            same = (other.name for other, theirs in kept if _repeats(row, own, other, theirs, space.share))
-            if (earlier := next(same, None)) is None:
-                kept.append((row, own))
-            else:
-                verdict[at], duplicate_of[at] = "duplicate", earlier
+            finding = next((other.finding for other in told if _repeats(row, own, other, space.share)), at)
+            if finding != at:
+                verdict[at], duplicate_of[at] = "duplicate", finding
+            # The best of each measure and direction stays in view, since its mirror repeats the finding too.
+            if finding == at or not any(row[_SIDE].equals(other.row[_SIDE]) for other in told):
+                told.append(_Told(row, own, finding))
     return table.assign(verdict=verdict, duplicate_of=duplicate_of)
 
 
-def ranked(table: pd.DataFrame) -> pd.DataFrame:
-    """By the impact's lower bound. Rounding leaves equal candidates in their own order."""
-    return table.iloc[np.argsort(-table["share"].to_numpy(float).round(12), kind="stable")]
+def ranked(table: pd.DataFrame, by: pd.Series | None = None) -> pd.DataFrame:
+    """The largest share first. Rounding leaves equal candidates in their own order."""
+    values = (table["share"] if by is None else by[table.index]).to_numpy(float)
+    return table.iloc[np.argsort(-(values / np.nanmax(np.abs(values), initial=1e-300)).round(10), kind="stable")]

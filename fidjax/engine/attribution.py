@@ -9,26 +9,25 @@ from jaxtyping import Array, Float, Int
 Model = Callable[[Float[Array, "rows features"]], Float[Array, "rows"]]
 
 
-def outputs(rows: Float[Array, "rows features"], *, model: Model) -> Float[Array, "rows"]:
+def outputs(rows: Float[Array, "rows features"], model: Model) -> Float[Array, "rows"]:
     return model(rows)
 
 
-def gradients(rows: Float[Array, "rows features"], *, model: Model) -> Float[Array, "rows features"]:
+def gradients(rows: Float[Array, "rows features"], model: Model) -> Float[Array, "rows features"]:
     return jax.vmap(jax.grad(lambda row: model(row[None])[0]))(rows)
 
 
 def integrated_gradients(
     rows: Float[Array, "rows features"],
+    model: Model,
     baseline: Float[Array, "features"],
     nodes: Float[Array, "nodes"],
     weights: Float[Array, "nodes"],
-    *,
-    model: Model,
 ) -> Float[Array, "rows features"]:
     """(x − baseline) times the mean gradient on the line between them, by a quadrature rule on [0, 1]."""
 
     def add(total: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + node[1] * gradients(baseline + node[0] * (rows - baseline), model=model), None
+        return total + node[1] * gradients(baseline + node[0] * (rows - baseline), model), None
 
     return (rows - baseline) * jax.lax.scan(add, jnp.zeros_like(rows), (nodes, weights))[0]
 
@@ -36,10 +35,9 @@ def integrated_gradients(
 def permutation_shap(
     rows: Float[Array, "rows features"],
     picks: Int[Array, "rows walks"],
+    model: Model,
     background: Float[Array, "walks features"],
     ranks: Int[Array, "permutations features"],
-    *,
-    model: Model,
 ) -> Float[Array, "rows features"]:
     """Walk from each background row to each row, in the picked order of features and in its reverse."""
     count, width = rows.shape

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int, Num
 
 from fidjax import runtime
@@ -23,7 +24,7 @@ class Cells(NamedTuple):
 
 def power_sums(
     index: Int[Array, "1 rows"],
-    values: Num[Array, "1 features rows"],
+    values: Num[Array, "1 rows features"],
     weights: Float[Array, "1 rows"],
     centre: Float[Array, "measures features"],
     *,
@@ -32,10 +33,24 @@ def power_sums(
     magnitudes: tuple[bool, ...],
 ) -> Float[Array, "1 cells powers measures features"]:
     """Σ wᵖ(x − centre)ᵏ in each cell for each (p, k), where x is a value or, by measure, its magnitude."""
-    rows = values[0].T.astype(centre.dtype)
-    x = jnp.stack([jnp.abs(rows) if magnitude else rows for magnitude in magnitudes], 1) - centre
-    terms = jnp.stack([weights[0, :, None, None] ** p * x**k for p, k in powers], 1)
-    return jax.ops.segment_sum(terms, index[0], cells)[None]
+
+    def terms(row: Array, weight: Array) -> Array:
+        x = jnp.stack([jnp.abs(row) if magnitude else row for magnitude in magnitudes]).astype(centre.dtype) - centre
+        return jnp.stack([weight**p * x**k for p, k in powers])
+
+    def scattered(cell: Array, *rows: Array) -> Array:
+        return jax.ops.segment_sum(jax.vmap(terms)(*rows), cell, cells)
+
+    def row_by_row(*rows: Array) -> Array:
+        """On a CPU this is three times faster than a scatter, since the terms never leave the cache."""
+
+        def add(total: Array, row: tuple[Array, ...]) -> tuple[Array, None]:
+            own = lax.dynamic_index_in_dim(total, row[0], 0, False, allow_negative_indices=False) + terms(*row[1:])
+            return lax.dynamic_update_index_in_dim(total, own, row[0], 0, allow_negative_indices=False), None
+
+        return lax.scan(add, jnp.zeros((cells, len(powers), *centre.shape), centre.dtype), rows)[0]
+
+    return lax.platform_dependent(index[0], values[0], weights[0], cpu=row_by_row, default=scattered)[None]
 
 
 def sum_powers(
@@ -60,8 +75,8 @@ def sum_powers(
         numbered = [np.unique(index[p], return_inverse=True) if local else (np.arange(cells), index[p]) for p in parts]
 
         def take(ids: np.ndarray, parts: list = parts, numbered: list = numbered) -> tuple[np.ndarray, ...]:
-            blocks = [(numbered[i][1], values[parts[i]].T, weights[parts[i]]) for i in ids]
-            fields = [[runtime.padded(array, size, -1) for array in field] for field in zip(*blocks, strict=True)]
+            blocks = [(numbered[i][1], values[parts[i]], weights[parts[i]]) for i in ids]
+            fields = [[runtime.padded(array, size) for array in field] for field in zip(*blocks, strict=True)]
             return tuple(field[0][None] if len(ids) == 1 else np.stack(field) for field in fields)
 
         static = {"cells": size if local else runtime.bucket(cells, 64), "powers": powers, "magnitudes": magnitudes}

@@ -100,11 +100,11 @@ def prune(
     value = judge(theta.T, sizes)
     floor = jnp.maximum(value - tolerance * jnp.abs(value), jnp.minimum(least, value))
     # A smaller group can be as good as the first, once a term is gone.
-    targets = jnp.stack([sizes, jnp.maximum(0.9 * sizes, bands[:, 0])])
+    targets = jnp.maximum(jnp.array([1, 0.97, 0.9])[:, None] * sizes, bands[:, 0])
 
     def attempt(index: Array, kept: Array) -> Array:
         proposal = jnp.where(jnp.arange(width)[:, None] == order[:, index % width], 0, kept)
         value = judge(proposal, targets[index // width])
         return jnp.where(jnp.isfinite(value) & (value >= floor), proposal, kept)
 
-    return lax.fori_loop(0, 2 * width, attempt, theta.T).T
+    return lax.fori_loop(0, len(targets) * width, attempt, theta.T).T

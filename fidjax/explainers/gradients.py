@@ -1,6 +1,7 @@
 """Input gradients and integrated gradients, of JAX functions and of scikit-learn's smooth models."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -19,6 +20,12 @@ from fidjax.notices import note
 
 STEPS = 128
 _ACTIVATIONS = {"identity": lambda x: x, "relu": jax.nn.relu, "tanh": jnp.tanh, "logistic": jax.nn.sigmoid}
+_LINKS = {
+    "identity": lambda scores: scores,
+    "exp": jnp.exp,
+    "softmax": lambda scores: jax.nn.softmax(jnp.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores),
+    "one against rest": lambda scores: jax.nn.sigmoid(scores) / jax.nn.sigmoid(scores).sum(1, keepdims=True),
+}
 
 
 def linear_layers(model: Model) -> list[tuple[np.ndarray, np.ndarray]] | None:
@@ -35,26 +42,28 @@ def _no_gradient(reason: str) -> InputError:
     return InputError(f"{reason}. Use the notion 'shap' or 'lime', which take any model.")
 
 
+@dataclass(frozen=True)
+class _Network:
+    """Its weights are arguments, so that every network of one shape shares its compiled code."""
+
+    activation: str
+    link: str
+
+    def __call__(self, layers: list[tuple[Array, Array]], pick: Array, x: Array) -> Array:
+        for weights, intercept in layers[:-1]:
+            x = _ACTIVATIONS[self.activation](x @ weights + intercept)
+        return _LINKS[self.link](x @ layers[-1][0] + layers[-1][1]) @ pick
+
+
 def _translated(model: Model, rows: np.ndarray, expected: np.ndarray) -> Callable[..., Any]:
     """The last estimator as a JAX function: the one whose link reproduces its output on these rows."""
     layers = linear_layers(model)
     if layers is None or model.output == "label":
         raise _no_gradient(f"The {model.output} of {model.name} has no gradient that JAX can take")
-    activation = _ACTIVATIONS[getattr(model.final, "activation", "identity")]
-
-    def one_against_rest(scores: Array) -> Array:
-        return jax.nn.sigmoid(scores) / jax.nn.sigmoid(scores).sum(1, keepdims=True)
-
-    def softmax(scores: Array) -> Array:
-        return jax.nn.softmax(jnp.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores)
-
-    for link in (softmax, one_against_rest) if model.output == "probability" else (lambda x: x, jnp.exp):
-
-        def function(x: Array, link: Callable[[Array], Array] = link) -> Any:
-            for weights, intercept in layers[:-1]:
-                x = activation(x @ weights + intercept)
-            return model.one_class(link(x @ layers[-1][0] + layers[-1][1]))  # type: ignore[arg-type]
-
+    chances = model.output == "probability"
+    pick = model.one_class(np.eye(len(model.classes or ()) if chances else layers[-1][0].shape[1]))
+    for link in ("softmax", "one against rest") if chances else ("identity", "exp"):
+        function = jax.tree_util.Partial(_Network(getattr(model.final, "activation", "identity"), link), layers, pick)
         if np.allclose(run_jax(outputs, rows, function), expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max()):
             return function
     raise _no_gradient(f"The output of {model.name} is not one that fidjax can differentiate")

@@ -42,12 +42,13 @@ class PermutationShap:
         hashes, width = row_hashes(frame), frame.shape[1]
         if self.model.jax is not None:
             rows = as_array(frame)
-            shared = as_array(self.background).astype(rows.dtype), self.ranks
-            block = runtime.block_size(64 * width * (width + 256), len(rows), max(1, 1024 // width))
-            return runtime.map_blocks(
-                permutation_shap, len(rows), lambda ids: (rows[ids], self._picks(hashes[ids])), shared,
-                block=block, label="Permutation SHAP", model=self.model.jax,
-            )  # fmt: skip
+            shared = self.model.jax, as_array(self.background).astype(rows.dtype), self.ranks
+            block = runtime.block_size(64 * width * (width + 256), len(rows), max(1, 2048 // width))
+
+            def take(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                return rows[ids], self._picks(hashes[ids])
+
+            return runtime.map_blocks(permutation_shap, len(rows), take, shared, block=block, label="Permutation SHAP")
         own, theirs = (np.column_stack([cell_hashes(c) for _, c in t.items()]) for t in (frame, self.background))
         # A feature on which the two rows agree changes nothing, and is skipped.
         cost = np.concatenate(

@@ -15,6 +15,8 @@ _TRUSTED = (
     "sklearn._loss.",
     "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.neural_network._stochastic_optimizers.",
+    "sklearn.utils.validation.check_array",
+    "functools.partial",
     "numpy.dtype",
 )
 

@@ -59,8 +59,8 @@ def as_array(frame: pd.DataFrame) -> Float[np.ndarray, "rows features"]:
 
 
 def run_jax(kernel: Callable[..., Any], rows: np.ndarray, model: Callable[..., Any], *shared: Any) -> np.ndarray:
-    block = runtime.block_size(8192 + 64 * rows.shape[1], len(rows), 1024)
-    return runtime.map_blocks(kernel, len(rows), lambda ids: (rows[ids],), shared, block=block, model=model)
+    block = runtime.block_size(8192 + 64 * rows.shape[1], len(rows), 2048)
+    return runtime.map_blocks(kernel, len(rows), lambda ids: (rows[ids],), (model, *shared), block=block)
 
 
 class Model:
@@ -140,7 +140,8 @@ class Model:
         self.classes = list(range(shape[1])) if shape[1:] > (1,) else None
         column = class_number(self.classes, target_class) if self.classes else 0
         if traced:
-            self.jax = lambda x: function(x).reshape(len(x), -1)[:, column] * 1.0
+            # A new object each time: the function may close over weights that have changed since it was traced.
+            self.jax = jax.tree_util.Partial(lambda x: function(x).reshape(len(x), -1)[:, column] * 1.0)
 
     def _offered(self) -> list[str]:
         """The default comes first."""

@@ -66,7 +66,7 @@ def _crisp_subgroups(problems: Problems, ids: np.ndarray, result: LinearResult) 
         theta, sizes = all_theta[span], all_sizes[span]
         scores = theta @ space.standard.T
         order = np.argsort(-scores, axis=1)
-        last = (space.share[order].cumsum(1) < sizes[:, None]).sum(1, keepdims=True).clip(max=len(space.share) - 1)
+        last = np.abs(space.share[order].cumsum(1) - sizes[:, None]).argmin(1, keepdims=True)
         inside = scores >= np.take_along_axis(scores, np.take_along_axis(order, last, 1), 1)
         matching = Problems.matching(space, inside.astype(float), problems.bands, problems.band[ids[span]])
         found = as_found("", matching, pruned(matching, theta, sizes, np.full(len(theta), -np.inf), _MATCH_TOLERANCE))

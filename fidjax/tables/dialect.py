@@ -174,10 +174,22 @@ class TextFile:
         try:
             if self.cells is not None:
                 yield self._table(self.cells)
-            else:
-                yield from self._by_python() if self.spaced else self._by_arrow()
+                return
+            last = ""
+            for chunk in self._by_python() if self.spaced else self._by_arrow():
+                last = chunk.columns[-1][-1].as_py() if len(chunk) else last
+                yield chunk
+            if "\n" in last and not self._ends_with_quote():
+                raise InputError(f"{self.path} has a quote that is never closed, before {last[:40]!r}. Close it.")
         except (*_BROKEN, pa.ArrowInvalid, csv.Error) as error:
             raise self._unreadable(error) from None
+
+    def _ends_with_quote(self) -> bool:
+        tail = b""
+        with _open(self.path) as file:
+            while block := file.read(1 << 24):
+                tail = (tail + block).rstrip(b"\0 \r\n")[-1:]
+        return tail == b'"'
 
     def _table(self, rows: list[list[str]]) -> pa.Table:
         return pa.table({name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(self.names)})
@@ -209,7 +221,9 @@ class TextFile:
         reading = pyarrow.csv.ReadOptions(
             use_threads=False, block_size=1 << 23, column_names=self.names, skip_rows=self.skip, encoding=self.encoding
         )
-        parsing = pyarrow.csv.ParseOptions(self.delimiter, newlines_in_values=True, invalid_row_handler=ragged)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=ragged
+        )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string()))
         with _open(self.path) as file:
             try:

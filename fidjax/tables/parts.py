@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 def uniforms(positions: Int[np.ndarray, "rows"], seed: int, purpose: int) -> Float[np.ndarray, "rows"]:
     """A number in [0, 1) for each row, which depends on nothing but its place in the table."""
-    key = mix(mix(np.array([seed % 2**64], np.uint64)) + np.uint64(purpose))
+    key = mix(mix(np.array([int(seed) % 2**64], np.uint64)) + np.uint64(purpose))
     return (mix(positions.astype(np.uint64) + key) >> np.uint64(11)) * 2.0**-53
 
 
@@ -170,6 +170,9 @@ class _Viewed(Parts):
     def map(self, function: Callable[[Rows], T], only: Collection[Any] | None = None) -> Iterator[tuple[int, T]]:
         view = self.view  # not self: the parts must not travel to a worker
         return self.inner.map(lambda rows: function(view(rows)))
+
+    def describe(self) -> str:
+        return self.inner.describe()
 
     def explained(self, explain: Explain, names: list[Any] | None, key: str, folder: Path | None) -> Parts:
         return self.inner.explained(explain, names, key, folder).viewed(self.view)

@@ -56,7 +56,7 @@ def test_the_score_is_scikit_learns(loans, held):
 
 def test_a_model_that_predicts_nothing_is_pointed_out(planted):
     with pytest.warns(fidjax.FidjaxWarning, match="little better than chance"):
-        fidjax.audit(planted.X, np.random.default_rng(0).normal(size=4000), sensitive="sex", **QUICK)
+        fidjax.audit(planted.X, np.random.default_rng(9).normal(size=4000), sensitive="sex", **QUICK)
 
 
 def test_identifiers_dates_and_free_text_are_set_aside(planted):

@@ -63,7 +63,8 @@ def test_a_search_brings_back_sums_and_no_rows(client, planted, noisy, monkeypat
 
 def test_the_command_takes_a_scheduler(client, table, tmp_path, monkeypatch):
     table.to_parquet(tmp_path / "table.parquet", row_group_size=1500)
-    words = f"audit {tmp_path}/table.parquet --target y --sensitive age,sex,race --method marginal --sizes auto --out {tmp_path}"
+    monkeypatch.chdir(tmp_path)
+    words = "audit table.parquet --target y --sensitive age,sex,race --method marginal --sizes auto --out ."
     monkeypatch.setattr(sys, "argv", ["fidjax", *words.split(), "--scheduler", client.scheduler.address])
     with pytest.raises(SystemExit, match="0"):
         main()

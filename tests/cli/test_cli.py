@@ -73,7 +73,8 @@ def test_data_options_reach_the_audit(run, loans):
     )
     extra.to_csv("loans.csv", index=False)
     run(
-        "audit loans.csv --target repaid --sensitive age --sensitive zone --categorical zone --weights w --holdout test --ignore race,debt --sizes 0.1-0.3,auto --method rule"
+        "audit loans.csv --target repaid --sensitive age --sensitive zone --categorical zone "
+        "--weights w --holdout test --ignore race,debt --sizes 0.1-0.3,auto --method rule"
     )
     options = {
         "categorical": ["zone"],

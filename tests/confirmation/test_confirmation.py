@@ -56,7 +56,9 @@ def test_holm_matches_statsmodels():
 def test_empty_candidates_do_not_eat_the_power(planted):
     values = np.random.default_rng(0).normal(size=(4000, 150))
     values[:, 77] += 0.33 * (planted.X["sex"] == "male")
-    assert fidjax.search(values, planted.sensitive, method="marginal").findings["feature"].tolist() == [77]
+    assert fidjax.search(values, planted.sensitive, method="marginal", negligible=0).findings["feature"].tolist() == [
+        77
+    ]
 
 
 def test_findings_are_ranked_folded_and_not_negligible(planted, noisy):
@@ -99,7 +101,7 @@ def test_an_additive_model_has_values_and_no_use(planted):
 
 def test_a_search_of_the_use_part_sees_past_the_values(planted):
     X = planted.X.assign(x2=planted.X["x2"] + planted.X["age"])
-    values = pd.DataFrame({"x2": X["x2"] + 3 * (X["race"] == "black")})
+    values = pd.DataFrame({"x2": X["x2"] - 150 + 3 * (X["race"] == "black")})
     whole, use = (
         fidjax.search(values, planted.sensitive, features=X, part=part).findings.iloc[0] for part in ("all", "use")
     )

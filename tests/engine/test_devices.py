@@ -16,7 +16,7 @@ def lowered(function, *arguments):
 
 
 def sloppy(text):
-    return [line for line in text.splitlines() if "dot_general" in line and "[HIGHEST, HIGHEST]" not in line]
+    return [line for line in text.splitlines() if "stablehlo.dot_general" in line and "[HIGHEST, HIGHEST]" not in line]
 
 
 def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
@@ -55,9 +55,10 @@ def test_several_devices_give_the_result_of_one():
     code = """
 import fidjax, numpy as np
 from tests.helpers import same_audit
-task = fidjax.datasets.planted(1000)
+task = fidjax.datasets.planted(2000)
 def both(**options):
-    return [fidjax.audit(task.X, task.y, sensitive=task.sensitive, sizes="auto", device=d, **options) for d in ("cpu", "cpu:1")]
+    options |= {"sensitive": task.sensitive, "sizes": "auto"}
+    return [fidjax.audit(task.X, task.y, device=device, **options) for device in ("cpu", "cpu:1")]
 from sklearn.ensemble import RandomForestRegressor
 several, one = both(model=RandomForestRegressor(5, random_state=0))
 same_audit(several, one)
@@ -65,7 +66,7 @@ print(several.info["device"], one.info["device"])
 several, one = (audit.findings.iloc[0] for audit in both(notion="linear"))
 assert several["feature"] == one["feature"] and np.isclose(several["fid"], one["fid"], rtol=0.05)
 """
-    assert python(code, XLA_FLAGS="--xla_force_host_platform_device_count=3").split() == "3 × cpu 1 × cpu".split()
+    assert python(code, XLA_FLAGS="--xla_force_host_platform_device_count=3") == "3 × cpu 1 × cpu\n"
 
 
 def test_a_missing_gpu_is_a_clear_error(planted, noisy):

@@ -40,7 +40,7 @@ def test_oracle_is_two_regressions_on_rows():
 
 
 @pytest.mark.parametrize(
-    "settings", [engine.GameSettings(restart=50), engine.PAPER_GAME, engine.GameSettings(rate=2, decay=0)]
+    "settings", [engine.GameSettings(restart=50), engine.PAPER_GAME, engine.GameSettings(rate=2.0, decay=0.0)]
 )
 def test_binary_search_gives_the_iterates_of_a_loop_that_refits(settings):
     S, C, index, cells, oracle = problem()
@@ -60,7 +60,7 @@ def test_binary_search_gives_the_iterates_of_a_loop_that_refits(settings):
 
 def test_any_jax_function_is_an_oracle():
     *_, cells, oracle = problem()
-    settings = engine.GameSettings(rounds=200, fitted_bound=False, bound=5)
+    settings = engine.GameSettings(rounds=200, fitted_bound=False, bound=5.0)
     fast, slow = (
         engine.solve_games(o, cells.mass, cells.sums, settings=settings) for o in (oracle, lambda a, b: oracle(a, b))
     )

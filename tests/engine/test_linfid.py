@@ -19,7 +19,7 @@ def test_coefficient_is_wls_and_its_gradient_is_that_of_finite_differences():
         return sm.WLS(table[:, 4], table[:, :4], weights).fit().params[2]
 
     with jax.enable_x64(True):
-        value, slope = jax.value_and_grad(coefficient)(g, np.array(2), grams)
+        value, slope = jax.value_and_grad(coefficient)(jax.numpy.asarray(g), jax.numpy.array(2), grams)
     assert float(value) == pytest.approx(wls(g))
     differences = [(wls(g + 1e-6 * step) - wls(g - 1e-6 * step)) / 2e-6 for step in np.eye(60)]
     np.testing.assert_allclose(slope, differences, atol=1e-7)

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from fidjax.engine.treeshap import SEGMENT, Walk
 from fidjax.explainers.trees.forest import Forest
-from fidjax.runtime import bucket
+from fidjax.runtime import bucket, power_of_two
 
 _TOP = np.iinfo(np.int32).max
 
@@ -66,7 +66,7 @@ class Schedule:
                 tests[child] = after
                 distinct[child] = distinct[level] + (self.earlier[level] == self.void)
         self.distinct = int(distinct.max())
-        return tests, np.resize(sets, (bucket(len(sets)), 256)) if len(sets) > 1 else None
+        return tests, np.resize(sets, (power_of_two(len(sets), 4096), 256)) if len(sets) > 1 else None
 
     def _order(self, lanes: int) -> None:
         """Go down in pre-order and up in post-order, late enough that a split's way down is done."""
@@ -89,11 +89,13 @@ class Schedule:
         up = down + size - 1 - depth + len(self.levels)
         self.segments = -(-(int(load.max()) + len(self.levels)) // SEGMENT)
         splits = np.flatnonzero(self.inner)
-        self.down, self.up = np.full((2, lanes, bucket(self.segments, 2) * SEGMENT), self.void)
+        self.down, self.up = np.full(
+            (2, lanes, power_of_two(self.segments, 16 if lanes == 1 else 1) * SEGMENT), self.void
+        )
         self.down[lane[splits], down[splits]] = self.up[lane[splits], up[splits]] = splits
         self.sum_slot = np.where(self.inner, pending + 2, 0)
         self.product_slot = self._product_slots()
-        self.slots = bucket(int(max(self.sum_slot.max(), self.product_slot.max())) + 1, 32)
+        self.slots = bucket(int(max(self.sum_slot.max(), self.product_slot.max())) + 1, 64)
 
     def _product_slots(self) -> Int[np.ndarray, "nodes"]:
         """A product keeps its slot from the way down to the way up. Slot 1 takes what idle steps write."""
