@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fidjax.api.explaining import explain_settings, open_table, set_up
-from fidjax.api.inputs import as_names, remaining, role_of, split_roles, table_name
+from fidjax.api.inputs import Parting, as_names, remaining, role_of, split_roles, table_name
 from fidjax.api.live import Live, running
 from fidjax.api.searching import UNKNOWN, check_numeric, open_importances
 from fidjax.api.setup import Outcome, Setup, needs_fitting
@@ -133,8 +133,10 @@ def audit(
             if notion == "linear":
                 raise InputError("LIN-FID uses no importances. Leave them out, or choose another notion.")
             roles |= _given_roles(source, roles["features"])
-        choose = source is None and needs_fitting(model)
-        setup = set_up(roles, model, settings, fit_rows, holdout, seed, chunk_rows, client, choose=choose)
+        parting = Parting(
+            holdout, seed, chunk_rows, client, resume is not None and source is None and notion != "linear"
+        )
+        setup = set_up(roles, model, settings, fit_rows, parting, choose=source is None and needs_fitting(model))
         study: Study
         if notion == "linear":
             fitted = None if model is None else setup.model()

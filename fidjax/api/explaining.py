@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fidjax.api.inputs import as_names, make_parts, remaining, split_roles
+from fidjax.api.inputs import Parting, as_names, remaining, split_roles
 from fidjax.api.live import running
 from fidjax.api.setup import Setup, needs_fitting, training_sample
 from fidjax.api.stored import write_parts
@@ -31,15 +31,22 @@ def open_table(X: Any, categorical: Any, ignore: Any) -> Source:
 
 
 def set_up(
-    roles: dict[str, Role], estimator: Any, settings: ExplainSettings, fit_rows: int | None, *parting: Any, choose: bool
+    roles: dict[str, Role],
+    estimator: Any,
+    settings: ExplainSettings,
+    fit_rows: int | None,
+    parting: Parting,
+    choose: bool,
 ) -> Setup:
     """Draw the training sample and, if we `choose` the features, set aside the columns that are none."""
     known = [name for role in roles.values() for name in role.source.empty.columns]
     check_columns(settings.categorical, known, "categorical")
-    parts = make_parts(roles, *parting)
+    parts = parting.parts(roles)
     sample = training_sample(parts, fit_rows)
+    if sample.target is not None and sample.target.equals(sample.features.get(sample.target.name)):
+        raise InputError(f"The target {sample.target.name!r} is also a column of X. Give its name as y, or drop it.")
     if choose and (kept := usable_columns(sample.features, settings.categorical)) != roles["features"].columns:
-        parts = make_parts({**roles, "features": roles["features"]._replace(columns=kept)}, *parting)
+        parts = parting.parts({**roles, "features": roles["features"]._replace(columns=kept)})
         sample = replace(sample, features=sample.features[kept])
     return Setup(parts, sample, settings, estimator)
 
@@ -75,7 +82,7 @@ def explain(
         named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
         settings, table = (explain_settings(notion, background, categorical, **named), open_table(X, categorical, ()))
         check_columns(settings.categorical, table.empty.columns, "categorical")
-        parts = make_parts({"features": remaining(table, {}, ())}, 0.0, seed, chunk_rows)
+        parts = Parting(0.0, seed, chunk_rows).parts({"features": remaining(table, {}, ())})
         setup = Setup(parts, training_sample(parts, least=1), settings, model)
         parts, explainer = setup.explained(setup.model())
         values = np.concatenate([piece for _, piece in parts.map(lambda rows: np.array(rows.importances), ())])
@@ -121,8 +128,8 @@ def write_importances(
         )
         roles = split_roles(table, holdout, weights, y)
         roles["features"] = remaining(table, roles, as_names(ignore))
-        fitting = needs_fitting(model)
-        setup = set_up(roles, model, settings, fit_rows, holdout, seed, chunk_rows, client, choose=fitting)
+        parting = Parting(holdout, seed, chunk_rows, client, resumable=True)
+        setup = set_up(roles, model, settings, fit_rows, parting, choose=needs_fitting(model))
         folder = path.with_name(f".{path.name}.parts")
         parts, explainer = setup.explained(setup.model(), folder)
         write_parts(path, parts, explainer, settings, model is None)

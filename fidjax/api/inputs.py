@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Hashable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from fidjax.tables.sources import FrameSource, ParquetSource, Source, is_path, o
 PART_ROWS = 2**17
 EXPLAINED_PART_ROWS = 2**15
 """Smaller, since a part is also what an interrupted run can lose."""
+_CHECKPOINTS = 16
 
 
 def as_names(value: Any) -> list[Any]:
@@ -65,23 +67,37 @@ def remaining(table: Source, roles: dict[str, Role], ignore: Collection[Any]) ->
     return Role(table, columns)
 
 
-def make_parts(roles: dict[str, Role], holdout: Any, seed: int, chunk_rows: int | None, client: Any = None) -> Parts:
-    check_aligned(roles)
-    if not next(iter(roles.values())).source.count:
-        raise InputError("Too few rows: the table is empty.")
-    if chunk_rows is None:
-        width = sum(len(role.columns) for role in roles.values())
+@dataclass(frozen=True)
+class Parting:
+    """How a call's rows are split and cut into parts."""
+
+    holdout: Any
+    seed: int
+    chunk_rows: int | None
+    client: Any = None
+    resumable: bool = False
+
+    def _size(self, roles: dict[str, Role], count: int) -> int:
         most = PART_ROWS if "importances" in roles else EXPLAINED_PART_ROWS
+        if self.resumable:
+            most = min(most, runtime.power_of_two(count // _CHECKPOINTS, 4096))
+        width = sum(len(role.columns) for role in roles.values())
         fits = min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width)
         # Just under a power of two: such a stride between columns would thrash a CPU's cache.
-        chunk_rows = min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
-    check_count("chunk_rows", chunk_rows)
-    split = Split(0.0 if "holdout" in roles else float(holdout), seed)
-    if client is None and all(isinstance(role.source, FrameSource | ParquetSource) for role in roles.values()):
-        return LocalParts(roles, split, chunk_rows)
-    from fidjax.tables.cluster import ClusterParts
+        return min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
 
-    return ClusterParts.of(roles, split, chunk_rows, client)
+    def parts(self, roles: dict[str, Role]) -> Parts:
+        check_aligned(roles)
+        if not (count := next(iter(roles.values())).source.count):
+            raise InputError("Too few rows: the table is empty.")
+        size = self._size(roles, count) if self.chunk_rows is None else self.chunk_rows
+        check_count("chunk_rows", size)
+        split = Split(0.0 if "holdout" in roles else float(self.holdout), self.seed)
+        if self.client is None and all(isinstance(r.source, FrameSource | ParquetSource) for r in roles.values()):
+            return LocalParts(roles, split, size)
+        from fidjax.tables.cluster import ClusterParts
+
+        return ClusterParts.of(roles, split, size, self.client)
 
 
 def is_file(given: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fidjax.api.inputs import as_names, is_file, make_parts, names_columns, remaining, role_of, split_roles, table_name
+from fidjax.api.inputs import Parting, as_names, is_file, names_columns, remaining, role_of, split_roles, table_name
 from fidjax.api.live import Live, running
 from fidjax.api.setup import training_sample
 from fidjax.api.stored import check_fresh, description
@@ -103,7 +103,7 @@ def search(
             roles["features"] = Role(data, names)
         check_columns(categorical, [name for role in roles.values() for name in role.columns], "categorical")
         kinds = attribute_kinds(roles["sensitive"].source.empty[roles["sensitive"].columns], categorical)
-        parts = make_parts(roles, holdout, seed, chunk_rows, client)
+        parts = Parting(holdout, seed, chunk_rows, client).parts(roles)
         check_fresh(source, parts)
         sample = training_sample(parts) if "features" in roles else None
         study = ImportanceStudy(parts, kinds, settings, names, info, sample, categorical)

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax._version import __version__
-from fidjax.errors import InputError, listed
+from fidjax.errors import InputError, check_count, listed
 from fidjax.explainers.explainer import Explainer, ExplainSettings
 from fidjax.models.fitting import fit_again, fit_model, is_classification, is_unfitted
 from fidjax.models.model import Model, class_number
@@ -26,7 +26,9 @@ SAMPLE_CELLS = 50_000_000
 
 def training_sample(parts: Parts, size: int | None = None, least: int = MIN_TRAINING_ROWS) -> Rows:
     """The rows that models, backgrounds and bins come from: all training rows, unless there are very many."""
-    size = size or min(SAMPLE_ROWS, SAMPLE_CELLS // len(parts.roles["features"].columns))
+    if size is None:
+        size = min(SAMPLE_ROWS, SAMPLE_CELLS // len(parts.roles["features"].columns))
+    check_count("fit_rows", size)
     sample = parts.sample(size)
     if len(sample) < least:
         raise InputError(

@@ -201,8 +201,7 @@ class LinearStudy(Study):
         self.shown = Shown({n: Axis(np.asarray(axis.knots) * s + c) for (n, axis), s, c in scaled}, pictured, False)
 
     def search(self, options: Options) -> tuple[pd.DataFrame, list[Subgroup | None]]:
-        train = self.tallied.train
-        found = search_linear(self.space, train.sums["grams"], train.rows, self.regression, options)
+        found = search_linear(self.space, self.tallied.train, self.regression, options)
         self.traces = found.traces
         units = np.repeat(self.regression.units, 2 * len(options.bands))
         return found.table.assign(train_fid=found.table["train_fid"] * units), found.subgroups

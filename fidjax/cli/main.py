@@ -1,5 +1,6 @@
 """The commands. Their work is in `fidjax.cli.run`, which is imported only when one runs."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -113,6 +114,8 @@ def check(device: Annotated[str, typer.Option(help="The device to check.")] = "g
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has ≤, or a user's script
     try:
         status = app(standalone_mode=False)
     except typer.Abort:

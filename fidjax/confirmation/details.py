@@ -1,5 +1,6 @@
 """What a finding's pictures show, as sums over held-out rows. No individual's row is kept."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from jaxtyping import Float, Int
 from fidjax.confirmation.metrics import metric_sums, metric_table
 from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Kinds, Profiles
-from fidjax.encoding.subgroups import Interval, Subgroup, number
+from fidjax.encoding.subgroups import Subgroup, number
 from fidjax.tables.frames import numbers
 from fidjax.tables.parts import Parts, Rows
 from fidjax.tallies.curves import Axis
@@ -82,6 +83,14 @@ def _edges(row: pd.Series, floor: float) -> np.ndarray:
     return np.linspace(low, high if high > low else low + 1, HISTOGRAM_BINS + 1)
 
 
+def _span(low: float | None, high: float | None, whole: bool) -> str:
+    if low is None:
+        return "known" if high is None else f"≤ {number(high)}"
+    if high is None:
+        return f"> {number(low)}"
+    return f"{number(low + 1) if whole else 'over ' + number(low)} to {number(high)}"
+
+
 def composition(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFrame:
     tables, counts = [], train.sums["counts"]
     for name, values in train.profiles.columns.items():
@@ -91,8 +100,8 @@ def composition(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFra
             distinct = np.unique(values[~np.isnan(values)])
             edges = edges_of(values, train.mass, _BARS).tolist()
             codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-            spans = [str(Interval("x", a, b)) for a, b in zip([None, *edges], [*edges, None], strict=True)]
-            words = [span.removeprefix("x ").replace(" < x ≤ ", " to ") for span in spans]
+            limits, whole = list(itertools.pairwise([None, *edges, None])), (distinct % 1 == 0).all()
+            words = [_span(low, high, whole) for low, high in limits]
             labels = [*(map(number, distinct) if len(distinct) == len(words) else words), "(missing)"]
         sums = [np.bincount(codes, w, len(labels)) for w in (counts[:, 0], members * train.mass, train.mass)]
         table = pd.DataFrame(

@@ -1,14 +1,15 @@
 """Refit LIN-FID's regressions: coefficients, which of them are identified, and a robust interval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from fidjax.confirmation.estimates import MIN_ROWS, interval
 from fidjax.encoding.profiles import Kinds, Profiles
-from fidjax.encoding.subgroups import Subgroup
+from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.tables.parts import Parts, Rows
 from fidjax.tallies.curves import Curves
 from fidjax.tallies.grams import Regression, solve_gram
@@ -16,18 +17,85 @@ from fidjax.tallies.grams import Regression, solve_gram
 _MIN_FREEDOM = 4
 
 
-def _by_candidate(
-    rows: Rows, regression: Regression, kinds: Kinds, subgroups: Sequence[Subgroup], work: Callable[..., np.ndarray]
-) -> np.ndarray:
-    """`work(number, rows inside, [X, y], weights, membership)` for everyone (number -1) and each subgroup."""
-    rows = rows.where(rows.held)
-    matrix, weights = regression.matrix(rows)
-    profiles, index = Profiles.of(rows.sensitive, kinds).distinct()
-    results = []
-    for at, cells in enumerate([np.ones(len(profiles)), *(s.members(profiles) for s in subgroups)], -1):
-        inside = np.flatnonzero(cells[index] * weights)
-        results.append(work(at, inside, matrix, weights[inside], cells[index[inside]]))
-    return np.array(results)
+class _Part:
+    """One part's held-out rows, as the regression sees them."""
+
+    def __init__(self, rows: Rows, regression: Regression, kinds: Kinds) -> None:
+        rows = rows.where(rows.held)
+        self.matrix, self.weights = regression.matrix(rows)
+        self.profiles, self.index = Profiles.of(rows.sensitive, kinds).distinct()
+
+    def members(self, subgroup: Subgroup) -> tuple[Int[np.ndarray, "inside"], Float[np.ndarray, "inside"]]:
+        """The rows that count in the subgroup, and their membership."""
+        shares = subgroup.members(self.profiles)[self.index]
+        inside = np.flatnonzero(shares * self.weights)
+        return inside, shares[inside]
+
+    def gram(self, subgroup: Subgroup) -> Float[np.ndarray, "columns columns"]:
+        inside, shares = self.members(subgroup)
+        scaled = self.matrix[inside] * np.sqrt(self.weights[inside] * shares)[:, None]
+        return scaled.T @ scaled
+
+
+class _Fit:
+    """A subgroup's regression on one part: each row's pull on the coefficients, and its HC3 residual."""
+
+    def __init__(self, part: _Part, subgroup: Subgroup, inverse: np.ndarray, beta: np.ndarray) -> None:
+        self.inside, shares = part.members(subgroup)
+        x, y, weights = part.matrix[self.inside, :-1], part.matrix[self.inside, -1], part.weights[self.inside] * shares
+        self.pulls, errors = x @ inverse * weights[:, None], y - x @ beta
+        slack = 1 - (self.pulls * x).sum(1)
+        # A row that is fitted exactly says nothing of its error.
+        self.exact = slack <= 1e-6
+        self.residuals = np.where(self.exact, 0, errors / np.maximum(slack, 1e-6))
+        self.count, self.squares = shares.sum(), weights @ errors**2
+
+
+class _Sums(NamedTuple):
+    """What adds across parts for one subgroup's coefficient, less everyone's."""
+
+    robust: Any
+    leverage: Any
+    pulls_squared: Any
+    pulls_fourth: Any
+    pulls_exact: Any
+    values: Any
+    rows: Any
+    squares: Any
+    all_rows: Any
+    all_squares: Any
+
+
+def _sums(own: _Fit, everyone: _Fit, column: int, curve: Float[np.ndarray, "rows"]) -> _Sums:
+    places, pulls = np.searchsorted(everyone.inside, own.inside), own.pulls[:, column]
+    difference = -everyone.pulls[:, column]
+    influence = difference * everyone.residuals
+    difference[places] += pulls
+    influence[places] += pulls * own.residuals
+    return _Sums(
+        influence @ influence,
+        difference @ difference,
+        pulls @ pulls,
+        (pulls**4).sum(),
+        pulls**2 @ own.exact,
+        difference @ curve[everyone.inside],
+        own.count,
+        own.squares,
+        everyone.count,
+        everyone.squares,
+    )
+
+
+def _errors(sums: _Sums, mass: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standard errors and degrees of freedom; NaN where too few rows bear on the coefficient."""
+    inside = sums.squares / mass[1:] * sums.rows / (sums.rows - rank[1:])
+    overall = sums.all_squares / mass[0] * sums.all_rows / (sums.all_rows - rank[0])
+    # As for means: the larger of the robust error and one from a pooled variance.
+    error = np.sqrt(np.maximum(sums.robust, np.fmax(inside, overall) * sums.leverage))
+    freedom = np.minimum(sums.pulls_squared**2 / sums.pulls_fourth, sums.rows - rank[1:])
+    enough = (np.minimum(sums.rows, sums.all_rows - sums.rows) >= MIN_ROWS - 1e-9) & (freedom >= _MIN_FREEDOM - 1e-6)
+    enough &= sums.pulls_exact <= 1e-6 * sums.pulls_squared
+    return np.where(enough, error, np.nan), np.where(enough, freedom, np.nan)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -44,72 +112,32 @@ def held_out_coefficients(
 
     With `ridge`, an unidentified coefficient has the ridge's value, as in the paper, but still no interval.
     """
+    groups = [Rule(()), *subgroups]  # everyone comes first
 
-    def gram(_: int, inside: np.ndarray, matrix: np.ndarray, w: np.ndarray, g: np.ndarray) -> np.ndarray:
-        scaled = matrix[inside] * np.sqrt(w * g)[:, None]
-        return scaled.T @ scaled
+    def part_grams(rows: Rows) -> np.ndarray:
+        return np.array(list(map(_Part(rows, regression, kinds).gram, groups)))
 
-    grams = parts.reduce(lambda rows: _by_candidate(rows, regression, kinds, subgroups, gram), np.add, "Refitting")
+    grams = parts.reduce(part_grams, np.add, "Refitting")
     inverse, beta, identified = solve_gram(grams)
 
-    def influences(rows: Rows) -> np.ndarray:
-        kept: dict[str, np.ndarray] = {}
+    def part_sums(rows: Rows) -> np.ndarray:
+        part = _Part(rows, regression, kinds)
+        fits = (_Fit(part, *fitted) for fitted in zip(groups, inverse, beta, strict=True))
+        everyone, fitted = next(fits), curves(regression.frame(part.matrix))[:, 0]
+        listed = [_sums(fit, everyone, column, fitted[:, column]) for fit, column in zip(fits, columns, strict=True)]
+        return np.array(listed).reshape(-1, len(_Sums._fields))
 
-        def one(at: int, inside: np.ndarray, matrix: np.ndarray, w: np.ndarray, g: np.ndarray) -> np.ndarray:
-            x, y = matrix[inside, :-1], matrix[inside, -1]
-            pulls = x @ inverse[at + 1] * (w * g)[:, None]
-            slack = 1 - (pulls * x).sum(1)
-            # A row that is fitted exactly says nothing of its error; `lone` tells if a coefficient rests on one.
-            residual = np.where(slack > 1e-6, (y - x @ beta[at + 1]) / slack, 0)
-            if at < 0:
-                fitted = curves(regression.frame(matrix))[:, 0]
-                kept.update(pulls=np.zeros((len(matrix), x.shape[1])), residual=np.zeros(len(matrix)), fitted=fitted)
-                kept["pulls"][inside], kept["residual"][inside] = pulls, residual
-                kept["count"] = np.array([len(inside), w @ (residual * slack) ** 2])
-                return np.zeros(10)
-            j = columns[at]
-            own, theirs = pulls[:, j], kept["pulls"][:, j]
-            difference, influence = -theirs, -theirs * kept["residual"]
-            difference[inside] += own
-            influence[inside] += own * residual
-            lone = (own**2) @ (slack <= 1e-6)
-            figures = [influence @ influence, difference @ difference, own @ own, (own**4).sum(), lone, g.sum()]
-            return np.array(
-                [*figures, (w * g) @ (residual * slack) ** 2, difference @ kept["fitted"][:, j], *kept["count"]]
-            )
-
-        return _by_candidate(rows, regression, kinds, subgroups, one)[1:]
-
-    robust, leverage, second, fourth, lone, count, squares, values, everyone, all_squares = parts.reduce(
-        influences, np.add
-    ).T
-    at = np.arange(1, len(columns) + 1), columns
-    mass, rank = grams[:, -2, -2], np.einsum("nij,nji->n", inverse, grams[:, :-1, :-1])
-    # As for means: the larger of the robust error and one from a pooled variance.
-    variance = np.fmax(
-        squares / mass[1:] * count / (count - rank[1:]), all_squares / mass[0] * everyone / (everyone - rank[0])
-    )
-    error = np.sqrt(np.maximum(robust, variance * leverage))
-    freedom = np.minimum(second**2 / fourth, count - rank[1:])
-    known = identified[at] & identified[0, columns]
-    testable = (
-        known
-        & (np.minimum(count, everyone - count) >= MIN_ROWS - 1e-9)
-        & (freedom >= _MIN_FREEDOM - 1e-6)
-        & (lone <= 1e-6 * second)
-    )
-    error, freedom = np.where(testable, error, np.nan), np.where(testable, freedom, np.nan)
-    if ridge is not None:
-        beta = regression.ridge_coefficients(grams, ridge)
-    shown = (count > 0) if ridge is not None else testable
-    fid = np.where(shown, beta[at] - beta[0, columns], np.nan)
-    population = np.where(identified[0, columns] | (ridge is not None), beta[0, columns], np.nan)
-    figures = {"rows": count, "size": mass[1:] / mass[0], "population": population, "fid": fid, "error": error}
-    return pd.DataFrame(
-        {
-            **figures,
-            **interval(fid, error, freedom),
-            "freedom": freedom,
-            "fid_values": np.where(testable, values, np.nan),
-        }
-    )
+    sums = _Sums(*parts.reduce(part_sums, np.add).T)
+    own, mass = (np.arange(1, len(groups)), columns), grams[:, -2, -2]
+    error, freedom = _errors(sums, mass, np.einsum("nij,nji->n", inverse, grams[:, :-1, :-1]))
+    error[~(identified[own] & identified[0, columns])] = np.nan
+    if ridge is None:
+        population = np.where(identified[0, columns], beta[0, columns], np.nan)
+        fid = np.where(np.isnan(error), np.nan, beta[own] - population)
+    else:
+        ridged = regression.ridge_coefficients(grams, ridge)
+        population = ridged[0, columns]
+        fid = np.where(sums.rows > 0, ridged[own] - population, np.nan)
+    table = pd.DataFrame({"rows": sums.rows, "size": mass[1:] / mass[0], "population": population, "fid": fid})
+    values = np.where(np.isnan(error), np.nan, sums.values)
+    return table.assign(error=error, freedom=freedom, fid_values=values, **interval(fid, error, freedom))

@@ -36,7 +36,7 @@ class Profiles:
 
     @classmethod
     def of(cls, table: pd.DataFrame, kinds: Kinds) -> "Profiles":
-        table = table.rename(columns=str)
+        table = table.set_axis([str(name) for name in table.columns], axis=1)
         check_columns(kinds, table.columns, "sensitive")
         columns, levels = {}, {}
         for name, kind in kinds.items():

@@ -53,7 +53,7 @@ class LinearStatus(IntEnum):
     STEP_LIMIT = 1
     """Still moving at the last step. More steps may find more."""
     FAILED = 2
-    """No step had a finite loss. Raise the ridge."""
+    """No step had a finite loss inside the band. Raise the ridge, or widen the band."""
 
 
 class Grams(NamedTuple):
@@ -189,7 +189,8 @@ def optimise(
         slope, record = jax.grad(loss, has_aux=True)(state.parameters, step, *problem)
         updates, moments = adam.update(jnp.nan_to_num(slope), state.moments)
         counts = jnp.isfinite(record[0]) & (step >= sharp_at)
-        # The paper keeps its last iterate.
+        # The paper keeps its last iterate; here, the last one inside the band.
+        counts &= settings.crisp | ((record[1] >= problem[2][0]) & (record[1] <= problem[2][1]))
         better = counts & ((record[0] < state.loss) | (not settings.crisp))
         progress = counts & (record[0] + 1e-3 * jnp.abs(record[0]) < state.loss)
         idle = jnp.where(progress | (step < sharp_at), 0, state.idle + 1)

@@ -9,8 +9,7 @@ import pandas as pd
 from fidjax.errors import InputError, listed
 from fidjax.explainers.lime import LIME_SAMPLES, is_categorical
 from fidjax.explainers.origins import dense, origins_of
-from fidjax.explainers.shap import Values, default_background
-from fidjax.explainers.trees.forest import additive_output
+from fidjax.explainers.shap import Values, default_background, sums_trees
 from fidjax.models.model import Model
 from fidjax.notices import note, step
 from fidjax.tables.frames import numbers, row_hashes
@@ -36,14 +35,9 @@ def shap_package(
     import shap
 
     origins = None if model.is_function else origins_of(model)
-    native = model.output == (
-        "margin"
-        if model.booster and model.booster.linked
-        else "value"
-        if model.booster
-        else additive_output(model.final)
-    )
-    if native and origins is not None and background is None and getattr(model.final, "is_categorical_", None) is None:
+    # shap's TreeExplainer misreads the category splits of histogram boosting.
+    readable = sums_trees(model) and getattr(model.final, "is_categorical_", None) is None
+    if readable and origins is not None and background is None:
         trees = shap.TreeExplainer(model.final)
 
         def by_trees(frame: pd.DataFrame) -> np.ndarray:

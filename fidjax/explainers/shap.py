@@ -11,7 +11,7 @@ from fidjax.errors import InputError
 from fidjax.explainers.gradients import linear_layers
 from fidjax.explainers.origins import dense, origins_of
 from fidjax.explainers.permutation import PermutationShap
-from fidjax.explainers.trees.forest import additive_output, read_forest
+from fidjax.explainers.trees.forest import is_forest, read_forest
 from fidjax.explainers.trees.values import TreeShap
 from fidjax.models.model import Model
 
@@ -27,8 +27,15 @@ def default_background(reference: pd.DataFrame, seed: int) -> pd.DataFrame:
     return reference.sample(min(BACKGROUND_ROWS, len(reference)), random_state=np.random.default_rng([seed, 6]))
 
 
+def sums_trees(model: Model) -> bool:
+    """Whether the explained output is the sum of the model's leaves."""
+    if model.booster is None and not is_forest(model.final):
+        return False
+    return model.output == "margin" if model.linked else model.output != "label"
+
+
 def _trees(model: Model, reference: pd.DataFrame, background: pd.DataFrame | None) -> tuple[Pieces, str] | None:
-    if additive_output(model.final) != ("value" if model.describe()["unit"] == "the target's unit" else model.output):
+    if model.booster is not None or not sums_trees(model):
         return None
     forest = read_forest(model.final, model.column)
     if background is not None and len(background) * len(forest.nodes.left) > _MAX_INTERVENTIONAL:
@@ -42,7 +49,7 @@ def _trees(model: Model, reference: pd.DataFrame, background: pd.DataFrame | Non
 
 def _booster(model: Model) -> tuple[Pieces, str] | None:
     booster = model.booster
-    if booster is None or (booster.linked and model.output != "margin"):
+    if booster is None or not sums_trees(model):
         return None
 
     def pieces(rows: Any) -> np.ndarray:

@@ -20,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fidjax.errors import InputError, listed
+from fidjax.models.boosters import library_of
 from fidjax.models.model import blaming
 from fidjax.notices import note, step
 from fidjax.tables.frames import factorise, is_number, numbers
@@ -40,7 +41,8 @@ def why_unusable(column: pd.Series) -> str | None:
     if values.dtype.kind in "mM":
         return "dates"
     if pd.api.types.is_numeric_dtype(values):
-        if len(values) < 20 or not is_number(values) or (values % 1 != 0).any() or not values.is_unique:
+        values = values.astype(float)
+        if len(values) < 20 or (values % 1 != 0).any() or not values.is_unique:
             return None
         named = _ID.fullmatch(str(column.name)) or str(column.name).endswith(("Id", "ID"))
         counter = values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
@@ -158,7 +160,9 @@ def fit_again(model: Any, rows: Rows) -> Any:
         if pd.api.types.is_bool_dtype(y):
             y = y.astype(bool)
         else:
-            y = y.astype(int) if is_number(y) and (y % 1 == 0).all() else y.astype(str).astype(object)
+            y = y.astype(int) if is_number(y) and (y.astype(float) % 1 == 0).all() else y.astype(str).astype(object)
+        if library_of(last) == "xgboost":  # it takes only the classes 0, 1, ...
+            y = factorise(y)[0] if y.dtype == object else y
     weights = {}
     if (rows.weights != 1).any() and has_fit_parameter(last, "sample_weight"):
         prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""

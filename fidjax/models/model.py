@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit, softmax
+from sklearn import ensemble
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from fidjax import runtime
@@ -17,6 +19,22 @@ from fidjax.errors import InputError, listed, suggestion
 from fidjax.models.boosters import Booster, library_of
 from fidjax.notices import note
 from fidjax.tables.frames import label, numbers
+
+_BOOSTING = (
+    ensemble.GradientBoostingClassifier,
+    ensemble.GradientBoostingRegressor,
+    ensemble.HistGradientBoostingClassifier,
+    ensemble.HistGradientBoostingRegressor,
+)
+_LOG_LOSSES = (
+    "log_loss",
+    "binary",
+    "binary:logistic",
+    "binary:logitraw",
+    "multiclass",
+    "multi:softprob",
+    "multi:softmax",
+)
 
 
 @contextmanager
@@ -143,42 +161,46 @@ class Model:
             # A new object each time: the function may close over weights that have changed since it was traced.
             self.jax = jax.tree_util.Partial(lambda x: function(x).reshape(len(x), -1)[:, column] * 1.0)
 
+    @property
+    def _boosted(self) -> bool:
+        return self.booster is not None or isinstance(self.final, _BOOSTING)
+
     def _offered(self) -> list[str]:
         """The default comes first."""
-        if self.is_function:
+        if self.is_function or (self.classes is None and not self._boosted):
             return ["value"]
-        boosted = self.booster is not None or "GradientBoosting" in self.name
         if self.classes is None:
-            linked = self.booster.linked if self.booster else boosted and self.final.loss in ("poisson", "gamma")
-            return ["margin", "value"] if linked else ["value", "margin"] if boosted else ["value"]
-        if boosted:
+            return ["margin", "value"] if self.linked else ["value", "margin"]
+        if self._boosted:
             return ["margin", "probability", "label"]
         methods = {"probability": "predict_proba", "margin": "decision_function", "label": "predict"}
         return [output for output, method in methods.items() if hasattr(self.final, method)]
 
+    @property
+    def linked(self) -> bool:
+        """Whether a link lies between a booster's margin and its prediction."""
+        if self.booster is not None:
+            return self.booster.linked
+        return self._boosted and (self.classes is not None or self.final.loss in ("poisson", "gamma"))
+
+    def _unit(self) -> str:
+        if self.is_function:
+            return "the function's unit"
+        if self.classes is None:
+            return (
+                "the link's scale (log or log-odds)" if self.linked and self.output == "margin" else "the target's unit"
+            )
+        if self.output != "margin":
+            return "probability" if self.output == "probability" else "share of predicted labels"
+        loss = self.booster.objective if self.booster else getattr(self.final, "loss", "")
+        if not isinstance(self.final, LogisticRegression) and loss not in _LOG_LOSSES:
+            return "decision score"
+        return "log-odds" if len(self.classes) == 2 else "log-probability, up to a constant"
+
     def describe(self) -> dict[str, str]:
         of = "" if self.classes is None else f" of class {label(self.classes[self.column])}"
-        if self.is_function:
-            return {"output": f"the function's value{of}", "unit": "the function's unit"}
-        if self.output == "margin" and self.classes is not None:
-            odds = self._offered()[0] == "margin" or "Logistic" in self.name
-            odds &= getattr(self.final, "loss", "") != "exponential"
-            unit = (
-                "log-odds"
-                if odds and len(self.classes) == 2
-                else "log-probability, up to a constant"
-                if odds
-                else "decision score"
-            )
-        elif self.classes is None:
-            unit = (
-                "the link's scale (log or log-odds)"
-                if self._offered()[0] == self.output == "margin"
-                else "the target's unit"
-            )
-        else:
-            unit = "probability" if self.output == "probability" else "share of predicted labels"
-        return {"output": f"{self.output}{of}", "unit": unit}
+        name = "the function's value" if self.is_function else self.output
+        return {"output": f"{name}{of}", "unit": self._unit()}
 
     def inputs(self, frame: pd.DataFrame) -> Any:
         """The rows as the last estimator takes them. `frame` has `columns`."""

@@ -71,7 +71,7 @@ def render(audit: Audit) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value}
     findings, candidates = audit.findings, audit.candidates
-    listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(20, "p_adjusted")
+    listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     return environment.from_string(template).render(
         info=audit.info,
         notes=audit.notes,

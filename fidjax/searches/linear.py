@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from fidjax import runtime
 from fidjax.encoding.subgroups import Subgroup
@@ -14,6 +14,7 @@ from fidjax.searches.options import Options
 from fidjax.searches.problems import Problems, Space, merged, pad
 from fidjax.searches.thresholds import as_found, fitted_directions, pruned
 from fidjax.tallies.grams import Regression, solve_gram, unpacked
+from fidjax.tallies.tally import Tally
 
 NOT_IDENTIFIED = "coefficient not identified"
 _WORDS = {LinearStatus.CONVERGED: "converged", LinearStatus.STEP_LIMIT: "step limit", LinearStatus.FAILED: "failed"}
@@ -28,13 +29,7 @@ class LinearSearch:
     traces: Float[np.ndarray, "problems steps 3"]
 
 
-def _residual_products(upper: np.ndarray, beta: np.ndarray) -> Float[np.ndarray, "cells d"]:
-    """Each cell's Xᵀ(y − Xβ)."""
-    pieces = runtime.spans(len(upper), 4 * upper[:1].nbytes)
-    return np.concatenate([unpacked(upper[span])[:, :-1] @ np.append(-beta, 1) for span in pieces])
-
-
-def run_adam(
+def _run_adam(
     problems: Problems, starts: np.ndarray, ids: np.ndarray, grams: Grams, settings: LinearSettings
 ) -> LinearResult:
     """One run for each of `ids`, from its row of `starts`, on the coarse cells."""
@@ -83,70 +78,80 @@ def _soft_subgroups(space: Space, result: LinearResult) -> list[Subgroup | None]
     ]
 
 
-def search_linear(
-    space: Space, upper: Float[np.ndarray, "cells triangle"], rows: int, regression: Regression, options: Options
-) -> LinearSearch:
-    """Figures are per standardised column. `upper` holds the cells' Grams, of `rows` training rows."""
-    settings, width = options.linear, len(regression.terms)
-    everyone = unpacked(upper.sum(0, keepdims=True))
-    (inverse,), (beta,), (identified,) = solve_gram(everyone)
-    row_weight = everyone[0, -2, -2] / rows
-    products = _residual_products(upper, beta)
-    # To first order, a subgroup moves a coefficient by the sum of its cells' influences.
-    problems = Problems.grid(space, (products @ inverse).T[:width], options.bands)
-    coarse = merged(space.coarse[0], upper) / row_weight
-    if settings.crisp:
-        coarse[:, np.flatnonzero(np.triu_indices(width + 2)[1] == width + 1)[:-1]] = (
-            merged(space.coarse[0], products) / row_weight
-        )
-        penalty = settings.ridge * np.eye(width + 1)
-        # float32 is enough while the ridge keeps the systems well conditioned, so it grows with the table.
-        grams = pack_grams(coarse.astype(np.float32), (penalty * max(1, rows / 50_000)).astype(np.float32))
-    else:
-        grams = pack_grams(coarse, regression.ridge_penalty(settings.ridge))
+class _Training:
+    """The training rows' regression. Figures are per standardised column."""
 
-    ids = np.flatnonzero(identified[problems.column] | (not settings.crisp))
-    table = grid_table(problems).assign(status=NOT_IDENTIFIED, method=None, train_size=np.nan, train_fid=np.nan)
-    table = table.assign(train_bound=np.nan, solver=None, rounds=np.nan)
-    subgroups: list[Subgroup | None] = [None] * len(problems)
-    traces = np.full((len(problems), settings.steps, 3), np.nan, np.float32)
-    if not len(ids):
-        return LinearSearch(table, subgroups, traces)
+    def __init__(self, train: Tally, regression: Regression, settings: LinearSettings) -> None:
+        self.upper, self.rows, self.regression, self.settings = train.sums["grams"], train.rows, regression, settings
+        self.everyone = unpacked(self.upper.sum(0, keepdims=True))
+        (self.inverse,), (self.beta,), (self.identified,) = solve_gram(self.everyone)
+        self.row_weight = self.everyone[0, -2, -2] / train.rows
+        spans = runtime.spans(len(self.upper), 4 * self.upper[:1].nbytes)
+        # Each cell's Xᵀ(y − Xβ).
+        self.products = np.concatenate([unpacked(self.upper[s])[:, :-1] @ np.append(-self.beta, 1) for s in spans])
+
+    def grams(self, coarse: Int[np.ndarray, "cells"]) -> Grams:
+        upper, width = merged(coarse, self.upper) / self.row_weight, len(self.beta)
+        if not self.settings.crisp:
+            return pack_grams(upper, self.regression.ridge_penalty(self.settings.ridge))
+        # With the residual for a target, the ridge pulls toward everyone's coefficients.
+        with_target = np.flatnonzero(np.triu_indices(width + 1)[1] == width)[:-1]
+        upper[:, with_target] = merged(coarse, self.products) / self.row_weight
+        # float32 is enough while the ridge keeps the systems well conditioned, so it grows with the table.
+        penalty = self.settings.ridge * max(1, self.rows / 50_000) * np.eye(width, dtype=np.float32)
+        return pack_grams(upper.astype(np.float32), penalty)
+
+    def fids(self, members: Float[np.ndarray, "n cells"], columns: Int[np.ndarray, "n"]) -> Float[np.ndarray, "n"]:
+        """NaN where the subgroup's coefficient is not identified."""
+        grams, own = unpacked(members @ self.upper), (np.arange(len(columns)), columns)
+        if not self.settings.crisp:
+            ridge = self.settings.ridge * self.row_weight
+            inside, overall = (self.regression.ridge_coefficients(g, ridge) for g in (grams, self.everyone))
+            return (inside - overall)[own]
+        _, beta, identified = solve_gram(grams)
+        return np.where(identified, beta - self.beta, np.nan)[own]
+
+
+def _best_runs(problems: Problems, ids: np.ndarray, grams: Grams, options: Options) -> LinearResult:
+    settings, width = options.linear, problems.space.standard.shape[1]
     # Problems share their random starts, so that a column's result does not depend on its place.
-    rng, count = np.random.default_rng([options.seed, 4]), space.standard.shape[1]
-    starts = np.repeat(rng.normal(size=(settings.restarts, 1, count + 1)), len(ids), 1) / np.sqrt(count)
+    random = np.random.default_rng([options.seed, 4]).normal(size=(settings.restarts, 1, width + 1))
+    starts = np.repeat(random / np.sqrt(width), len(ids), 1)
     if settings.crisp:
-        first = problems.sign[ids, None] * fitted_directions(problems, problems.totals)[problems.column[ids]]
+        first = fitted_directions(problems, problems.totals)[problems.column[ids]]
         starts[0, :, :-1] = first / np.maximum(np.linalg.norm(first, axis=1, keepdims=True), 1e-300)
-        starts[1::2, :, :-1] *= problems.sign[ids, None]
+        starts[..., :-1] *= problems.sign[ids, None]
         starts[..., -1] = 0
-    runs = run_adam(problems, starts.reshape(-1, count + 1), np.tile(ids, settings.restarts), grams, settings)
+    runs = _run_adam(problems, starts.reshape(-1, width + 1), np.tile(ids, settings.restarts), grams, settings)
     winners = np.asarray(runs.loss).reshape(-1, len(ids)).argmin(0) * len(ids) + np.arange(len(ids))
-    result = LinearResult(*(np.asarray(field)[winners] for field in runs))
-    traces[ids] = result.trace
-    found = _crisp_subgroups(problems, ids, result) if settings.crisp else _soft_subgroups(space, result)
-    table.loc[ids, "solver"], table.loc[ids, "rounds"] = (
-        [_WORDS[code] for code in np.asarray(result.status)],
-        result.steps,
-    )
-    table.loc[ids, "status"] = NO_SUBGROUP
-    usable = [
-        (at, one)
-        for at, one, code in zip(ids, found, np.asarray(result.status), strict=True)
-        if one and code != LinearStatus.FAILED
-    ]
-    for span in runtime.spans(len(usable), 8 * len(space.share) + 8 * upper[:1].nbytes):
-        at, groups = (list(side) for side in zip(*usable[span], strict=True))
-        members = np.array([group.members(space.profiles) for group in groups])
-        own_grams, own = unpacked(members @ upper), (np.arange(len(at)), problems.column[at])
-        _, coefficients, known = solve_gram(own_grams)
-        if not settings.crisp:
-            both = regression.ridge_coefficients(np.concatenate([own_grams, everyone]), settings.ridge * row_weight)
-            coefficients, known = both[:-1] - both[-1] + beta, np.ones_like(known)
-        table.loc[at, "train_size"] = members @ space.share
-        table.loc[at, "train_fid"] = np.where(known[own], (coefficients - beta)[own], np.nan)
-        table.loc[at, "status"] = np.where(known[own], "ok", f"{NOT_IDENTIFIED} in the subgroup")
+    return LinearResult(*(np.asarray(field)[winners] for field in runs))
+
+
+def search_linear(space: Space, train: Tally, regression: Regression, options: Options) -> LinearSearch:
+    """Figures are per standardised column."""
+    settings, training = options.linear, _Training(train, regression, options.linear)
+    # To first order, a subgroup moves a coefficient by the sum of its cells' influences.
+    problems = Problems.grid(space, (training.products @ training.inverse).T[:-1], options.bands)
+    figures = dict.fromkeys(("train_size", "train_fid", "train_bound", "rounds"), np.nan)
+    table = grid_table(problems).assign(status=NOT_IDENTIFIED, method=None, solver=None, **figures)
+    traces = np.full((len(problems), settings.steps, 3), np.nan, np.float32)
+    ids = np.flatnonzero(training.identified[problems.column] | (not settings.crisp))
+    if not len(ids):
+        return LinearSearch(table, [None] * len(problems), traces)
+    result = _best_runs(problems, ids, training.grams(space.coarse[0]), options)
+    traces[ids], table.loc[ids, "rounds"], table.loc[ids, "status"] = result.trace, result.steps, NO_SUBGROUP
+    table.loc[ids, "solver"] = [_WORDS[code] for code in np.asarray(result.status)]
+    listed = _crisp_subgroups(problems, ids, result) if settings.crisp else _soft_subgroups(space, result)
+    found = {
+        at: one
+        for at, one, loss in zip(ids.tolist(), listed, np.asarray(result.loss), strict=True)
+        if one and loss < np.inf
+    }
+    for span in runtime.spans(len(found), 8 * len(space.share) + 4 * regression.cell_bytes):
+        at = list(found)[span]
+        members = np.array([found[place].members(space.profiles) for place in at])
+        fids = training.fids(members, problems.column[at])
+        table.loc[at, "train_size"], table.loc[at, "train_fid"] = members @ space.share, fids
+        table.loc[at, "status"] = np.where(np.isnan(fids), f"{NOT_IDENTIFIED} in the subgroup", "ok")
         table.loc[at, "method"] = "sigmoid"
-        for place, group, ok in zip(at, groups, known[own], strict=True):
-            subgroups[place] = group if ok else None
-    return LinearSearch(table, subgroups, traces)
+    return LinearSearch(table, [found[at] if ok else None for at, ok in enumerate(table["status"] == "ok")], traces)

@@ -84,7 +84,10 @@ def _tidy(file: TextFile, reading: Reading, dropped: Counter[str]) -> Iterator[p
                 raise InputError(
                     f"{name!r} in {file.path} has a cell of over {MAX_CELL:,} bytes. Is a quote left open?"
                 )
-            empty, repeat = pc.and_(empty, pc.equal(column, "")), pc.and_(repeat, pc.equal(column, title))
+            empty, repeat = (
+                pc.and_(empty, pc.is_in(column, pa.array(["", "-"]))),
+                pc.and_(repeat, pc.equal(column, title)),
+            )
         dropped["empty row(s)"] += pc.sum(empty, min_count=0).as_py()
         dropped["repeat(s) of the header"] += pc.sum(repeat, min_count=0).as_py()
         table = pa.table([_blanked(column, [*MISSING, *reading.missing]) for column in columns], file.names)

@@ -64,7 +64,7 @@ class Tallied:
     """By each part's first row: its training and its held-out rows that have weight."""
 
     def rows(self, held: bool) -> int:
-        return sum(counts[held] for counts in self.sides.values())
+        return int(sum(counts[held] for counts in self.sides.values()))
 
 
 def tally_parts(parts: Parts, kinds: Kinds, summer: Summer, cell_bytes: int) -> Tallied:
@@ -75,8 +75,10 @@ def tally_parts(parts: Parts, kinds: Kinds, summer: Summer, cell_bytes: int) -> 
         return both if len(both[0].profiles) <= most else None
 
     def one(rows: Rows) -> Partial:
-        both = tally(rows, kinds, summer)
-        return fitting(both), {int(rows.positions[0]): (both[0].rows, both[1].rows)}
+        train, held = (~rows.held & (rows.weights > 0)), (rows.held & (rows.weights > 0))
+        # One part's sums can be too large already, so they are not even begun.
+        crowded = len(rows) > most and len(Profiles.of(rows.sensitive[train], kinds).distinct()[0]) > most
+        return None if crowded else tally(rows, kinds, summer), {int(rows.positions[0]): (train.sum(), held.sum())}
 
     def merge(a: Partial, b: Partial) -> Partial:
         return fitting((a[0][0] + b[0][0], a[0][1] + b[0][1])) if a[0] and b[0] else None, a[1] | b[1]

@@ -8,6 +8,7 @@ import shap
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
+from xgboost import XGBClassifier
 
 import fidjax
 from tests.helpers import same_audit
@@ -99,6 +100,14 @@ def test_other_tables_give_the_same_audit(convert, planted):
     np.testing.assert_allclose(ours.candidates["fid"], theirs.candidates["fid"], rtol=1e-4)
 
 
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_nullable_dtypes_give_the_same_audit(backend, loans):
+    X, y = loans
+    X = X.assign(debt=X["debt"].mask(X.index % 9 == 0))
+    options = {"sensitive": ["age", "sex"], "model": XGBClassifier(n_estimators=3), **QUICK}
+    same_audit(fidjax.audit(X.convert_dtypes(dtype_backend=backend), y, **options), fidjax.audit(X, y, **options))
+
+
 def test_a_custom_notion_and_a_function(planted):
     def slopes(model, X):
         return X.assign(x2=model(X.assign(x2=X["x2"] + 1)) - model(X), age=0.0).iloc[::-1, ::-1]
@@ -133,6 +142,7 @@ def shuffled(table):
         (lambda t: {"y": shuffled(t.y)}, "different indexes"),
         (lambda t: {"X": shuffled(t.X)}, "different indexes"),
         (lambda t: {"sensitive": shuffled(t.sensitive)}, "different indexes"),
+        (lambda t: {"X": t.X.assign(y=t.y)}, "also a column of X"),
         (lambda t: {"y": None}, "no target"),
         (lambda t: {"y": 0 * t.y}, "fewer than two values"),
         (lambda t: {"weights": -np.ones(4000)}, "weight -1"),

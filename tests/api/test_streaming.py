@@ -8,7 +8,6 @@ from sklearn.ensemble import RandomForestRegressor
 
 import fidjax
 from fidjax.tables import sources
-from fidjax.tables.parts import fold
 from tests.helpers import same_audit
 
 NAMES = ["age", "sex", "race"]
@@ -68,8 +67,17 @@ def test_a_large_offset_costs_no_accuracy(planted, noisy):
     )
 
 
-def test_merging_in_pairs_keeps_a_hundred_million_rows_accurate():
-    assert fold((np.float32(0.1) * 1000 for _ in range(100_000)), np.add) == pytest.approx(1e7, rel=1e-6)
+def test_sums_stay_accurate_at_a_hundred_million_rows(tmp_path):
+    """A million rows, read a hundred times. In each group the values are constant, so the FID is known."""
+    group = np.arange(1_000_000) % 10 == 0
+    pd.DataFrame({"g": group, "f": 1e9 + 0.1 + group * 2.0**-10}).to_parquet(tmp_path / "0.parquet")
+    for number in range(1, 100):
+        (tmp_path / f"{number}.parquet").hardlink_to(tmp_path / "0.parquet")
+    found = fidjax.search(tmp_path, "g", method="marginal", measure="signed", sizes=[(0.05, 0.2)], chunk_rows=10**6)
+    row = found.candidates.iloc[1]
+    assert found.info["training_rows"] + found.info["held_out_rows"] == 10**8
+    assert row["fid"] == pytest.approx(2.0**-10 * (1 - row["size"]), rel=1e-9)
+    assert row["train_fid"] == pytest.approx(2.0**-10 * (1 - row["train_size"]), rel=1e-9)
 
 
 def test_profiles_past_the_budget_are_searched_on_a_stated_sample(planted, noisy, held):

@@ -82,7 +82,7 @@ def test_a_feature_that_is_constant_in_the_group_has_no_fid(linear, planted):
     assert np.isnan(row["fid"])
 
 
-def test_the_papers_preset_gives_soft_groups_near_their_band(planted, held):
+def test_the_papers_preset_gives_soft_groups_in_their_band(planted, held):
     X = planted.X[["x1", "x2"]]
     found = fidjax.audit(
         X,
@@ -96,7 +96,7 @@ def test_the_papers_preset_gives_soft_groups_near_their_band(planted, held):
     row = found.candidates.query("feature == 'x2' and direction > 0").iloc[0]
     weights = found.members(row.name, planted.X)
     assert row["subgroup"].startswith("sigmoid(")
-    assert 0.09 < row["train_size"] < 0.16
+    assert 0.1 <= row["train_size"] <= 0.15
     assert row["in_subgroup"] == pytest.approx(
         sm.WLS(planted.y[held], sm.add_constant(X[held]), weights[held]).fit().params["x2"], 0.02
     )

@@ -41,6 +41,19 @@ def test_linear_models_have_a_closed_form(model, y, options, method):
     np.testing.assert_allclose(ours, exact(getattr(model, method), X), atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("model", "unit"),
+    [
+        (linear_model.LogisticRegression(), "log-odds"),
+        (linear_model.RidgeClassifier(), "decision score"),
+        (ensemble.GradientBoostingClassifier(loss="exponential", n_estimators=2), "decision score"),
+        (xgboost.XGBClassifier(n_estimators=2), "log-odds"),
+    ],
+)
+def test_a_margin_is_called_log_odds_only_if_it_is(model, unit):
+    assert fidjax.explain(model.fit(X, Y > 11), X[:5], output="margin").attrs["fidjax"]["unit"] == unit
+
+
 def test_a_link_is_not_taken_for_a_linear_model():
     model = linear_model.PoissonRegressor(alpha=0).fit(X, np.exp(X["a"] + X["c"]))
     np.testing.assert_allclose(

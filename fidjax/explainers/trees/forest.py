@@ -85,18 +85,12 @@ class Forest:
         return float(self.nodes.value[node].sum())
 
 
-def additive_output(model: Any) -> str | None:
-    """Which output a tree model's leaves add up to; None for any other model."""
+def is_forest(model: Any) -> bool:
+    """Whether `read_forest` can read this model."""
     if isinstance(model, _SINGLE + _BAGGED):
-        trees = getattr(model, "estimators_", [model])
-        if getattr(trees[0], "is_categorical_", None) is not None:
-            return None
-        return "probability" if is_classifier(model) else "value"
-    if isinstance(model, _BOOSTED) and model.init not in (None, "zero"):
-        return None  # its first stage is another model
-    if isinstance(model, _BOOSTED + HISTOGRAM):
-        return "margin" if is_classifier(model) or model.loss in ("poisson", "gamma") else "value"
-    return None
+        return getattr(getattr(model, "estimators_", [model])[0], "is_categorical_", None) is None
+    # With another `init`, boosting's first stage is a model of its own.
+    return isinstance(model, HISTOGRAM) or (isinstance(model, _BOOSTED) and model.init in (None, "zero"))
 
 
 def read_forest(model: Any, column: int) -> Forest:
