@@ -10,11 +10,15 @@ from fidjax.confirmation.details import Scoring
 from fidjax.confirmation.metrics import metric_table
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.errors import InputError
+from fidjax.notices import note
 from fidjax.results.audit import Audit
 from fidjax.searches.problems import Space, pad
 from fidjax.searches.wording import plain_words
-from fidjax.tables.parts import Parts, Rows
+from fidjax.tables.parts import Parts, Rows, uniforms
 from fidjax.tallies.tally import Sums, tally_parts
+
+_MEMORISED = 0.5
+"""Below this share of the held-out false-positive rate, the training rows do not show a model's errors."""
 
 
 def scoring_of(audit: Audit) -> Scoring:
@@ -74,8 +78,24 @@ def false_positives(audit: Audit) -> FalsePositives:
     def summer(rows: Rows, index: np.ndarray, cells: int) -> tuple[Sums, Sums]:
         return {"flagged": np.bincount(index, rows.weights * ~rows.held * rows.predictions[:, 1], cells)}, {}
 
+    def errors(rows: Rows) -> np.ndarray:
+        return np.array([np.bincount(rows.held, rows.weights * x, 2) for x in (rows.predictions[:, 1], 1)])
+
+    parts, kinds, seed = live.study.parts, live.study.kinds, live.study.options.seed
+
+    def halved(rows: Rows) -> Rows:
+        rows = rows.where(rows.held)
+        return replace(rows, held=uniforms(rows.positions, seed, 3) < 0.5)
+
     with live.running():
-        train = tally_parts(live.study.parts.viewed(negatives), live.study.kinds, summer, 512).train
+        flagged, total = parts.viewed(negatives).reduce(errors, np.add)
+        if flagged[0] * total[1] < _MEMORISED * flagged[1] * total[0]:
+            parts = parts.viewed(halved)
+            note(
+                "The model has memorised its training rows, so the subgroup was chosen on half of the held-out "
+                "rows, and its metrics come from the other half."
+            )
+        train = tally_parts(parts.viewed(negatives), kinds, summer, 512).train
         space = Space(train.profiles, train.mass)
         costs = pad(train.sums["flagged"].sum() / train.mass.sum() - train.sums["flagged"] / train.mass)
         inside = np.asarray(space.oracle(0 * costs, costs))[: len(train.mass)]
@@ -85,4 +105,6 @@ def false_positives(audit: Audit) -> FalsePositives:
             )
         theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])[0]
         found = space.design.readable(theta, inside)
-        return FalsePositives(str(found), plain_words([found], space)[0], _fairness(audit, found), live.evaluate(found))
+        return FalsePositives(
+            str(found), plain_words([found], space)[0], metrics_on(parts, kinds, found, scoring), live.evaluate(found)
+        )

@@ -78,7 +78,9 @@ def tally_parts(parts: Parts, kinds: Kinds, summer: Summer, cell_bytes: int) -> 
         train, held = (~rows.held & (rows.weights > 0)), (rows.held & (rows.weights > 0))
         # One part's sums can be too large already, so they are not even begun.
         crowded = len(rows) > most and len(Profiles.of(rows.sensitive[train], kinds).distinct()[0]) > most
-        return None if crowded else tally(rows, kinds, summer), {int(rows.positions[0]): (train.sum(), held.sum())}
+        return None if crowded else tally(rows, kinds, summer), {
+            int(first): (train.sum(), held.sum()) for first in rows.positions[:1]
+        }
 
     def merge(a: Partial, b: Partial) -> Partial:
         return fitting((a[0][0] + b[0][0], a[0][1] + b[0][1])) if a[0] and b[0] else None, a[1] | b[1]

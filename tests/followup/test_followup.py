@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from statsmodels.stats.proportion import proportion_confint
 
@@ -61,6 +62,18 @@ def test_the_false_positive_auditor_is_the_oracle_on_negatives(case, loans, held
     assert found.metrics.at["FPR", "subgroup"] == pytest.approx(flagged[held & ~y & inside].mean())
     assert found.metrics.at["FPR", "difference"] > 0.1
     assert found.fids["feature"][0] == "age"
+
+
+def test_the_auditor_sees_the_errors_of_a_model_that_memorises(loans):
+    audit = fidjax.audit(
+        *loans,
+        sensitive=["age", "sex"],
+        model=RandomForestClassifier(30, random_state=0),
+        method="marginal",
+        holdout=0.5,
+    )
+    with pytest.warns(fidjax.FidjaxWarning, match="memorised"):
+        assert followup.false_positives(audit).metrics.at["FPR", "difference"] > 0.05
 
 
 def test_marginal_and_other_notions(planted_audit, case):
