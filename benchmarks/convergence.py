@@ -21,7 +21,7 @@ GAPS = 0.5, 0.05
 STEP_RULES = {
     "default": engine.GameSettings(),
     "no restarts": engine.GameSettings(restart=0),
-    "constant": engine.GameSettings(rate=2, decay=0, restart=0),
+    "constant": engine.GameSettings(bound=2.0, rate=2.0, decay=0.0, restart=0),
     "paper": engine.PAPER_GAME,
 }
 ORACLES: dict[str, Callable[[np.ndarray, np.ndarray], engine.Oracle]] = {
@@ -90,7 +90,7 @@ def plot(results: dict[str, Figures]) -> None:
                 ax.plot(group["seconds"].iloc[0], np.median(group[key].tolist(), 0), label=f"{rule}, {oracle}", **style)
         axes[0].set(title=name, xscale="log", yscale="log", ylabel="median gap / μ·α_L")
         axes[1].set(xscale="log", xlabel="seconds for the batch", ylabel="FID / μ of mixtures near the band")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(results), frameon=False)
     figure.savefig(RESULTS / "convergence" / "convergence.png", dpi=110)
 
 

@@ -36,13 +36,13 @@ class GameSettings:
     """The game's constants. With μ the feature's mean |importance|, it stops at a gap of tolerance·μ·α_L."""
 
     rounds: int = 5000
-    bound: float = 2.0
+    bound: float = 1.2
     """B, as a multiple of the largest fitted cost, or of μ if not `fitted_bound`."""
     fitted_bound: bool = True
-    rate: float = 100.0
+    rate: float = 20.0
     decay: float = 0.5
     """Round t steps by rate / t^decay."""
-    restart: int = 200
+    restart: int = 100
     """Begin the running means afresh after this many rounds, each time; 0 for never."""
     tolerance: float = 0.05
 
