@@ -44,23 +44,26 @@ def null() -> Figures:
     return figures
 
 
+def _totals(values: pd.DataFrame, sensitive: pd.DataFrame, held: np.ndarray) -> np.ndarray:
+    """Held-out and training FID, summed for the game and the default. Its ten best features go to both."""
+    options = {"measure": "signed", "sizes": "paper", "holdout": held}
+    game = fidjax.search(values, sensitive, method="game", **options).candidates
+    top = game["train_fid"].abs().groupby(game["feature"]).max().nlargest(10).index
+    totals = []
+    for table in (game[game["feature"].isin(top)], fidjax.search(values[top], sensitive, **options).candidates):
+        chosen = table.loc[table["train_fid"].abs().fillna(-1).groupby([table["feature"], table["band_low"]]).idxmax()]
+        totals.append(chosen[["fid", "train_fid"]].mul(chosen["direction"], axis=0).sum())
+    return np.array(totals)
+
+
 def stronger() -> Figures:
-    """The ten features are those where the game finds most on training rows."""
+    """Over five splits of the search; the forest and its importances stay the same."""
     figures = {}
     for name in ("compas-r", "folktables"):
         one, (values, _) = task(name), forest_shap(name)
-        options = {"measure": "signed", "sizes": "paper", "holdout": held_out(one)}
-        game, best = (fidjax.search(values, one.sensitive, method=m, **options).candidates for m in ("game", "best"))
-        top = game["train_fid"].abs().groupby(game["feature"]).max().nlargest(10).index
-
-        def total(table: pd.DataFrame, top: pd.Index = top) -> float:
-            table = table[table["feature"].isin(top)]
-            chosen = table.loc[
-                table["train_fid"].abs().fillna(-1).groupby([table["feature"], table["band_low"]]).idxmax()
-            ]
-            return (chosen["fid"] * chosen["direction"]).sum()
-
-        figures[f"{name}_times_the_game"] = total(best) / total(game)
+        game, best = np.array([_totals(values, one.sensitive, held_out(one, seed)) for seed in range(5)]).swapaxes(0, 1)
+        figures[f"{name}_times_the_game"], figures[f"{name}_on_training_rows"] = best.sum(0) / game.sum(0)
+        figures[f"{name}_by_split"] = ", ".join(f"{ratio:.2f}" for ratio in best[:, 0] / game[:, 0])
     return figures
 
 

@@ -45,7 +45,7 @@ def permutation_shap(
     def add(total: Array, walk: tuple[Array, Array]) -> tuple[Array, None]:
         start, rank = walk[0], ranks[walk[1]]
         switched = rank[:, None, :] < jnp.arange(width, dtype=rank.dtype)[:, None]
-        hybrids = jnp.where(jnp.stack([switched, ~switched]), rows[:, None], start)
+        hybrids = jnp.where(switched != jnp.array([False, True])[:, None, None, None], rows[:, None], start)
         forward, backward = model(hybrids.reshape(-1, width)).reshape(2, count, width)
         lead = forward - backward
         steps = jnp.diff(lead, axis=1, append=-lead[:, :1]) / 2

@@ -43,7 +43,7 @@ class PermutationShap:
         if self.model.jax is not None:
             rows = as_array(frame)
             shared = self.model.jax, as_array(self.background).astype(rows.dtype), self.ranks
-            block = runtime.block_size(64 * width * (width + 256), len(rows), max(1, 2048 // width))
+            block = runtime.block_size(64 * width * (width + 256), len(rows), max(1, 8192 // width))
 
             def take(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 return rows[ids], self._picks(hashes[ids])
