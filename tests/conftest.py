@@ -17,6 +17,11 @@ def private_cache(tmp_path_factory):
     os.environ["FIDJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def seeded_estimators():
+    np.random.seed(0)  # noqa: NPY002 (an estimator without a random_state draws from it)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():

@@ -33,7 +33,6 @@ def differences(predict):
     ],
 )
 def test_gradients_match_finite_differences(model, y, column):
-    np.random.seed(0)  # noqa: NPY002 (the estimators draw from it)
     model.fit(X, y)
     predict = model.predict if column is None else lambda rows: model.predict_proba(rows)[:, column]
     wanted = None if column is None else model.classes_[column]
