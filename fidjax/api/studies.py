@@ -49,10 +49,6 @@ class Study(ABC):
         self.tallied.train.profiles.check()
         self.space = Space(self.tallied.train.profiles, self.tallied.train.mass)
 
-    @property
-    def measures(self) -> list[int]:
-        return self.options.measures
-
     @abstractmethod
     def search(self, options: Options) -> tuple[pd.DataFrame, list[Subgroup | None]]:
         """Training figures, a row for each feature × measure × band × direction."""
@@ -68,8 +64,8 @@ class Study(ABC):
 
     def labels(self, each: int) -> tuple[pd.DataFrame, Numbers, Numbers]:
         """Each feature × measure, `each` times: their names, and the numbers of the measure and the feature."""
-        feature, place, _ = np.indices((len(self.names), len(self.measures), each)).reshape(3, -1)
-        measure = np.array(self.measures)[place]
+        feature, place, _ = np.indices((len(self.names), len(self.options.measures), each)).reshape(3, -1)
+        measure = np.array(self.options.measures)[place]
         names = pd.Series(self.names, dtype=object).to_numpy()[feature]
         return (
             pd.DataFrame({"feature": pd.Series(names, dtype=object), "measure": np.array(MEASURES)[measure]}),

@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fidjax.errors import InputError, listed
 from fidjax.models.boosters import library_of
-from fidjax.models.model import blaming
+from fidjax.models.model import HISTOGRAM, blaming
 from fidjax.notices import note, step
 from fidjax.tables.frames import factorise, is_number, numbers
 from fidjax.tables.parts import Rows
@@ -29,7 +29,6 @@ from fidjax.tables.parts import Rows
 FOREST_ROWS = 2000
 """Below this many training rows a forest predicts better than boosting."""
 MAX_CLASSES = 100
-HISTOGRAM = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 MAX_LEVELS = 250
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
 _ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)

@@ -20,12 +20,8 @@ from fidjax.models.boosters import Booster, library_of
 from fidjax.notices import note
 from fidjax.tables.frames import label, numbers
 
-_BOOSTING = (
-    ensemble.GradientBoostingClassifier,
-    ensemble.GradientBoostingRegressor,
-    ensemble.HistGradientBoostingClassifier,
-    ensemble.HistGradientBoostingRegressor,
-)
+BOOSTED = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
+HISTOGRAM = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 _LOG_LOSSES = (
     "log_loss",
     "binary",
@@ -163,7 +159,7 @@ class Model:
 
     @property
     def _boosted(self) -> bool:
-        return self.booster is not None or isinstance(self.final, _BOOSTING)
+        return self.booster is not None or isinstance(self.final, BOOSTED + HISTOGRAM)
 
     def _offered(self) -> list[str]:
         """The default comes first."""

@@ -9,7 +9,7 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from fidjax.engine.treeshap import MISSING
-from fidjax.models.fitting import HISTOGRAM
+from fidjax.models.model import BOOSTED, HISTOGRAM
 
 _SINGLE = tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
 _BAGGED = (
@@ -18,7 +18,6 @@ _BAGGED = (
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
 )
-_BOOSTED = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
 
 
 class Nodes(NamedTuple):
@@ -90,7 +89,7 @@ def is_forest(model: Any) -> bool:
     if isinstance(model, _SINGLE + _BAGGED):
         return getattr(getattr(model, "estimators_", [model])[0], "is_categorical_", None) is None
     # With another `init`, boosting's first stage is a model of its own.
-    return isinstance(model, HISTOGRAM) or (isinstance(model, _BOOSTED) and model.init in (None, "zero"))
+    return isinstance(model, HISTOGRAM) or (isinstance(model, BOOSTED) and model.init in (None, "zero"))
 
 
 def read_forest(model: Any, column: int) -> Forest:

@@ -27,11 +27,9 @@ def quadrature(count: int, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndar
 class TreeShap:
     """Path-dependent values or, given a background's codes, interventional ones."""
 
-    def __init__(
-        self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None, lanes: int | None = None
-    ) -> None:
+    def __init__(self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None) -> None:
         self.forest = forest
-        self.schedule = Schedule(forest, lanes or (1 if runtime.current().on_cpu else ACCELERATOR_LANES))
+        self.schedule = Schedule(forest, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
         self.exact = max(1, -(-self.schedule.distinct // 2))
         self.starts: Any = [None]
         self.shares = np.ones(1)
@@ -67,13 +65,13 @@ class TreeShap:
         _, first, index = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
         codes, wanted = codes[first], output[first] - constant - self.expected
 
-        def off(values: np.ndarray, tolerance: float) -> np.ndarray:
-            return ~(np.abs(values.sum(1) - wanted) <= tolerance * self.reach + 1e-12 * np.abs(output).max())
+        def off(values: np.ndarray) -> np.ndarray:
+            return ~(np.abs(values.sum(1) - wanted) <= TOLERANCE * self.reach + 1e-12 * np.abs(output).max())
 
         values = self._values(codes, self.walks, min(NODES, self.exact + self.exact % 2))
-        if (again := off(values, TOLERANCE)).any():
+        if (again := off(values)).any():
             values[again] = self._values(codes[again], self._walks(np.float64), self.exact)
-        if (wrong := off(values, TOLERANCE)).any():
+        if (wrong := off(values)).any():
             raise InputError(
                 f"The tree SHAP values of {wrong.sum():,} rows do not add up to the model's output, so it does not "
                 "predict as its trees do. Pass its predict method as the model, to use permutation SHAP."
