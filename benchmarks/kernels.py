@@ -41,14 +41,14 @@ def _refine(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float
 
 
 def _screen(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    (pairs, bins, columns), conditions, bands = shared[0].shape, len(shared[2]), len(shared[3])
+    (pairs, bins, columns), conditions, bands = shared[0].totals.shape, len(shared[2]), len(shared[3].low)
     return 2 * bins * columns * (pairs + conditions) + 6 * conditions * columns * bands, 4 * conditions * columns * (
         1 + 2 * bands
     )
 
 
 def _linfid(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    grams, steps = shared[2], result.steps.mean()
+    grams, steps = shared[0].systems, result.steps.mean()
     width = len(grams.penalty)
     return steps * (4 * grams.sums.size + width**3 / 3 + 4 * width**2), steps * 4 * (
         6 * width**2 + 4 * grams.sums.shape[1]

@@ -13,6 +13,7 @@ def refitting_game(
     """Algorithm 1 on rows. `fit` regresses costs on the sensitive columns, and returns the fitted values."""
     low, high = band
     scale = np.abs(cost).mean()
+    cost = cost - cost.mean() if settings.centred else cost
     bound = settings.bound * (np.abs(fit(cost)).max() if settings.fitted_bound else scale)
     weights, groups, prices, gaps, since = np.zeros(2), [], [], [], 0
     for t in range(settings.rounds):

@@ -1,25 +1,35 @@
-"""Find the subgroups in which a feature matters much more, or much less, than for everyone."""
+"""Find the subgroups in which a feature matters much more, or much less, than for everyone.
+
+`audit` does it all: it fits or takes a model, explains it, searches for subgroups, and confirms them on held-out
+rows. `explain` and `search` are its two halves. `followup` and `plots` look into a finding. `engine` has the method
+as JAX functions of plain arrays, and `benchmark` compares its solvers.
+"""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fidjax._version import __version__
 from fidjax.errors import FidjaxWarning, InputError
 
 if TYPE_CHECKING:
-    from fidjax import datasets, engine, followup, plots
+    from fidjax import benchmark, datasets, engine, followup, plots
     from fidjax.api.auditing import audit
     from fidjax.api.explaining import explain, write_importances
     from fidjax.api.searching import search
+    from fidjax.pipeline.details import Details
     from fidjax.results.audit import Audit, load
-    from fidjax.tables.sources import read_table
+    from fidjax.searches.custom import SearchInput
+    from fidjax.tables.opening import read_table
 
 __all__ = [
     "Audit",
+    "Details",
     "FidjaxWarning",
     "InputError",
+    "SearchInput",
     "__version__",
     "audit",
+    "benchmark",
     "datasets",
     "engine",
     "explain",
@@ -39,11 +49,13 @@ _HOMES = {
     "search": "api.searching",
     "Audit": "results.audit",
     "load": "results.audit",
-    "read_table": "tables.sources",
+    "read_table": "tables.opening",
+    "Details": "pipeline.details",
+    "SearchInput": "searches.custom",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _HOMES:
         return getattr(importlib.import_module(f"fidjax.{_HOMES[name]}"), name)
     if name in __all__:

@@ -3,22 +3,22 @@
 import functools
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 from joblib import cpu_count
 
 from fidjax.errors import InputError
-from fidjax.notices import step
+from fidjax.notices import collect_notes, note, show_progress, step
 
-P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -35,7 +35,7 @@ class Runtime:
     memory: int | None = None
 
     @property
-    def devices(self) -> tuple[Any, ...]:
+    def devices(self) -> tuple[jax.Device, ...]:
         if self.device in (None, "auto"):
             return tuple(jax.local_devices())
         match = re.fullmatch(r"(cpu|gpu|cuda|tpu)(?::(\d+))?", str(self.device))
@@ -94,6 +94,15 @@ def use(device: str | None = None, memory: int | str | None = None) -> Iterator[
         _runtime.reset(token)
 
 
+@contextmanager
+def running(device: str | None, memory: int | str | None, progress: bool) -> Iterator[list[str]]:
+    """One call of the public API. Its notes reach the caller as warnings, or an outer call's notes."""
+    with use(device, memory), show_progress(progress), collect_notes() as notes:
+        yield notes
+    for text in list(notes):
+        note(text)
+
+
 def _bytes(memory: int | str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)I?B?", str(memory).strip().upper())
     size = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
@@ -112,12 +121,12 @@ def bucket(size: int, least: int = 8) -> int:
     return power * 3 // 4 if max(size, least) <= power * 3 // 4 else power
 
 
-def padded(array: np.ndarray, size: int, axis: int = 0, fill: Any = 0) -> np.ndarray:
+def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
     if array.shape[axis] == size:
         return array
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, size - array.shape[axis])
-    return np.pad(array, widths, constant_values=fill)
+    return np.pad(array, widths)
 
 
 def block_size(bytes_each: int, count: int, most: int) -> int:
@@ -148,8 +157,8 @@ def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> 
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(kernel: Callable[..., Any], static: tuple[tuple[str, Any], ...], mesh: Mesh) -> Any:
-    def run(block: tuple[Any, ...], shared: tuple[Any, ...]) -> Any:
+def _compiled(kernel: Callable[..., T], static: tuple[tuple[str, Hashable], ...], mesh: Mesh) -> Callable[..., T]:
+    def run(block: tuple[PyTree, ...], shared: tuple[PyTree, ...]) -> T:
         # Users' JAX models run inside kernels too, and a GPU would multiply them in TF32.
         with jax.default_matmul_precision("highest"):
             return kernel(*block, *shared, **dict(static))
@@ -163,15 +172,15 @@ def _compiled(kernel: Callable[..., Any], static: tuple[tuple[str, Any], ...], m
 
 
 def map_blocks(
-    kernel: Callable[..., T],
+    kernel: Callable[..., object],
     count: int,
-    take: Callable[[np.ndarray], tuple[Any, ...]],
-    shared: tuple[Any, ...] = (),
+    take: Callable[[np.ndarray], tuple[PyTree, ...]],
+    shared: tuple[PyTree, ...] = (),
     *,
     block: int,
     label: str | None = None,
-    **static: Any,
-) -> Any:
+    **static: Hashable,
+) -> PyTree:
     """Run `kernel(*take(ids), *shared, **static)` over `count` items; returns NumPy arrays.
 
     Each call gets `block` items on each device. The last block repeats its last item, so one shape is
@@ -184,7 +193,7 @@ def map_blocks(
     with jax.enable_x64(True):
         shared = jax.device_put(shared, NamedSharding(mesh, PartitionSpec()))
 
-    def run(start: int) -> Any:
+    def run(start: int) -> PyTree:
         ids = np.minimum(np.arange(start, start + stride), count - 1)
         with jax.enable_x64(True):  # threads do not inherit it
             inputs = jax.device_put(take(ids), NamedSharding(mesh, PartitionSpec("blocks")))
@@ -199,17 +208,3 @@ def map_blocks(
             pieces.append(piece)
             advance(1)
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *pieces)
-
-
-def in_float64(function: Callable[P, T]) -> Callable[P, T]:
-    """Make a kernel a host entry point: float64 inside, NumPy out. Under jit or vmap it is left as it is."""
-
-    @functools.wraps(function)
-    def entry(*args: P.args, **kwargs: P.kwargs) -> T:
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
-            return function(*args, **kwargs)
-        with jax.enable_x64(True), jax.default_device(current().devices[0]):
-            result = function(*args, **kwargs)
-            return jax.tree.map(lambda x: x if isinstance(x, jax.core.Tracer) else np.asarray(x), result)
-
-    return entry

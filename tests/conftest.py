@@ -1,14 +1,12 @@
 import os
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 import fidjax
 
-matplotlib.use("Agg")
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

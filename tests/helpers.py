@@ -65,8 +65,10 @@ def same_audit(a, b, tolerance=1e-7):
 
 
 def python(code, **environment):
+    """The code's output, from a new process. None takes a variable out of its environment."""
+    variables = {name: value for name, value in (os.environ | environment).items() if value is not None}
     done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, cwd=ROOT
+        [sys.executable, "-c", code], env=variables, capture_output=True, text=True, cwd=ROOT
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

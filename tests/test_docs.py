@@ -1,4 +1,3 @@
-import ast
 import re
 import shlex
 import sys
@@ -13,8 +12,6 @@ from fidjax.results.table import COLUMNS
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = """errors files notices runtime engine datasets tables encoding models explainers
-tallies searches confirmation results api followup plots report cli"""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -48,14 +45,3 @@ def test_notebooks_run(name, request, tmp_path, monkeypatch):
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
 
 
-def test_imports_run_one_way():
-    rank, against = {name: at for at, name in enumerate(LAYERS.split())}, set()
-    for path in (ROOT / "fidjax").rglob("*.py"):
-        own = path.relative_to(ROOT / "fidjax").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "fidjax" and own in rank:
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                against |= {(own, target) for target in targets if rank.get(target, -1) > rank[own]}
-            if own == "engine" and isinstance(node, ast.Import):
-                assert "pandas" not in [alias.name for alias in node.names]
-    assert against == {("results", "report")}

@@ -2,65 +2,51 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from fidjax.api.inputs import Parting, as_names, remaining, split_roles
-from fidjax.api.live import running
-from fidjax.api.setup import Setup, needs_fitting, training_sample
-from fidjax.api.stored import write_parts
-from fidjax.errors import InputError, check_columns
-from fidjax.explainers.explainer import ExplainSettings
-from fidjax.models.fitting import usable_columns
-from fidjax.tables.parts import Role
-from fidjax.tables.sources import FrameSource, Source, open_source, whole
-from fidjax.tables.typed import Reading
+from fidjax.api.inputs import open_table, table_roles
+from fidjax.api.parameters import public_call
+from fidjax.errors import InputError
+from fidjax.explainers.settings import Description, Notion, explain_settings
+from fidjax.models.fitting import needs_fitting
+from fidjax.pipeline.explain import by_notion
+from fidjax.pipeline.prepare import prepare
+from fidjax.pipeline.request import Request
+from fidjax.pipeline.stored import write_parts
+from fidjax.runtime import running
+from fidjax.tables.roles import as_names, split_of
+from fidjax.tables.sources import FrameSource
+from fidjax.types import Column, Estimator, Name, Table
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_NO_ROW_VALUES = "LIN-FID has no importance for each row. Use fidjax.audit with notion='linear'."
 
 
-def explain_settings(notion: Any, background: Any, categorical: Any, **settings: Any) -> ExplainSettings:
-    rows = None if background is None else whole(open_source(background, "background"))
-    return ExplainSettings(notion, rows, categorical=as_names(categorical), **settings)
-
-
-def open_table(X: Any, categorical: Any, ignore: Any) -> Source:
-    return open_source(X, "X", Reading(text=[*as_names(categorical), *as_names(ignore)]))
-
-
-def set_up(
-    roles: dict[str, Role],
-    estimator: Any,
-    settings: ExplainSettings,
-    fit_rows: int | None,
-    parting: Parting,
-    choose: bool,
-) -> Setup:
-    """Draw the training sample and, if we `choose` the features, set aside the columns that are none."""
-    known = [name for role in roles.values() for name in role.source.empty.columns]
-    check_columns(settings.categorical, known, "categorical")
-    parts = parting.parts(roles)
-    sample = training_sample(parts, fit_rows)
-    if sample.target is not None and sample.target.equals(sample.features.get(sample.target.name)):
-        raise InputError(f"The target {sample.target.name!r} is also a column of X. Give its name as y, or drop it.")
-    if choose and (kept := usable_columns(sample.features, settings.categorical)) != roles["features"].columns:
-        parts = parting.parts({**roles, "features": roles["features"]._replace(columns=kept)})
-        sample = replace(sample, features=sample.features[kept])
-    return Setup(parts, sample, settings, estimator)
-
-
+@public_call(
+    model="""estimator or function
+        A fitted model or pipeline, or a function of a batch of rows.""",
+    y="""column name, or a value for each row, optional
+        The target, for a custom notion that takes it.""",
+    seed="""int, default 0
+        Seeds the background and the sampling explainers.""",
+)
 def explain(
-    model: Any,
-    X: Any,
-    notion: Any = "shap",
+    model: Estimator,
+    X: Table,
+    notion: Notion = "shap",
     *,
-    background: Any = None,
-    output: Any = None,
+    y: Column | None = None,
+    background: Table | None = None,
+    output: str | None = None,
     seed: int = 0,
-    target_class: Any = None,
-    categorical: Collection[Any] = (),
+    target_class: object = None,
+    categorical: Collection[Name] = (),
     samples: int | None = None,
     package: bool = False,
     chunk_rows: int | None = None,
@@ -68,70 +54,127 @@ def explain(
     memory: int | str | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Each row's importance of each column, with X's index and columns.
+    """Give each row's importance of each column.
 
-    `attrs["fidjax"]` names the explained output, its unit and the method. docs/reference.md has the arguments.
+    Parameters
+    ----------
+    {parameters}
 
+    Returns
+    -------
+    DataFrame
+        With X's index and columns, or a custom notion's own columns. ``attrs["fidjax"]`` names the `notion`, the
+        `explainer`, the `model`, its explained `output`, and the `unit`.
+
+    Examples
+    --------
     >>> explain(lambda x: 3 * x[:, 0] + x[:, 1] ** 2, [[1.0, 2.0]], "grad")
          0    1
     0  3.0  4.0
     """
+    if needs_fitting(model):
+        raise InputError("explain needs a fitted model or a function. Fit it first, or let fidjax.audit do so.")
+    if notion == "linear":
+        raise InputError(_NO_ROW_VALUES)
     with running(device, memory, progress):
-        if needs_fitting(model):
-            raise InputError("explain needs a fitted model or a function. Fit it first, or let fidjax.audit do so.")
-        named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
-        settings, table = (explain_settings(notion, background, categorical, **named), open_table(X, categorical, ()))
-        check_columns(settings.categorical, table.empty.columns, "categorical")
-        parts = Parting(0.0, seed, chunk_rows).parts({"features": remaining(table, {}, ())})
-        setup = Setup(parts, training_sample(parts, least=1), settings, model)
-        parts, explainer = setup.explained(setup.model())
-        values = np.concatenate([piece for _, piece in parts.map(lambda rows: np.array(rows.importances), ())])
-    result = pd.DataFrame(values, table.frame.index if isinstance(table, FrameSource) else None, table.empty.columns)
-    result.attrs["fidjax"] = explainer.info
+        table = open_table(X, categorical)
+        request = Request(
+            name=table.name,
+            roles=table_roles(table, y, 0.0, None, ()),
+            split=split_of(0.0, seed),
+            categorical=as_names(categorical),
+            settings=explain_settings(notion, background, output, target_class, samples, package, seed),
+            estimator=model,
+            least_rows=1,
+            chunk_rows=chunk_rows,
+        )
+        explained = by_notion(prepare(request))
+        values = np.concatenate(list(explained.parts.results(lambda rows: np.array(rows.importances), only=())))
+    columns = table.empty.columns if explained.importances == list(table.empty.columns) else explained.importances
+    result = pd.DataFrame(values, table.frame.index if isinstance(table, FrameSource) else None, columns)
+    result.attrs["fidjax"] = explained.description
     return result
 
 
+@public_call(
+    path="""path
+        The Parquet file to write.""",
+    y="""column name, or a value for each row, optional
+        The target. It is needed to fit a model, and for a custom notion that takes it.""",
+    holdout="""float, column name or boolean mask, default 0.2
+        The share of rows that nothing is fitted to, or which rows those are. Give the same to the audit.""",
+)
 def write_importances(
     path: str | Path,
-    X: Any,
-    y: Any = None,
+    X: Table,
+    y: Column | None = None,
     *,
-    model: Any = None,
-    notion: Any = "shap",
-    holdout: Any = 0.2,
+    model: Estimator | None = None,
+    notion: Notion = "shap",
+    holdout: float | Column = 0.2,
     seed: int = 0,
-    weights: Any = None,
-    ignore: Collection[Any] = (),
-    categorical: Collection[Any] = (),
-    background: Any = None,
-    output: Any = None,
-    target_class: Any = None,
+    weights: Column | None = None,
+    ignore: Collection[Name] = (),
+    categorical: Collection[Name] = (),
+    background: Table | None = None,
+    output: str | None = None,
+    target_class: object = None,
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
     chunk_rows: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     device: str | None = None,
     memory: int | str | None = None,
     progress: bool = False,
-) -> dict[str, Any]:
-    """Write to Parquet the importances that `audit` would compute, and return their description.
+) -> Description:
+    """Write to Parquet the importances that `audit` would compute, for many searches.
 
     Finished parts wait in a folder beside `path`, so the same call resumes a run that was interrupted.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    dict
+        The `notion`, the `explainer`, the `model`, its explained `output`, the `unit`, and LIME's `noise`.
+
+    Examples
+    --------
+    >>> table = {"a": range(50), "b": range(50, 100)}
+    >>> write_importances("values.parquet", table, model=lambda x: x[:, 0] * x[:, 1], notion="grad")["explainer"]
+    'input gradients'
     """
+    if notion == "linear":
+        raise InputError(_NO_ROW_VALUES)
     path = Path(path)
+    parts_folder = path.with_name(f".{path.name}.parts")
     with running(device, memory, progress):
-        named = {"output": output, "target_class": target_class, "samples": samples, "package": package, "seed": seed}
-        settings, table = (
-            explain_settings(notion, background, categorical, **named),
-            open_table(X, categorical, ignore),
+        table = open_table(X, categorical, ignore)
+        request = Request(
+            name=table.name,
+            roles=table_roles(table, y, holdout, weights, ignore),
+            split=split_of(holdout, seed),
+            categorical=as_names(categorical),
+            settings=explain_settings(notion, background, output, target_class, samples, package, seed),
+            estimator=model,
+            fit_rows=fit_rows,
+            chunk_rows=chunk_rows,
+            client=client,
+            resume=parts_folder,
         )
-        roles = split_roles(table, holdout, weights, y)
-        roles["features"] = remaining(table, roles, as_names(ignore))
-        parting = Parting(holdout, seed, chunk_rows, client, resumable=True)
-        setup = set_up(roles, model, settings, fit_rows, parting, choose=needs_fitting(model))
-        folder = path.with_name(f".{path.name}.parts")
-        parts, explainer = setup.explained(setup.model(), folder)
-        write_parts(path, parts, explainer, settings, model is None)
-        shutil.rmtree(folder, ignore_errors=True)
-    return explainer.info
+        fitted = (prepared := prepare(request)).fitted
+        explained = by_notion(prepared)
+        write_parts(
+            path,
+            explained.parts,
+            explained.importances,
+            explained.description,
+            fitted.model,
+            fitted.settings,
+            model is None,
+        )
+        shutil.rmtree(parts_folder, ignore_errors=True)
+    return explained.description

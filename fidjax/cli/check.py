@@ -2,24 +2,25 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Array, ArrayLike
 from rich.console import Console
 from rich.table import Table
 from sklearn.ensemble import RandomForestRegressor
 
 import fidjax
 from fidjax import runtime
-from fidjax.engine import LinearSettings, cell_sums, least_squares, solve_games
+from fidjax.engine import LinearSettings, cell_grams, cell_sums, least_squares, solve_games, solve_linear
 from fidjax.notices import collect_notes
 
 
 class Case(NamedTuple):
     name: str
-    run: Callable[[], Any]
+    run: Callable[[], ArrayLike]
     tolerance: float
     """Of the largest difference, as a share of the largest value."""
 
@@ -33,21 +34,24 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     profiles, index = np.unique(pd.get_dummies(task.sensitive, dtype=float), axis=0, return_inverse=True)
     noise = rng.normal(size=(rows, 8)) + np.asarray(task.group)[:, None]
 
-    def network(x: Any) -> Any:
+    def network(x: Array) -> Array:
         return jnp.tanh((x - centre) @ hidden).sum(1)
 
-    def games() -> Any:
+    def games() -> ArrayLike:
         cells = cell_sums(index, noise)
         return solve_games(least_squares(profiles, cells.mass), cells.mass, cells.sums).fid
 
-    def searched(method: str, column: str) -> Any:
+    def searched(method: str, column: str) -> ArrayLike:
         return fidjax.search(noise, task.sensitive, method=method, sizes="paper").candidates[column]
 
-    def linear() -> Any:
+    def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
         return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
 
-    # The two local searches can end in neighbouring subgroups when float32 rounds another way.
+    def linear_on_arrays() -> ArrayLike:
+        return solve_linear(profiles, cell_grams(index, task.X[["x2"]].to_numpy(), task.y.to_numpy())).fid[..., 1]
+
+    # The local searches can end in neighbouring subgroups when float32 rounds another way.
     return [
         Case("tree SHAP", lambda: fidjax.explain(forest, X), 1e-4),
         Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
@@ -60,10 +64,11 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("rules", lambda: searched("rule", "train_fid"), 1e-5),
         Case("refined thresholds", lambda: searched("threshold", "train_fid"), 0.1),
         Case("LIN-FID", linear, 0.1),
+        Case("LIN-FID on arrays", linear_on_arrays, 0.1),
     ]
 
 
-def difference(ours: Any, reference: Any) -> float:
+def difference(ours: ArrayLike, reference: ArrayLike) -> float:
     ours, reference = np.asarray(ours, float), np.asarray(reference, float)
     if (np.isnan(ours) != np.isnan(reference)).any():
         return np.inf

@@ -4,22 +4,17 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from fidjax._version import __version__
 from fidjax.cli import options as o
+from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
 from fidjax.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 OUT = Path("fidjax-out")
-
-
-def _run(command: str, arguments: dict[str, Any]) -> None:
-    from fidjax.cli import run
-
-    raise typer.Exit(run.dispatch(command, arguments))
 
 
 @app.callback(invoke_without_command=True)
@@ -39,7 +34,7 @@ def audit(
     model: o.Model = None, allow_pickle: o.AllowPickle = False, notion: o.Notion = None,
     output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
     samples: o.Samples = None, package: o.Package = False, importances: o.Importances = None,
-    fit_rows: o.FitRows = None,
+    fit_rows: o.FitRows = None, link: o.Link = "linear",
     method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None, part: o.Part = "all",
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
     paper_constants: o.Preset = False, seed: o.Seed = 0,
@@ -48,7 +43,15 @@ def audit(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Audit a table, and write findings.csv, report.html and audit.fidjax. A killed run resumes."""
-    _run("audit", locals())
+    from fidjax.cli import run
+
+    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
+    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants)
+    results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
+    raise typer.Exit(
+        run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
+    )
 
 
 @app.command()
@@ -64,7 +67,12 @@ def explain(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Compute importances once, for many searches. A killed run resumes."""
-    _run("explain", locals())
+    from fidjax.cli import run
+
+    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
+    machine = MachineFlags(device, memory, chunk_rows, scheduler)
+    raise typer.Exit(run.explain(file, target, out, seed, table, explaining, machine))
 
 
 @app.command()
@@ -81,7 +89,12 @@ def search(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Search importances that are already computed, and write what audit does."""
-    _run("search", locals())
+    from fidjax.cli import run
+
+    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants)
+    results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
+    raise typer.Exit(run.search(file, data, sensitive, seed, table, searching, results, machine))
 
 
 @app.command()
@@ -94,7 +107,10 @@ def demo(
     seed: o.Seed = 0, out: o.Out = OUT, json: o.Json = False, device: o.Device = None,
 ) -> None:
     """Audit data with a planted disparity, which needs no file and no network."""
-    _run("demo", locals())
+    from fidjax.cli import run
+
+    searching, results = SearchFlags(method, measure, sizes), ResultFlags(out, json)
+    raise typer.Exit(run.demo(task, data, forest, notion, seed, searching, results, MachineFlags(device)))
 # fmt: on
 
 
@@ -104,13 +120,17 @@ def report(
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
 ) -> None:
     """Write the report of a saved audit."""
-    _run("report", locals())
+    from fidjax.cli import run
+
+    raise typer.Exit(run.report(file, out))
 
 
 @app.command()
 def check(device: Annotated[str, typer.Option(help="The device to check.")] = "gpu") -> None:
     """Run every kernel on a GPU, compare it with the CPU, and time it. Exits with 1 if one differs."""
-    _run("check", locals())
+    from fidjax.cli.check import print_check
+
+    raise typer.Exit(print_check(device))
 
 
 def main() -> None:

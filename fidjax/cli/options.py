@@ -1,19 +1,20 @@
 """The command line's options, each declared once. This module imports nothing heavy."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
+from typer.models import OptionInfo
 
 
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> OptionInfo:
     return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 File = Annotated[Path, Argument(help="CSV, TSV, Parquet or xlsx file, or a Parquet folder.", show_default=False)]
 Target = Annotated[str | None, _option("Data", "The column to predict.", metavar="COL")]
 Sensitive = Annotated[list[str], _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
-Ignore = Annotated[list[str] | None, _option("Data", "Columns that are no features.", metavar="COL,COL")]
+Ignore = Annotated[list[str] | None, _option("Data", "Columns to leave out of the model.", metavar="COL,COL")]
 Categorical = Annotated[list[str] | None, _option("Data", "Columns whose numbers are codes.", metavar="COL,COL")]
 Weights = Annotated[str | None, _option("Data", "The column of sample weights.", metavar="COL")]
 Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a true/false column.", metavar="SHARE")]
@@ -31,12 +32,13 @@ Background = Annotated[Path | None, _option("Model", "A table of background rows
 Samples = Annotated[int | None, _option("Model", "LIME's pool, SHAP's walks or integration steps.", metavar="N")]
 Package = Annotated[bool, _option("Model", "Run the shap or lime package itself.", "--package")]
 Importances = Annotated[Path | None, _option("Model", "A file from `fidjax explain`.")]
+Link = Annotated[str, _option("Model", "LIN-FID's regression: linear (default) or logit.", metavar="NAME")]
 FitRows = Annotated[int | None, _option("Model", "Rows to draw the training sample from (250,000).", metavar="N")]
 
 Method = Annotated[str, _option("Search", "best (default), game, threshold, rule or marginal.", metavar="NAME")]
 Measure = Annotated[str, _option("Search", "both (default), signed or magnitude.", metavar="NAME")]
 Sizes = Annotated[str | None, _option("Search", "auto, paper, or bands such as 0.01-0.05,0.05-0.2.", metavar="BANDS")]
-Part = Annotated[str, _option("Search", "all (default), or use: what the feature's value leaves.", metavar="NAME")]
+Part = Annotated[str, _option("Search", "all (default), or use: beyond the feature's own value.", metavar="NAME")]
 Alpha = Annotated[float, _option("Search", "The chance of any false finding (0.05).", metavar="SHARE")]
 Negligible = Annotated[float, _option("Search", "The least share of total importance (0.01).", metavar="SHARE")]
 MaxRules = Annotated[int, _option("Search", "Rules to score before a beam takes over (1,000,000).", metavar="N")]

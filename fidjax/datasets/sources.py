@@ -6,7 +6,6 @@ import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pooch
@@ -53,16 +52,16 @@ SOURCES = {
 }
 
 
-def read(name: str, folder: str | Path | None, **options: Any) -> pd.DataFrame:
+def read(name: str, folder: str | Path | None, sep: str = ",", usecols: list[str] | None = None) -> pd.DataFrame:
     source = SOURCES[name]
     path = _download(source) if folder is None else Path(folder) / source.file
     if not path.is_file():
         raise InputError(f"{path} does not exist. Put the file from {source.url} there, or name no folder.")
-    return pd.read_csv(path, **options)
+    return pd.read_csv(path, sep=sep, usecols=usecols)
 
 
 def _download(source: Source) -> Path:
-    def fetch(url: str, output: str, _: Any) -> None:
+    def fetch(url: str, output: str, _: object) -> None:
         pooch.HTTPDownloader(timeout=60)(url, output, None)
         content = Path(output).read_bytes()
         for member in source.inside:

@@ -10,7 +10,29 @@ _CREDIT = "Simulated after Chang, Fishman and Neel, Appendix J"
 
 
 def planted(n: int = 4000, seed: int = 0, slope: float = 50.0) -> Task:
-    """y = x1 + k·(x2 − 100) + x3 + noise, with k = `slope` where age + 10·hispanic > 60, else 1."""
+    """Simulate people for whom one feature counts far more, as the paper's Appendix J does.
+
+    y = x1 + k·(x2 − 100) + x3 + noise, with k = `slope` where age + 10·hispanic > 60, and 1 elsewhere.
+
+    Parameters
+    ----------
+    n : int, default 4000
+        The number of rows.
+    seed : int, default 0
+        Seeds the draw.
+    slope : float, default 50.0
+        The slope of x2 inside the group.
+
+    Returns
+    -------
+    Task
+        Its `group` says who is in the planted group.
+
+    Examples
+    --------
+    >>> planted(500).X.columns.tolist()
+    ['age', 'sex', 'race', 'x1', 'x2', 'x3']
+    """
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -28,6 +50,23 @@ def planted(n: int = 4000, seed: int = 0, slope: float = 50.0) -> Task:
 
 
 def baseline(n: int = 4000, seed: int = 0) -> Task:
-    """The same people, with one outcome model for everyone."""
+    """Simulate the people of `planted`, with one outcome model for everyone.
+
+    Parameters
+    ----------
+    n : int, default 4000
+        The number of rows.
+    seed : int, default 0
+        Seeds the draw.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> baseline(500).X.shape
+    (500, 6)
+    """
     task = planted(n, seed, slope=1.0)
     return Task("baseline", task.X, task.y, task.sensitive, _CREDIT)

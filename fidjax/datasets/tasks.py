@@ -55,18 +55,60 @@ def _compas(name: str, target: str, folder: Folder) -> Task:
 
 
 def compas_r(folder: Folder = None) -> Task:
-    """COMPAS: who was charged again within two years."""
+    """Load ProPublica's COMPAS table, with who was charged again within two years as the target.
+
+    Parameters
+    ----------
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> task = compas_r("data")  # doctest: +SKIP
+    """
     return _compas("compas-r", "two_year_recid", folder)
 
 
 def compas_d(folder: Folder = None) -> Task:
-    """COMPAS: the decile risk score, as a regression."""
+    """Load ProPublica's COMPAS table, with the decile risk score as a regression's target.
+
+    Parameters
+    ----------
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> task = compas_d("data")  # doctest: +SKIP
+    """
     task = _compas("compas-d", "decile_score", folder)
     return Task(task.name, task.X, task.y.astype(float), task.sensitive, task.credit)
 
 
 def student(folder: Folder = None) -> Task:
-    """Final grades in mathematics. The paper holds out half of these rows."""
+    """Load final grades in mathematics at two Portuguese schools. The paper holds out half of these rows.
+
+    Parameters
+    ----------
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> task = student("data")  # doctest: +SKIP
+    """
     table = sources.read("student", folder, sep=";")
     X = _numeric(table.drop(columns=["reason", "G1", "G2", "G3"]))
     sensitive = table[["sex", "Pstatus", "address", "Dalc", "Walc", "health"]]
@@ -74,7 +116,21 @@ def student(folder: Folder = None) -> Task:
 
 
 def bank(folder: Folder = None) -> Task:
-    """Who took a term deposit after a marketing call."""
+    """Load who took a term deposit after a bank's marketing call.
+
+    Parameters
+    ----------
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> task = bank("data")  # doctest: +SKIP
+    """
     table = sources.read("bank", folder, sep=";")
     table = table[~table.isin(["unknown"]).any(axis=1)].reset_index(drop=True)
     older = table["age"] >= 25
@@ -99,7 +155,21 @@ def _census(folder: Folder) -> pd.DataFrame:
 
 
 def folktables(folder: Folder = None) -> Task:
-    """Who earns more than $50,000 in Michigan."""
+    """Load who earns more than $50,000 in Michigan, from the American Community Survey of 2018.
+
+    Parameters
+    ----------
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> task = folktables("data")  # doctest: +SKIP
+    """
     census = _census(folder)
     table = census[_CENSUS_COLUMNS].astype(int)
     for column, levels in _CENSUS_LEVELS.items():
@@ -124,6 +194,23 @@ NAMES = tuple(_LOADERS)
 
 
 def load(name: str, folder: Folder = None) -> Task:
-    """The task of this name, one of `NAMES`."""
+    """Load a task by its name.
+
+    Parameters
+    ----------
+    name : str
+        One of `NAMES`.
+    folder : path, optional
+        A folder with the publisher's file. By default, it is downloaded once, and cached.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> load("planted").sensitive.columns.tolist()
+    ['age', 'sex', 'race']
+    """
     check_choice("data set", name, NAMES)
     return _LOADERS[name](folder)

@@ -2,13 +2,12 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Interval, Levels, shortest_decimal
+from fidjax.encoding.subgroups import Interval, Level, Levels, shortest_decimal
 
 MAX_BINS = 128
 MAX_SUBSETS = 1024
@@ -38,7 +37,7 @@ class Bins:
     """Whether every distinct value has a bin of its own."""
     edges: Float[np.ndarray, "edges"] | None = None
     """Of a numeric attribute. A bin after those that they make holds the missing values."""
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Level, ...] = ()
     """Of any other. A bin after these holds all other levels."""
 
     @classmethod
@@ -46,7 +45,7 @@ class Bins:
         values = profiles.columns[name]
         distinct, codes = np.unique(values, return_inverse=True)
         if name in profiles.levels:
-            levels: list[Any] = [None if code < 0 else profiles.levels[name][code] for code in distinct]
+            levels: list[Level] = [None if code < 0 else profiles.levels[name][code] for code in distinct]
         elif np.isfinite(distinct).sum() <= 2:
             levels = [None if np.isnan(value) else float(value) for value in distinct]
         else:

@@ -1,6 +1,6 @@
 """Sensitive attributes as arrays, and their distinct combinations."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,8 @@ from jaxtyping import Bool, Int
 
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
-from fidjax.tables.frames import factorise, is_number, numbers
+from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.schema import Kind, Schema
 
 MAX_ATTRIBUTES = 200
 MAX_LEVELS = 10_000
@@ -18,13 +19,13 @@ Kinds = Mapping[str, str]
 """Each sensitive attribute's name → 'number' or 'category'."""
 
 
-def attribute_kinds(table: pd.DataFrame, categorical: Collection[object]) -> dict[str, str]:
-    if not 0 < table.shape[1] <= MAX_ATTRIBUTES:
-        raise InputError(f"Name from 1 to {MAX_ATTRIBUTES} sensitive columns, not {table.shape[1]:,}.")
-    for name, column in table.items():
-        if column.dtype.kind in "mM":
+def attribute_kinds(schema: Schema) -> dict[str, str]:
+    if not 0 < len(schema.kinds) <= MAX_ATTRIBUTES:
+        raise InputError(f"Name from 1 to {MAX_ATTRIBUTES} sensitive columns, not {len(schema.kinds):,}.")
+    for name, kind in schema.kinds.items():
+        if kind is Kind.DATE:
             raise InputError(f"The sensitive column {name!r} holds dates. Turn it into an age or a year.")
-    return {str(n): "number" if is_number(c) and n not in categorical else "category" for n, c in table.items()}
+    return {str(name): "number" if schema.is_number(name) else "category" for name in schema.kinds}
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Profiles:
 
     def missing(self, name: str) -> Bool[np.ndarray, "rows"]:
         return self.columns[name] < 0 if name in self.levels else np.isnan(self.columns[name])
+
+    def as_table(self) -> pd.DataFrame:
+        decoded = {name: pd.Categorical.from_codes(self.columns[name], levels) for name, levels in self.levels.items()}
+        return pd.DataFrame(self.columns | decoded, copy=True)
 
     def take(self, rows: Int[np.ndarray, "n"]) -> "Profiles":
         return Profiles({name: column[rows] for name, column in self.columns.items()}, self.levels)

@@ -4,13 +4,16 @@ import json
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit
 
 from fidjax.encoding.profiles import Profiles
+from fidjax.types import Json
+
+Level = str | float | None
+"""A category's name, or a number. None stands for a missing value."""
 
 
 def number(value: float) -> str:
@@ -56,10 +59,10 @@ class Interval:
 
 @dataclass(frozen=True)
 class Levels:
-    """The value is one of `levels` or, if `excluded`, none of them. None stands for a missing value."""
+    """The value is one of `levels` or, if `excluded`, none of them."""
 
     attribute: str
-    levels: tuple[Any, ...]
+    levels: tuple[Level, ...]
     excluded: bool = False
 
     def holds(self, profiles: Profiles) -> Bool[np.ndarray, "rows"]:
@@ -67,7 +70,7 @@ class Levels:
         if self.attribute in profiles.levels:
             inside = np.array([level in wanted for level in (*profiles.levels[self.attribute], None)])[values]
         else:
-            inside = np.isin(values, list(wanted - {None})) | (np.isnan(values) & (None in wanted))
+            inside = np.isin(values, np.array(list(wanted - {None}))) | (np.isnan(values) & (None in wanted))
         return inside != self.excluded
 
     def __str__(self) -> str:
@@ -92,6 +95,19 @@ class Rule:
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.conditions))
+
+
+@dataclass(frozen=True)
+class Union:
+    """Any of these rules holds."""
+
+    rules: tuple[Rule, ...]
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+        return np.maximum.reduce([rule.members(profiles) for rule in self.rules])
+
+    def __str__(self) -> str:
+        return ", or ".join(map(str, self.rules))
 
 
 Term = str | Levels
@@ -136,18 +152,18 @@ class Threshold:
         return f"{text} (missing {', '.join(self.gaps)} counts as 0)" if self.gaps else text
 
 
-Subgroup = Rule | Threshold
+Subgroup = Rule | Threshold | Union
+_TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Rule, Threshold, Union)}
 
 
-def to_plain(part: Any) -> Any:
+def to_plain(part: object) -> Json:
     """A subgroup as lists, dicts and numbers."""
-    if isinstance(part, Interval | Levels | Rule | Threshold):
+    if isinstance(part, Interval | Levels | Subgroup):
         return {"type": type(part).__name__.lower(), **{key: to_plain(v) for key, v in vars(part).items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part
 
 
-def from_plain(part: Any) -> Any:
+def from_plain(part: Json) -> Json:
     if isinstance(part, dict):
-        kind = {"interval": Interval, "levels": Levels, "rule": Rule, "threshold": Threshold}[part["type"]]
-        return kind(**{key: from_plain(value) for key, value in part.items() if key != "type"})
+        return _TYPES[part["type"]](**{key: from_plain(value) for key, value in part.items() if key != "type"})
     return tuple(map(from_plain, part)) if isinstance(part, list) else part

@@ -1,4 +1,11 @@
-"""The kernels, as JAX functions of plain arrays.
+"""The paper's method as JAX functions of plain arrays.
+
+`cell_sums` and `cell_grams` sum rows by sensitive profile. `solve_games` and `solve_linear` then search every
+feature, size band and sign in one batch. The modules `game` and `linfid` hold their steps for one problem.
+
+On known arrays, each function works in float64, returns NumPy arrays, and raises `fidjax.InputError` for NaN, masked
+values or negative weights. Under `jax.jit`, `jax.vmap` or `jax.grad` it works in JAX's current precision, and reports
+such inputs in its result's status.
 
 >>> import numpy as np
 >>> profiles, index = np.unique(np.arange(100)[:, None] % 10, axis=0, return_inverse=True)
@@ -8,11 +15,23 @@
 array([[[-0.1,  0.9]]])
 """
 
+from fidjax.engine import game, linfid
 from fidjax.engine.cells import Cells, cell_sums
+from fidjax.engine.estimators import estimator_oracle
 from fidjax.engine.game import PAPER_GAME, GameResult, GameSettings, GameStatus, GameTrace, solve_games
-from fidjax.engine.linfid import PAPER_LINEAR, LinearSettings
-from fidjax.engine.oracle import LeastSquares, Oracle, least_squares, unconstrained
-from fidjax.engine.sweep import PAPER_BANDS, Cut, sweep
+from fidjax.engine.linfid import (
+    PAPER_LINEAR,
+    Grams,
+    LinearResult,
+    LinearSettings,
+    LinearStatus,
+    LinearTrace,
+    cell_grams,
+    solve_linear,
+)
+from fidjax.engine.objective import PAPER_BANDS
+from fidjax.engine.oracle import LeastSquares, Optimum, Oracle, least_squares, unconstrained
+from fidjax.engine.sweep import Cut, sweep
 
 __all__ = [
     "PAPER_BANDS",
@@ -24,12 +43,22 @@ __all__ = [
     "GameSettings",
     "GameStatus",
     "GameTrace",
+    "Grams",
     "LeastSquares",
+    "LinearResult",
     "LinearSettings",
+    "LinearStatus",
+    "LinearTrace",
+    "Optimum",
     "Oracle",
+    "cell_grams",
     "cell_sums",
+    "estimator_oracle",
+    "game",
     "least_squares",
+    "linfid",
     "solve_games",
+    "solve_linear",
     "sweep",
     "unconstrained",
 ]

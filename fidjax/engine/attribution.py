@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 Model = Callable[[Float[Array, "rows features"]], Float[Array, "rows"]]
 
 
-def outputs(rows: Float[Array, "rows features"], model: Model) -> Float[Array, "rows"]:
+def outputs(rows: Float[Array, "rows features"], model: Callable[..., Array]) -> Float[Array, "rows *classes"]:
     return model(rows)
 
 

@@ -1,109 +1,152 @@
 """From rows to sums per sensitive profile. Sums add, so chunks, devices and machines merge by addition."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int, Num
+from jax.extend import core
+from jaxtyping import ArrayLike, Bool, Float, Int, Num
 
-from fidjax import runtime
-from fidjax.errors import InputError
+from fidjax.engine.arrays import (
+    AnyArray,
+    Flags,
+    Floats,
+    as_floats,
+    as_numbers,
+    check_lengths,
+    is_traced,
+    namespace,
+    require,
+)
+from fidjax.engine.chunks import sum_powers
+from fidjax.engine.powers import Power
+from fidjax.errors import InputError, check_count
 
-BLOCK_ROWS = 16384
+_VALUES_AND_SQUARES = Power(1, 1), Power(1, 2)
 
 
 class Cells(NamedTuple):
-    """Each cell's total weight, and its weighted sums of the values and of their squares."""
+    """Sums over the rows that share a sensitive profile.
 
-    mass: Float[np.ndarray, "cells"]
-    sums: Float[np.ndarray, "cells features"]
-    squares: Float[np.ndarray, "cells features"]
+    Attributes
+    ----------
+    mass : array of shape (cells,)
+        Each cell's total weight.
+    sums : array of shape (cells, features)
+        The weighted sums of the values.
+    squares : array of shape (cells, features)
+        The weighted sums of their squares.
+    valid : bool
+        False, with NaN in the arrays, if a traced input was invalid. The solvers then report that in their status.
+    """
 
+    mass: Float[AnyArray, "cells"]
+    sums: Float[AnyArray, "cells features"]
+    squares: Float[AnyArray, "cells features"]
 
-def power_sums(
-    index: Int[Array, "1 rows"],
-    values: Num[Array, "1 rows features"],
-    weights: Float[Array, "1 rows"],
-    centre: Float[Array, "measures features"],
-    *,
-    cells: int,
-    powers: tuple[tuple[int, int], ...],
-    magnitudes: tuple[bool, ...],
-) -> Float[Array, "1 cells powers measures features"]:
-    """Σ wᵖ(x − centre)ᵏ in each cell for each (p, k), where x is a value or, by measure, its magnitude."""
-
-    def terms(row: Array, weight: Array) -> Array:
-        x = jnp.stack([jnp.abs(row) if magnitude else row for magnitude in magnitudes]).astype(centre.dtype) - centre
-        return jnp.stack([weight**p * x**k for p, k in powers])
-
-    def scattered(cell: Array, *rows: Array) -> Array:
-        return jax.ops.segment_sum(jax.vmap(terms)(*rows), cell, cells)
-
-    def row_by_row(*rows: Array) -> Array:
-        """On a CPU this is three times faster than a scatter, since the terms never leave the cache."""
-
-        def add(total: Array, row: tuple[Array, ...]) -> tuple[Array, None]:
-            own = lax.dynamic_index_in_dim(total, row[0], 0, False, allow_negative_indices=False) + terms(*row[1:])
-            return lax.dynamic_update_index_in_dim(total, own, row[0], 0, allow_negative_indices=False), None
-
-        return lax.scan(add, jnp.zeros((cells, len(powers), *centre.shape), centre.dtype), rows)[0]
-
-    return lax.platform_dependent(index[0], values[0], weights[0], cpu=row_by_row, default=scattered)[None]
+    @property
+    def valid(self) -> Bool[AnyArray, "..."]:
+        return namespace(self).isfinite(self.sums).all((-2, -1))
 
 
-def sum_powers(
-    index: Int[np.ndarray, "rows"],
-    values: Num[np.ndarray, "rows features"],
-    weights: Float[np.ndarray, "rows"],
-    cells: int,
-    powers: tuple[tuple[int, int], ...] = ((1, 1),),
-    magnitudes: tuple[bool, ...] = (False,),
-    centre: Float[np.ndarray, "measures features"] | None = None,
-) -> Float[np.ndarray, "cells powers measures features"]:
-    """`power_sums` over any number of rows, in float64, in blocks that fit the budget."""
-    width = values.shape[1]
-    total = np.zeros((cells, len(powers), len(magnitudes), width))
-    centre = np.zeros(total.shape[2:]) if centre is None else centre
-    size = runtime.block_size(16 * total[:1].size, max(len(index), 4096), BLOCK_ROWS)
-    # With more cells than a block has rows, each block numbers its own.
-    local = cells > size
-    group = len(runtime.current().devices) * runtime.current().threads * (1 if local else 4)
-    for first in range(0, len(index), size * group):
-        parts = [slice(start, start + size) for start in range(first, min(first + size * group, len(index)), size)]
-        numbered = [np.unique(index[p], return_inverse=True) if local else (np.arange(cells), index[p]) for p in parts]
+class Placed(NamedTuple):
+    """Checked rows: each one's cell and weight."""
 
-        def take(ids: np.ndarray, parts: list = parts, numbered: list = numbered) -> tuple[np.ndarray, ...]:
-            blocks = [(numbered[i][1], values[parts[i]], weights[parts[i]]) for i in ids]
-            fields = [[runtime.padded(array, size) for array in field] for field in zip(*blocks, strict=True)]
-            return tuple(field[0][None] if len(ids) == 1 else np.stack(field) for field in fields)
+    cell: Int[AnyArray, "rows"]
+    weights: Float[AnyArray, "rows"]
+    cells: int
+    valid: Flags
 
-        static = {"cells": size if local else runtime.bucket(cells, 64), "powers": powers, "magnitudes": magnitudes}
-        sums = runtime.map_blocks(power_sums, len(parts), take, (centre,), block=1, **static)  # type: ignore[arg-type]
-        for (where, _), block in zip(numbered, sums, strict=True):
-            total[where if local else slice(None)] += block[: len(where)]
-    return total
+
+def place_rows(index: object, weights: object, cells: int | None, rows: int) -> Placed:
+    numbers = as_numbers("index", index, "rows")
+    amounts = np.ones(rows) if weights is None else as_floats("weights", weights, "rows")
+    check_lengths("rows", index=len(numbers), values=rows, weights=len(amounts))
+    whole = (
+        np.True_ if numbers.dtype.kind != "f" else namespace(numbers).isfinite(numbers) & (numbers.round() == numbers)
+    )
+    valid = require(whole.all(), "index must hold a whole cell number for each row, and no NaN or masked value.")
+    if cells is None and (is_traced(numbers) or not rows):
+        raise InputError("The number of cells cannot be read from an index that is traced or empty. Give cells.")
+    cells = int(numbers.max()) + 1 if cells is None else cells
+    if rows:
+        inside = (numbers.min() >= 0) & (numbers.max() < cells)
+        valid = valid & require(inside, f"Cell numbers must run from 0 to {cells - 1}.")
+    check_count("cells", cells)
+    valid = valid & require(
+        (namespace(amounts).isfinite(amounts) & (amounts >= 0)).all(),
+        "weights holds a negative, NaN, infinite or masked value. Give each row a weight of 0 or more.",
+    )
+    return Placed(numbers.astype(int, copy=False), amounts, int(cells), valid)
+
+
+def counted_values(name: str, values: Floats, weights: Floats) -> tuple[Floats, Flags]:
+    """The values, with 0 for what is not finite; and whether that happens only in rows of weight 0."""
+    xp = namespace(values, weights)
+    finite = namespace(values).isfinite(values)
+    sound = finite.all(1) | (weights == 0)
+    row = 0 if is_traced(sound) or sound.all() else int(sound.argmin())
+    valid = require(
+        sound.all(),
+        f"{name} holds NaN, infinity or a masked value in row {row:,}. Fill it in, or give the row the weight 0.",
+    )
+    return xp.where(finite, values, 0), valid
 
 
 def cell_sums(
-    index: Int[np.ndarray, "rows"],
-    values: Num[np.ndarray, "rows features"],
-    weights: Num[np.ndarray, "rows"] | None = None,
+    index: Num[ArrayLike, "rows"] | Sequence,
+    values: Num[ArrayLike, "rows features"] | Sequence,
+    weights: Num[ArrayLike, "rows"] | Sequence | None = None,
     cells: int | None = None,
 ) -> Cells:
-    """Sum rows by cell number, such as the inverse that `np.unique(sensitive, axis=0)` gives.
+    """Sum rows by cell. No search depends on the number of rows after this.
 
-    >>> cell_sums(np.array([0, 1, 0]), np.array([[1.0], [2.0], [4.0]])).sums
+    It works under `jax.jit`, `jax.vmap` and `jax.grad`. NumPy inputs of any size are summed in float64, in
+    chunks that fit the memory budget.
+
+    Parameters
+    ----------
+    index : array of shape (rows,)
+        Each row's cell number, such as the inverse that ``np.unique(sensitive, axis=0)`` gives.
+    values : array of shape (rows, features)
+        The importances. They must be finite, except in rows of weight 0.
+    weights : array of shape (rows,), optional
+        Weights of 0 or more, such as a bootstrap's counts. By default, 1 for each row.
+    cells : int, optional
+        The number of cells; some may be empty. It is needed if `index` is traced.
+
+    Returns
+    -------
+    Cells
+
+    Examples
+    --------
+    >>> cell_sums([0, 1, 0], [[1.0], [2.0], [4.0]]).sums
     array([[5.],
            [2.]])
     """
-    index, values = np.asarray(index), np.asarray(values)
-    weights = np.ones(len(index)) if weights is None else np.asarray(weights, float)
-    if values.ndim != 2 or not len(index) == len(values) == len(weights):
-        raise InputError("index, values and weights must have one entry for each row; values is a matrix.")
-    cells = int(index.max()) + 1 if cells is None else cells
-    if index.min() < 0 or index.max() >= cells:
-        raise InputError(f"Cell numbers must run from 0 to {cells - 1}.")
-    sums = sum_powers(index, values, weights, cells, ((1, 1), (1, 2)))
-    return Cells(np.bincount(index, weights, cells), sums[:, 0, 0], sums[:, 1, 0])
+    matrix = as_numbers("values", values, "rows", "features")
+    rows = place_rows(index, weights, cells, len(matrix))
+    if is_traced(rows, matrix):
+        return _traced_sums(rows, matrix)
+    cell, amounts = np.asarray(rows.cell), np.asarray(rows.weights)
+
+    def powers_of(known: Floats) -> np.ndarray:
+        with core.take_current_trace():  # known rows are summed now, also inside a jitted function
+            return sum_powers(cell, np.asarray(known), amounts, rows.cells, _VALUES_AND_SQUARES)[:, :, 0]
+
+    sums, squares = powers_of(matrix)
+    # Looking at the sums first spares a pass over the values.
+    if not np.isfinite(sums).all():
+        sums, squares = powers_of(counted_values("values", matrix, amounts)[0])
+    return Cells(np.bincount(cell, amounts, rows.cells).astype(float), sums, squares)
+
+
+def _traced_sums(rows: Placed, values: Floats) -> Cells:
+    values, sound = counted_values("values", values, rows.weights)
+    values, weights = jnp.asarray(values, float), jnp.asarray(rows.weights)
+    terms = weights, weights[:, None] * values, weights[:, None] * values**2
+    totals = (jax.ops.segment_sum(term, rows.cell, rows.cells) for term in terms)
+    return Cells(*(jnp.where(rows.valid & sound, total, jnp.nan) for total in totals))

@@ -6,10 +6,12 @@ in integers, so the order of addition, and with it the device, cannot change a d
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from fidjax.engine.objective import Amounts, Band, gain
 from fidjax.runtime import HIGHEST
 
 BISECTIONS = 12
@@ -18,16 +20,16 @@ _ONE = 2.0**30
 Judge = Callable[[Float[Array, "columns problems"], Float[Array, "problems"]], Float[Array, "problems"]]
 
 
-def _judge(totals: Array, bands: Array, design: Array, share: Array) -> Judge:
+def _judge(columns: Amounts, bands: Band, design: Array, share: Array) -> Judge:
     """The objective of the smallest cut that reaches a target size. Problems lie along the last axis."""
-    unit = jnp.maximum(jnp.abs(totals).sum(1), 1e-300) / _ONE
-    counts = jnp.round(totals.T / unit).astype(jnp.int32)
+    unit = jnp.maximum(jnp.abs(columns.totals).sum(1), 1e-300) / _ONE
+    totals = jnp.round(jnp.transpose(columns.totals) / unit).astype(jnp.int32)
+    information = jax.tree.map(lambda shares: jnp.ceil(shares.T * _ONE).astype(jnp.int32), columns.information)
     mass = jnp.ceil(share * _ONE).astype(jnp.int32)[:, None]
-    columns = design.astype(jnp.float32)
-    high, free = bands[:, 1] + len(share) / _ONE, bands[:, 2] > 0
+    profiles, high = design.astype(jnp.float32), bands.high + len(share) / _ONE
 
     def judge(theta: Array, target: Array) -> Array:
-        scores = jnp.matmul(columns, theta.astype(jnp.float32), precision=HIGHEST)
+        scores = jnp.matmul(profiles, theta.astype(jnp.float32), precision=HIGHEST)
         needed = jnp.floor(target * _ONE).astype(jnp.int32)
 
         def above(cut: Array, amounts: Array) -> Array:
@@ -40,9 +42,9 @@ def _judge(totals: Array, bands: Array, design: Array, share: Array) -> Judge:
 
         cut, _ = lax.fori_loop(0, BISECTIONS, halve, (scores.min(0), scores.max(0)))
         size = above(cut, mass) / _ONE
-        fits = (size >= needed / _ONE) & (size <= high) & (size > 0) & (size < 1)
-        value = above(cut, counts) * unit * lax.rsqrt(size * jnp.where(free, 1 - size, size))
-        return jnp.where(fits, value, -jnp.inf)
+        weight = size if information is None else above(cut, information) / _ONE
+        fits = (size >= needed / _ONE) & (size <= high) & (weight > 0) & (weight < 1)
+        return jnp.where(fits, above(cut, totals) * unit * gain(weight, bands), -jnp.inf)
 
     return judge
 
@@ -54,8 +56,8 @@ def _unit_length(theta: Array) -> Array:
 def refine(
     starts: Float[Array, "problems starts columns"],
     sizes: Float[Array, "problems starts"],
-    totals: Float[Array, "problems cells"],
-    bands: Float[Array, "problems 3"],
+    columns: Amounts,
+    bands: Band,
     design: Float[Array, "cells columns"],
     share: Float[Array, "cells"],
     steps: Float[Array, "rounds columns"],
@@ -65,7 +67,7 @@ def refine(
 
     All problems share the steps, so a problem's result does not depend on the rest of its batch.
     """
-    judge = _judge(totals, bands, design, share)
+    judge = _judge(columns, bands, design, share)
     first = starts.shape[1]
 
     def attempt(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -73,12 +75,12 @@ def refine(
         start, move = jnp.minimum(index, first - 1), jnp.maximum(index - first, 0)
         proposal = _unit_length(jnp.where(index < first, starts[:, start].T, theta + steps[move][:, None]))
         size = jnp.where(index < first, sizes[:, start], target * stretches[move])
-        size = jnp.clip(size, bands[:, 0], bands[:, 1])
+        size = jnp.clip(size, bands.low, bands.high)
         value = judge(proposal, size)
         keep = value >= best
         return jnp.where(keep, proposal, theta), jnp.where(keep, size, target), jnp.maximum(value, best)
 
-    state = starts[:, 0].T, bands[:, 0], jnp.full(len(bands), -jnp.inf)
+    state = starts[:, 0].T, jnp.asarray(bands.low), jnp.full(len(starts), -jnp.inf)
     theta, target, _ = lax.fori_loop(0, first + len(steps), attempt, state)
     return theta.T, target
 
@@ -87,20 +89,20 @@ def prune(
     theta: Float[Array, "problems columns"],
     sizes: Float[Array, "problems"],
     least: Float[Array, "problems"],
-    totals: Float[Array, "problems cells"],
-    bands: Float[Array, "problems 3"],
+    columns: Amounts,
+    bands: Band,
     design: Float[Array, "cells columns"],
     share: Float[Array, "cells"],
     tolerance: Float[Array, ""],
 ) -> Float[Array, "problems columns"]:
     """Zero terms, the smallest first, while the objective stays within `tolerance` and above `least`."""
-    judge = _judge(totals, bands, design, share)
+    judge = _judge(columns, bands, design, share)
     width = theta.shape[1]
     order = jnp.argsort(jnp.abs(theta), axis=1)
     value = judge(theta.T, sizes)
     floor = jnp.maximum(value - tolerance * jnp.abs(value), jnp.minimum(least, value))
     # A smaller group can be as good as the first, once a term is gone.
-    targets = jnp.maximum(jnp.array([1, 0.97, 0.9])[:, None] * sizes, bands[:, 0])
+    targets = jnp.maximum(jnp.array([1, 0.97, 0.9])[:, None] * sizes, bands.low)
 
     def attempt(index: Array, kept: Array) -> Array:
         proposal = jnp.where(jnp.arange(width)[:, None] == order[:, index % width], 0, kept)

@@ -4,30 +4,30 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from fidjax.engine.sweep import TIE, gain
+from fidjax.engine.objective import TIE, Amounts, Band, allowed_gain, objective
 from fidjax.runtime import HIGHEST
 
 
 def screen(
     parents: Bool[Array, "parents pairs"],
-    cube: Float[Array, "pairs bins columns"],
+    cube: Amounts,
     share: Float[Array, "pairs bins"],
     conditions: Bool[Array, "conditions bins"],
-    bands: Float[Array, "bands 3"],
+    bands: Band,
 ) -> Float[Array, "parents columns bands 2"]:
     """For each parent, the best objective that one more condition reaches, for the low and the high sign.
 
-    `cube` holds the centred sums by the bins of the parent's two attributes, and of the last attribute.
+    `cube` has the axes [pairs, bins, columns]: the bins of the parent's two attributes, and of the last attribute.
     """
 
     def total(cells: Array) -> Array:
         within = jnp.tensordot(parents.astype(cells.dtype), cells, (1, 0), precision=HIGHEST)
         return jnp.tensordot(conditions.astype(cells.dtype), within, (1, 1), precision=HIGHEST)
 
-    sums, sizes = total(cube), total(share)
+    (sums, information), sizes = jax.tree.map(total, cube), total(share)[..., None]
 
-    def best(band: Array) -> Array:
-        factor = gain(sizes, band).astype(sums.dtype)[..., None]
+    def best(band: Band) -> Array:
+        factor = allowed_gain(sizes, sizes if information is None else information, band).astype(sums.dtype)
         low = jnp.where(factor > 0, sums * factor, jnp.inf).min(0)
         return jnp.stack([-low, jnp.where(factor > 0, sums * factor, -jnp.inf).max(0)], -1)
 
@@ -36,8 +36,8 @@ def screen(
 
 def extend(
     members: Bool[Array, "problems cells"],
-    totals: Float[Array, "problems cells"],
-    bands: Float[Array, "problems 3"],
+    columns: Amounts,
+    bands: Band,
     codes: Int[Array, "cells"],
     share: Float[Array, "cells"],
     conditions: Bool[Array, "conditions bins"],
@@ -49,16 +49,20 @@ def extend(
     Of equal conditions, the first wins. With `ranked`, the sets of the bins with the best means compete too.
     """
     bins = conditions.shape[1]
-    mass, sums = (jax.ops.segment_sum(jnp.where(members, x, 0).T, codes, bins) for x in (share, totals))
-    sizes, prefixes = (jnp.matmul(conditions.astype(x.dtype), x, precision=HIGHEST) for x in (mass, sums))
-    if ranked:
-        order = jnp.argsort(jnp.where(mass > 0, -sums / mass, jnp.inf), axis=0)
-        sizes, prefixes = (
-            jnp.concatenate([listed, jnp.take_along_axis(x, order, 0).cumsum(0)])
-            for listed, x in ((sizes, mass), (prefixes, sums))
-        )
-    factor = jax.vmap(gain, (1, 0), 1)(sizes, bands)
-    value = jnp.where(factor > 0, prefixes * factor, -jnp.inf)
+
+    def by_bin(amounts: Array) -> Float[Array, "bins problems"]:
+        return jax.ops.segment_sum(jnp.where(members, amounts, 0).T, codes, bins)
+
+    mass, (totals, information) = by_bin(share), jax.tree.map(by_bin, columns)
+    weight = mass if information is None else information
+    order = jnp.argsort(jnp.where(weight > 0, -totals / weight, jnp.inf), axis=0)
+
+    def by_condition(binned: Array) -> Float[Array, "candidates problems"]:
+        listed = jnp.matmul(conditions.astype(binned.dtype), binned, precision=HIGHEST)
+        return jnp.concatenate([listed, jnp.take_along_axis(binned, order, 0).cumsum(0)]) if ranked else listed
+
+    sizes = by_condition(mass)
+    value = objective(by_condition(totals), sizes, sizes if information is None else by_condition(information), bands)
     best = value.max(0)
     places = jnp.arange(len(value), dtype=jnp.int32)[:, None]
     at = jnp.where(value >= best - TIE * jnp.abs(best), places, len(value) - 1).min(0)

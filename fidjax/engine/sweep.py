@@ -1,86 +1,86 @@
 """The best cut along a direction, exactly; and the bound that no subgroup can beat."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Num
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num
 
-from fidjax.runtime import in_float64
-
-SLACK = 1e-12
-"""How far rounding may take a size past the edge of its band."""
-
-TIE = 1e-10
-"""Scores closer than this share of their range are tied; objectives closer than this share are equal."""
-
-PAPER_BANDS = ((0.01, 0.05), (0.05, 0.1), (0.1, 0.15), (0.15, 0.2), (0.2, 0.25))
+from fidjax.engine.arrays import AnyArray, as_floats, cell_means, namespace, require, run
+from fidjax.engine.objective import PAPER_BANDS, TIE, Amounts, Band, as_bands, objective, slack
+from fidjax.errors import InputError
 
 
 class Cut(NamedTuple):
-    """The subgroup is `score > threshold`. Where nothing is `found`, the numbers are NaN."""
+    """The best subgroup of the form ``score > threshold``.
 
-    found: Bool[ArrayLike, "*batch"]
-    size: Float[ArrayLike, "*batch"]
-    fid: Float[ArrayLike, "*batch"]
-    below: Float[ArrayLike, "*batch"]
-    """The highest score left out."""
-    above: Float[ArrayLike, "*batch"]
-    """The lowest score taken in."""
+    Attributes
+    ----------
+    found : bool array
+        Whether any cut lies in the band. Where it is False, the numbers are NaN. It is also False where a
+        traced input was invalid.
+    size : float array
+        The subgroup's share of all mass.
+    fid : float array
+        Its mean less everyone's.
+    below : float array
+        The highest score left out.
+    above : float array
+        The lowest score taken in.
+    threshold : float array
+        Midway between those two, so that rounding moves nobody.
+    """
+
+    found: Bool[AnyArray, "*batch"]
+    size: Float[AnyArray, "*batch"]
+    fid: Float[AnyArray, "*batch"]
+    below: Float[AnyArray, "*batch"]
+    above: Float[AnyArray, "*batch"]
 
     @property
-    def threshold(self) -> Float[ArrayLike, "*batch"]:
+    def threshold(self) -> Float[AnyArray, "*batch"]:
         return (self.below + self.above) / 2
 
 
-def gain(size: Float[Array, "*n"], band: Float[Array, "3"]) -> Float[Array, "*n"]:
-    """What turns a subgroup's centred sum into its objective; 0 outside the band.
-
-    A band is (low, high, size-free). Its objective is the FID, or if size-free, the impact.
-    """
-    slack = max(SLACK, 4 * float(jnp.finfo(size.dtype).eps))
-    inside = (size >= band[0] - slack) & (size <= band[1] + slack) & (size > slack) & (size < 1 - slack)
-    return jnp.where(inside, jax.lax.rsqrt(size * jnp.where(band[2] > 0, 1 - size, size)), 0)
+class BestCut(NamedTuple):
+    cut: Cut
+    value: Float[AnyArray, "*batch"]
+    """Its objective; -inf if there is none."""
 
 
-def _descending(scores: Array, share: Array, totals: Array) -> tuple[Array, Array, Array]:
-    if scores.dtype == jnp.float64:
-        # Sorting one integer that holds both score and place is several times faster than an argsort.
-        bits = len(scores).bit_length()
-        depth = (scores.max() - scores) / jnp.maximum(jnp.ptp(scores), 1e-300)
-        keys = (jnp.where(share > 0, depth, 1.5) * 2.0 ** (62 - bits)).astype(jnp.int64) << bits
-        order = jnp.sort(keys + jnp.arange(len(scores)), stable=False) & (2**bits - 1)
-    else:
-        order = jnp.argsort(jnp.where(share > 0, -scores, jnp.inf))
-    return jnp.where(share > 0, scores, jnp.nan)[order], jnp.cumsum(share[order]), jnp.cumsum(totals[order])
+def _descending(scores: Float[Array, "cells"], share: Float[Array, "cells"]) -> Int[Array, "cells"]:
+    """The order of the scores, with the empty cells last."""
+    scores = lax.stop_gradient(scores)
+    if scores.dtype != jnp.float64:
+        return jnp.argsort(jnp.where(share > 0, -scores, jnp.inf))
+    # Sorting one integer that holds both score and place is several times faster than an argsort.
+    bits = len(scores).bit_length()
+    depth = (scores.max() - scores) / jnp.maximum(jnp.ptp(scores), 1e-300)
+    keys = (jnp.where(share > 0, depth, 1.5) * 2.0 ** (62 - bits)).astype(jnp.int64) << bits
+    return jnp.sort(keys + jnp.arange(len(scores)), stable=False) & (2**bits - 1)
 
 
-def best_cuts(
-    scores: Float[Array, "directions cells"],
-    totals: Float[Array, "directions cells"],
-    bands: Float[Array, "directions bands 3"],
-    share: Float[Array, "cells"],
-) -> Cut:
-    """For each direction and band, the cut with the largest objective. `totals` add up to 0."""
+def best_cut(score: Float[Array, "cells"], column: Amounts, bands: Band, share: Float[Array, "cells"]) -> BestCut:
+    """Along one direction, the cut with the largest objective in each band."""
+    order = _descending(score, share)
+    ordered = jnp.where(share > 0, score, jnp.nan)[order]
+    following = jnp.append(ordered[1:], jnp.nan)
+    apart = ordered - following > TIE * (jnp.nanmax(ordered) - jnp.nanmin(ordered))
+    size, total = jnp.cumsum(share[order]), jnp.cumsum(jnp.asarray(column.totals)[order])
+    information = size if column.information is None else jnp.cumsum(jnp.asarray(column.information)[order])
 
-    def along(score: Array, total: Array, own_bands: Array) -> Cut:
-        ordered, size, prefix = _descending(score, share, total)
-        following = jnp.append(ordered[1:], jnp.nan)
-        apart = ordered - following > TIE * (jnp.nanmax(ordered) - jnp.nanmin(ordered))
+    def within(band: Band) -> BestCut:
+        value = lax.stop_gradient(jnp.where(apart, objective(total, size, information, band), -jnp.inf))
+        # Of equal cuts, the largest: it has the most rows to confirm it.
+        equal = value >= value.max() - TIE * jnp.abs(value.max())
+        at = jnp.where(equal, jnp.arange(len(value)), 0).max()
+        found = jnp.isfinite(value.max())
+        figures = size[at], total[at] / information[at], following[at], ordered[at]
+        return BestCut(Cut(found, *(jnp.where(found, figure, jnp.nan) for figure in figures)), value[at])
 
-        def within(band: Array) -> Cut:
-            factor = jnp.where(apart, gain(size, band), 0)
-            value = jnp.where(factor > 0, prefix * factor, -jnp.inf)
-            # Of equal cuts, the largest: it has the most rows to confirm it.
-            equal = value >= value.max() - TIE * jnp.abs(value.max())
-            at = jnp.where(equal, jnp.arange(len(value)), 0).max()
-            found = jnp.isfinite(value.max())
-            figures = size[at], prefix[at] / size[at], following[at], ordered[at]
-            return Cut(found, *(jnp.where(found, figure, jnp.nan) for figure in figures))
-
-        return jax.vmap(within)(own_bands)
-
-    return jax.vmap(along)(scores, totals, bands)
+    return jax.vmap(within)(bands)
 
 
 def upper_bounds(
@@ -89,34 +89,74 @@ def upper_bounds(
     """The FID of the best cells, taken in order of their mean until each size is filled."""
 
     def along(total: Array) -> Array:
-        means, size, prefix = _descending(total / jnp.where(share > 0, share, 1), share, total)
-        at = jnp.minimum(jnp.searchsorted(size, sizes - SLACK), (share > 0).sum() - 1)
+        means = total / jnp.where(share > 0, share, 1)
+        order = _descending(means, share)
+        means, size, prefix = means[order], jnp.cumsum(share[order]), jnp.cumsum(total[order])
+        at = jnp.minimum(jnp.searchsorted(size, sizes - slack(size)), (share > 0).sum() - 1)
         filled = prefix[at] - (size[at] - sizes) * means[at]
         return jnp.where(sizes > 0, filled / jnp.where(sizes > 0, sizes, 1), means[0])
 
     return jax.vmap(along)(totals)
 
 
-@in_float64
 @jax.jit
-def sweep(
-    scores: Num[ArrayLike, "features cells"],
-    mass: Num[ArrayLike, "cells"],
-    sums: Num[ArrayLike, "cells features"],
-    bands: ArrayLike | list | tuple = PAPER_BANDS,
-    size_free: bool | Bool[ArrayLike, ""] = False,
-) -> Cut:
-    """The best `score > threshold` for each feature, band and sign, with the axes [features, bands, 2].
+def _sweep(scores: Array, columns: Amounts, bands: Band, share: Array, valid: Bool[Array, "features bands"]) -> Cut:
+    def toward(sign: int) -> Cut:
+        signed = columns._replace(totals=sign * columns.totals)
+        cut = jax.vmap(best_cut, (0, 0, None, None))(sign * scores, signed, bands, share).cut
+        _, *figures = cut._replace(fid=sign * cut.fid)
+        return Cut(cut.found & valid, *(jnp.where(valid, figure, jnp.nan) for figure in figures))
 
-    Sign 0 seeks the lowest mean, among the lowest scores: its subgroup is `-score > threshold`. Sign 1
-    seeks the highest. Tied scores are never parted.
+    return jax.tree.map(lambda *both: jnp.stack(both, -1), toward(-1), toward(1))
+
+
+def sweep(
+    scores: Num[ArrayLike, "features cells"] | Sequence,
+    mass: Num[ArrayLike, "cells"] | Sequence,
+    sums: Num[ArrayLike, "cells features"] | Sequence,
+    bands: Num[ArrayLike, "bands 2"] | Sequence = PAPER_BANDS,
+    size_free: Bool[ArrayLike, "..."] | Sequence = False,
+) -> Cut:
+    """Find the best cut of a score, exactly, for each feature, band and sign.
+
+    Tied scores are never parted. Under `jax.grad`, the subgroup is held fixed.
+
+    Parameters
+    ----------
+    scores : array of shape (features, cells)
+        The direction to cut along for each feature, such as `LeastSquares.fitted` of the cells' means.
+        An empty cell's score is ignored.
+    mass : array of shape (cells,)
+        Each cell's total weight.
+    sums : array of shape (cells, features)
+        Each cell's weighted sums of the importances.
+    bands : array of shape (bands, 2), default PAPER_BANDS
+        The least and the largest share of the mass that a subgroup may have.
+    size_free : bool, or one for each band, default False
+        Maximise the impact, |FID|·√(size / (1 − size)), instead of the FID.
+
+    Returns
+    -------
+    Cut
+        With the axes (features, bands, 2). Sign 0 seeks the lowest mean among the lowest scores, and its
+        subgroup is ``-score > threshold``. Sign 1 seeks the highest mean.
+
+    Examples
+    --------
+    >>> cut = sweep([[1, 2, 3, 4]], mass=[1, 1, 1, 1], sums=[[0], [0], [0], [8]], bands=[(0.2, 0.5)])
+    >>> cut.fid[0, 0], cut.threshold[0, 0]
+    (array([-2.,  6.]), array([-2.5,  3.5]))
     """
-    share = jnp.asarray(mass) / jnp.sum(mass)
-    totals = jnp.transpose(sums) / jnp.sum(mass)
-    totals -= totals.sum(1, keepdims=True) * share
-    edges = jnp.asarray(bands, share.dtype)
-    rows = jnp.column_stack([edges, jnp.full(len(edges), size_free)])
-    rows = jnp.broadcast_to(rows, (len(totals), *rows.shape))
-    scores = jnp.asarray(scores, share.dtype)
-    low, high = (best_cuts(sign * scores, sign * totals, rows, share) for sign in (-1, 1))
-    return jax.tree.map(lambda *both: jnp.stack(both, -1), low._replace(fid=jnp.negative(low.fid)), high)
+    means, scores = cell_means(mass, sums), as_floats("scores", scores, "features", "cells")
+    if scores.shape != jnp.shape(means.deviations):
+        raise InputError(f"scores must have the shape of the transposed sums, not {scores.shape}. Is it transposed?")
+    limits, sound_bands = as_bands(bands, size_free)
+    xp, occupied = namespace(scores, means), means.share > 0
+    sound_scores = require(
+        (xp.isfinite(scores) | ~occupied).all(1),
+        "scores holds NaN, infinity or a masked value in a cell that has mass. Give each such cell a score.",
+    )
+    # An empty cell takes a score that occurs, so that it does not widen the range by which ties are judged.
+    scores = xp.where(occupied, scores, xp.where(occupied, scores, xp.inf).min(1, keepdims=True))
+    valid = (means.valid & sound_scores)[:, None] & sound_bands
+    return run(_sweep, scores, Amounts(means.deviations * means.share), limits, means.share, valid)

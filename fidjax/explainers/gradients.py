@@ -1,91 +1,38 @@
-"""Input gradients and integrated gradients, of JAX functions and of scikit-learn's smooth models."""
+"""Input gradients and integrated gradients, of any model that its adapter can give to JAX."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from fidjax.engine.attribution import gradients, integrated_gradients, outputs
+from fidjax.engine.attribution import gradients, integrated_gradients
 from fidjax.errors import InputError, listed
-from fidjax.explainers.origins import dense, origins_of
+from fidjax.explainers.origins import origins_of
+from fidjax.explainers.settings import Method
 from fidjax.explainers.trees.values import quadrature
-from fidjax.models.model import Model, as_array, run_jax
+from fidjax.models.arrays import as_array, run_jax
+from fidjax.models.model import Model, guard
 from fidjax.notices import note
+from fidjax.tables.frames import dense
 
 STEPS = 128
-_ACTIVATIONS = {"identity": lambda x: x, "relu": jax.nn.relu, "tanh": jnp.tanh, "logistic": jax.nn.sigmoid}
-_LINKS = {
-    "identity": lambda scores: scores,
-    "exp": jnp.exp,
-    "softmax": lambda scores: jax.nn.softmax(jnp.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores),
-    "one against rest": lambda scores: jax.nn.sigmoid(scores) / jax.nn.sigmoid(scores).sum(1, keepdims=True),
-}
-
-
-def linear_layers(model: Model) -> list[tuple[np.ndarray, np.ndarray]] | None:
-    """The weights [inputs, outputs] and intercepts of a linear model or a network."""
-    final = model.final
-    if isinstance(final, MLPClassifier | MLPRegressor):
-        return list(zip(final.coefs_, final.intercepts_, strict=True))
-    if type(final).__module__.startswith(("sklearn.linear_model", "sklearn.svm")) and hasattr(final, "coef_"):
-        return [(np.atleast_2d(dense(final.coef_)).T, np.atleast_1d(final.intercept_))]
-    return None
 
 
 def _no_gradient(reason: str) -> InputError:
     return InputError(f"{reason}. Use the notion 'shap' or 'lime', which take any model.")
 
 
-@dataclass(frozen=True)
-class _Network:
-    """Its weights are arguments, so that every network of one shape shares its compiled code."""
-
-    activation: str
-    link: str
-
-    def __call__(self, layers: list[tuple[Array, Array]], pick: Array, x: Array) -> Array:
-        for weights, intercept in layers[:-1]:
-            x = _ACTIVATIONS[self.activation](x @ weights + intercept)
-        return _LINKS[self.link](x @ layers[-1][0] + layers[-1][1]) @ pick
-
-
-def _translated(model: Model, rows: np.ndarray, expected: np.ndarray) -> Callable[..., Any]:
-    """The last estimator as a JAX function: the one whose link reproduces its output on these rows."""
-    layers = linear_layers(model)
-    if layers is None or model.output == "label":
-        raise _no_gradient(f"The {model.output} of {model.name} has no gradient that JAX can take")
-    chances = model.output == "probability"
-    pick = model.one_class(np.eye(len(model.classes or ()) if chances else layers[-1][0].shape[1]))
-    for link in ("softmax", "one against rest") if chances else ("identity", "exp"):
-        function = jax.tree_util.Partial(_Network(getattr(model.final, "activation", "identity"), link), layers, pick)
-        if np.allclose(run_jax(outputs, rows, function), expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max()):
-            return function
-    raise _no_gradient(f"The output of {model.name} is not one that fidjax can differentiate")
-
-
-def gradient_values(
-    model: Model, reference: pd.DataFrame, integrated: bool, steps: int | None
-) -> tuple[Callable[[pd.DataFrame], Float[np.ndarray, "rows features"]], str]:
+def gradient_method(model: Model, reference: pd.DataFrame, integrated: bool, steps: int | None) -> Method:
     """Integrated gradients start from the mean of `reference`."""
-    origins = None if model.is_function else origins_of(model)
+    origins = origins_of(model)
 
     def pieces(frame: pd.DataFrame) -> np.ndarray:
         return as_array(frame) if model.is_function else dense(model.inputs(frame))
 
-    if model.jax is not None:
-        function = model.jax
-    elif model.is_function or linear_layers(model) is None:
-        raise _no_gradient(f"The model {model.name!r} has no gradient that JAX can take")
-    elif origins is None:
+    with guard():
+        function = model.jax or model.adapter.gradient(model.selection, model.inputs(reference.iloc[:64]))
+    if function is None:
+        raise _no_gradient(f"The {model.selection.output} of {model.adapter.name!r} has no gradient that JAX can take")
+    if origins is None and model.steps:
         raise _no_gradient("A step of the pipeline mixes columns, so gradients cannot be told in yours")
-    else:
-        function = _translated(model, pieces(reference.iloc[:64]), model(reference.iloc[:64]))
     if origins is not None and not integrated:
         if len(bent := np.unique(origins.source[np.isnan(origins.slope)])):
             raise _no_gradient(
@@ -106,4 +53,4 @@ def gradient_values(
         return result if origins is None else origins.summed(result, frame.shape[1])
 
     start = f"from the mean of {len(reference):,} rows, {steps or STEPS} steps"
-    return values, f"integrated gradients ({start})" if integrated else "input gradients"
+    return Method(values, f"integrated gradients ({start})" if integrated else "input gradients")

@@ -5,9 +5,7 @@ regression is diagonal in expectation, and the additive part of the model has a 
 needed only for what that part leaves.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +14,11 @@ from scipy import stats
 
 from fidjax import runtime
 from fidjax.engine.lime import WIDTH, pool_sums
+from fidjax.explainers.settings import Method
 from fidjax.models.model import Model
 from fidjax.notices import step
-from fidjax.tables.frames import factorise, is_number, numbers
+from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.schema import Schema
 
 POOL = 32_768
 LIME_SAMPLES = 5000
@@ -26,8 +26,9 @@ LIME_SAMPLES = 5000
 _PIECE = 1024
 
 
-def is_categorical(column: pd.Series, categorical: Collection[Any]) -> bool:
-    return column.name in categorical or not is_number(column) or column.nunique() <= 2
+def has_levels(column: pd.Series, schema: Schema) -> bool:
+    """A number with two values has no quartiles, so its values are its bins."""
+    return not schema.is_number(column.name) or column.nunique() <= 2
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Binning:
     levels: tuple[str, ...]
 
     @classmethod
-    def of(cls, column: pd.Series, categorical: Collection[Any]) -> "Binning":
-        if is_categorical(column, categorical):
+    def of(cls, column: pd.Series, schema: Schema) -> "Binning":
+        if has_levels(column, schema):
             return cls(None, factorise(column)[1])
         return cls(np.unique(np.nanpercentile(numbers(column, str(column.name)), [25, 50, 75])), ())
 
@@ -55,7 +56,9 @@ class Binning:
         values = numbers(column, str(column.name))
         return np.where(np.isnan(values), self.count - 1, np.searchsorted(self.edges, values))
 
-    def draw(self, column: pd.Series, picks: Int[np.ndarray, "pool"], rng: np.random.Generator) -> Any:
+    def draw(
+        self, column: pd.Series, picks: Int[np.ndarray, "pool"], rng: np.random.Generator
+    ) -> np.ndarray | pd.api.extensions.ExtensionArray:
         """The picked rows' levels; or, as in lime, a truncated normal within each one's bin."""
         if self.edges is None:
             return column.array.take(picks)
@@ -70,12 +73,10 @@ class Binning:
 
 
 class Lime:
-    def __init__(
-        self, model: Model, reference: pd.DataFrame, categorical: Collection[Any], seed: int, size: int | None
-    ) -> None:
+    def __init__(self, model: Model, reference: pd.DataFrame, schema: Schema, seed: int, size: int | None) -> None:
         self.model, rng = model, np.random.default_rng([seed, 7])
         self.size = max(4, -(-(size or POOL) // _PIECE)) * _PIECE
-        self.binnings = [Binning.of(column, categorical) for _, column in reference.items()]
+        self.binnings = [Binning.of(column, schema) for _, column in reference.items()]
         counts = [binning.count for binning in self.binnings]
         self.starts, owner = np.cumsum([0, *counts[:-1]]), np.repeat(np.arange(len(counts)), counts)
         known = self._places(reference)
@@ -147,3 +148,8 @@ class Lime:
     def noise(self, reference: pd.DataFrame) -> Float[np.ndarray, "features"]:
         """The typical error that the pool puts in a row's value. Rows share it, so it does not average out."""
         return np.sqrt((self._fit(reference.iloc[:: -(-len(reference) // 256)])[1] ** 2).mean(0))
+
+
+def lime_method(model: Model, reference: pd.DataFrame, schema: Schema, seed: int, samples: int | None) -> Method:
+    lime = Lime(model, reference, schema, seed, samples)
+    return Method(lime, f"LIME (a pool of {lime.size:,}, bins from {len(reference):,} rows)", lime.noise(reference))

@@ -1,10 +1,10 @@
 """Trace the columns that a pipeline's last estimator sees back to the user's own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 from scipy import sparse
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from fidjax.models.fitting import PlainColumns
 from fidjax.models.model import Model
+from fidjax.types import Estimator
 
 _BENT = preprocessing.PowerTransformer, preprocessing.QuantileTransformer, preprocessing.Binarizer
 
@@ -28,16 +29,16 @@ class Origins(NamedTuple):
         return values @ sparse.csr_array((np.ones(pieces), (np.arange(pieces), self.source)), (pieces, width))
 
 
-def _from(source: Any, slope: Any = 1.0, indicator: Any = False) -> Origins:
-    source = np.asarray(source, int)
-    return Origins(source, np.broadcast_to(slope, source.shape), np.broadcast_to(indicator, source.shape))
+def _from(source: ArrayLike, slope: ArrayLike = 1.0, indicator: bool = False) -> Origins:
+    places = np.asarray(source, int)
+    return Origins(places, np.broadcast_to(slope, places.shape), np.broadcast_to(indicator, places.shape))
 
 
 def _joined(pieces: list[Origins]) -> Origins:
     return Origins(*(np.concatenate(field) for field in zip(*pieces, strict=True)))
 
 
-def _chain(steps: list[Any], width: int) -> Origins | None:
+def _chain(steps: list[Estimator], width: int) -> Origins | None:
     origins = _from(np.arange(width))
     for step in steps:
         own = _origins(step, len(origins.source))
@@ -49,7 +50,7 @@ def _chain(steps: list[Any], width: int) -> Origins | None:
     return origins
 
 
-def _origins(step: Any, width: int) -> Origins | None:
+def _origins(step: Estimator, width: int) -> Origins | None:
     """None if a column that the step makes may depend on several that it takes."""
     each = np.arange(width)
     if step is None or isinstance(step, str | PlainColumns):
@@ -88,10 +89,6 @@ def _origins(step: Any, width: int) -> Origins | None:
 
 
 def origins_of(model: Model) -> Origins | None:
-    origins = _chain(model.steps, len(model.columns))
-    width = model.booster.width if model.booster else getattr(model.final, "n_features_in_", None)
-    return origins if origins is not None and len(origins.source) == width else None
-
-
-def dense(rows: Any) -> Float[np.ndarray, "rows pieces"]:
-    return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, float)
+    """None for a function, and where a step mixes columns."""
+    origins = None if model.is_function else _chain(model.steps, len(model.columns))
+    return origins if origins is not None and len(origins.source) == model.adapter.inputs.width else None

@@ -1,18 +1,19 @@
 """The shap and lime packages themselves, in place of our kernels."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from fidjax.errors import InputError, listed
-from fidjax.explainers.lime import LIME_SAMPLES, is_categorical
-from fidjax.explainers.origins import dense, origins_of
-from fidjax.explainers.shap import Values, default_background, sums_trees
+from fidjax.explainers.lime import LIME_SAMPLES, has_levels
+from fidjax.explainers.origins import origins_of
+from fidjax.explainers.settings import Method
+from fidjax.explainers.shap import default_background
 from fidjax.models.model import Model
 from fidjax.notices import note, step
-from fidjax.tables.frames import numbers, row_hashes
+from fidjax.tables.frames import dense, numbers, row_hashes
+from fidjax.tables.schema import Schema
 
 
 def _coded(model: Model, table: pd.DataFrame, levelled: list[int]) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
@@ -29,26 +30,24 @@ def _coded(model: Model, table: pd.DataFrame, levelled: list[int]) -> tuple[np.n
     return matrix.astype(float), predict
 
 
-def shap_package(
-    model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, seed: int
-) -> tuple[Values, str]:
+def shap_package(model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, seed: int) -> Method:
     import shap
 
-    origins = None if model.is_function else origins_of(model)
+    origins = origins_of(model)
     # shap's TreeExplainer misreads the category splits of histogram boosting.
-    readable = sums_trees(model) and getattr(model.final, "is_categorical_", None) is None
+    readable = model.sums_trees and getattr(model.final, "is_categorical_", None) is None
     if readable and origins is not None and background is None:
         trees = shap.TreeExplainer(model.final)
 
         def by_trees(frame: pd.DataFrame) -> np.ndarray:
             rows = model.inputs(frame)
             values = trees.shap_values(dense(rows) if model.steps else rows, check_additivity=False)
-            values = model.one_class(values.reshape(*values.shape[:2], -1).swapaxes(1, 2))
+            values = model.selection.pick(values.reshape(*values.shape[:2], -1).swapaxes(1, 2))
             if (missed := np.ptp(values.sum(1) - (output := model.output_of(rows)))) > 1e-3 * np.ptp(output):
                 note(f"The shap package's values miss the model's output by up to {missed:.2g}.")
             return origins.summed(values, frame.shape[1])
 
-        return by_trees, "the shap package's TreeExplainer"
+        return Method(by_trees, "the shap package's TreeExplainer")
     rows = default_background(reference, seed) if background is None else background
 
     def by_permutation(frame: pd.DataFrame) -> np.ndarray:
@@ -58,15 +57,13 @@ def shap_package(
         explainer = shap.PermutationExplainer(predict, masker, seed=seed)
         return explainer(matrix[len(rows) :], max_evals=max(500, 2 * frame.shape[1] + 1), silent=True).values
 
-    return by_permutation, f"the shap package's PermutationExplainer ({len(rows):,} background rows)"
+    return Method(by_permutation, f"the shap package's PermutationExplainer ({len(rows):,} background rows)")
 
 
-def lime_package(
-    model: Model, reference: pd.DataFrame, categorical: Collection[Any], seed: int, samples: int | None
-) -> tuple[Values, str]:
+def lime_package(model: Model, reference: pd.DataFrame, schema: Schema, seed: int, samples: int | None) -> Method:
     from lime.lime_tabular import LimeTabularExplainer
 
-    levelled = [at for at, (_, column) in enumerate(reference.items()) if is_categorical(column, categorical)]
+    levelled = [at for at, (_, column) in enumerate(reference.items()) if has_levels(column, schema)]
 
     def values(frame: pd.DataFrame) -> np.ndarray:
         matrix, predict = _coded(model, pd.concat([reference, frame]), levelled)
@@ -94,4 +91,4 @@ def lime_package(
                 advance(1)
         return result
 
-    return values, f"the lime package ({samples or LIME_SAMPLES:,} samples a row)"
+    return Method(values, f"the lime package ({samples or LIME_SAMPLES:,} samples a row)")

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.engine.attribution import permutation_shap
-from fidjax.models.model import Model, as_array
+from fidjax.models.arrays import as_array
+from fidjax.models.model import Model
 from fidjax.notices import step
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
 

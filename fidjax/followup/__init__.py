@@ -1,6 +1,6 @@
 """What to do about a finding: the paper's follow-up steps, one call each.
 
-Each takes an audit that still has its rows. Where one takes a subgroup, that is a candidate's id or a mask.
+Each takes an audit that still has its rows.
 """
 
 from fidjax.followup.comparisons import convergence, marginal, other_notions

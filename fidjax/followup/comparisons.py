@@ -2,87 +2,172 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
-from fidjax.api.auditing import linear_study
-from fidjax.api.live import Live
-from fidjax.api.studies import ImportanceStudy, LinearStudy, Study
-from fidjax.engine.game import solve_games
-from fidjax.errors import InputError
+from fidjax.checks.importances import ImportanceCheck
+from fidjax.engine.game import GameTrace, solve_games
+from fidjax.engine.oracle import Oracle
+from fidjax.errors import InputError, name_of
+from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
+from fidjax.pipeline.confirm import confirm, evaluate
+from fidjax.pipeline.explain import by_notion, by_regression
+from fidjax.pipeline.prepare import Features, make_model
+from fidjax.pipeline.run import Run, search
+from fidjax.pipeline.tally import Tallied, tally
 from fidjax.results.audit import Audit
+from fidjax.searches.game import own_oracle
 from fidjax.searches.problems import pad
-from fidjax.tallies.importances import MEASURES
 
 _KEYS = ["feature", "measure", "band_low", "band_high", "size_free", "direction"]
 _COMPARED = ["subgroup", "train_fid", "size", "fid", "ci_low", "ci_high", "impact"]
 
 
 def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
-    """Each candidate, or one, beside the best single-attribute subgroup of the same band and direction."""
-    live = audit._data()
-    if isinstance(live.study, LinearStudy):
+    """Set each candidate beside the best subgroup of one attribute, in the same band and direction.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows, of any notion but LIN-FID.
+    id : int, optional
+        One candidate. By default, all.
+
+    Returns
+    -------
+    DataFrame
+        The candidates' subgroups and figures, and the same with the prefix ``marginal_``. `plots.marginal` draws it.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> marginal(audit, audit.findings.index[0])["marginal_subgroup"].item()
+    'age > 60'
+    """
+    run = audit.run
+    if not isinstance(run.tallied.check, ImportanceCheck):
         raise InputError("LIN-FID has no marginal search. Give a marginal subgroup to Audit.evaluate as a mask.")
-    with live.running():
-        single, _ = live.study.run(replace(live.study.options, method="marginal"))
-    table = audit.candidates[_KEYS + _COMPARED].join(single[_COMPARED].add_prefix("marginal_"))
     if id is not None:
-        audit._subgroup(id)
+        audit.subgroup(id)
+    options = replace(run.options, method="marginal", oracle=None)
+    with run.resumed():
+        single = confirm(run.tallied, search(run.tallied, options), options).candidates
+    table = audit.candidates[_KEYS + _COMPARED].join(single[_COMPARED].add_prefix("marginal_"))
     return table if id is None else table.loc[[id]]
 
 
-def _study(live: Live, notion: Any) -> Study:
-    assert live.setup is not None
-    options, kinds = replace(live.study.options, part="all"), live.study.kinds
+def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion: Notion) -> Tallied:
+    prepared, request = run.prepared, run.prepared.request
+    options = replace(run.options, part="all")
+    if notion == run.info["notion"] and run.options.part == "all":
+        return run.tallied
     if notion == "linear":
-        return linear_study(live.setup, None, kinds, replace(options, method="best", measure="signed"))[0]
-    model = live.model or live.setup.model()
-    parts, explainer = live.setup.explained(model, notion=notion, samples=None, package=False)
-    names, categorical = parts.roles["features"].columns, live.setup.settings.categorical
-    return ImportanceStudy(parts, kinds, options, names, explainer.info, live.setup.sample, categorical)
+        prepared = replace(prepared, model=None)
+        return tally(prepared, by_regression(prepared, options.link), options)
+    settings = explain_settings(notion, given.background, given.output, given.target_class, None, False, given.seed)
+    model = prepared.model or make_model(request, features, given)
+    prepared = replace(prepared, request=replace(request, settings=settings, resume=None), model=model)
+    return tally(prepared, by_notion(prepared), options)
 
 
-def other_notions(audit: Audit, id: int, notions: Iterable[Any] = ("shap", "lime", "grad", "linear")) -> pd.DataFrame:
-    """The candidate's feature and subgroup under each notion. `status` says why one has no figures."""
-    subgroup, live, feature = audit._subgroup(id), audit._data(), audit.candidates.at[id, "feature"]
-    if live.setup is None:
+def other_notions(
+    audit: Audit, id: int, notions: Iterable[Notion] = ("shap", "lime", "grad", "linear")
+) -> pd.DataFrame:
+    """Measure a candidate's feature and subgroup under each notion of importance.
+
+    Parameters
+    ----------
+    audit : Audit
+        One from `fidjax.audit` that still has its rows.
+    id : int
+        The candidate.
+    notions : list of str or callable, default ("shap", "lime", "grad", "linear")
+        As `fidjax.audit` takes them.
+
+    Returns
+    -------
+    DataFrame
+        By notion, the columns of `Audit.evaluate`. `status` says why a notion has no figures.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> round(other_notions(audit, audit.findings.index[0], ["linear"])["in_subgroup"].item())
+    50
+    """
+    subgroup, run, feature = audit.subgroup(id), audit.run, audit.candidates.at[id, "feature"]
+    features, settings = run.prepared.features, run.prepared.request.settings
+    if features is None or settings is None:
         raise InputError("Other notions need the model. Use fidjax.audit, not search.")
     tables = []
     for notion in [notions] if isinstance(notions, str) else notions:
         try:
-            with live.running():
-                own = notion == audit.info["notion"] and live.study.options.part == "all"
-                table = replace(live, study=live.study if own else _study(live, notion)).evaluate(subgroup)
+            with run.resumed():
+                tallied = _tallied_under(run, features, settings, notion)
+                table = evaluate(tallied, tallied.held_out, subgroup)
             table = table[table["feature"] == feature].assign(status="ok")
             if table.empty:
                 raise InputError(f"This notion has no column {feature!r}.")
         except InputError as error:
             table = pd.DataFrame({"feature": [feature], "status": str(error)})
-        tables.append(table.assign(notion=getattr(notion, "__name__", notion)))
+        tables.append(table.assign(notion=name_of(notion)))
     return pd.concat(tables).set_index("notion")
 
 
-def convergence(audit: Audit, id: int) -> pd.DataFrame:
-    """The path of a candidate's problem: the game's running means by round, or LIN-FID's Adam by step."""
-    audit._subgroup(id)
-    live, row = audit._data(), audit.candidates.loc[id]
-    study, feature = live.study, live.study.names.index(row["feature"])
-    if isinstance(study, LinearStudy):
-        loss, size, coefficient = study.traces[id].T.astype(float)
-        shift = coefficient - (0 if study.options.linear.crisp else study.beta[feature])
-        path = pd.DataFrame({"loss": loss, "size": size, "fid": shift * study.regression.units[feature]})
-        return path.dropna().rename_axis("step")
-    if row["size_free"]:
+def _game_trace(run: Run, check: ImportanceCheck, id: int) -> GameTrace:
+    candidate, space, options = run.confirmed.candidates.loc[id], run.tallied.training.space, run.options
+    if candidate["size_free"]:
         raise InputError(f"Candidate {id} is size-free, and the game needs a band. Choose a candidate that has one.")
-    train, measure = study.tallied.train, MEASURES.index(row["measure"])
-    sums = train.sums["sums"][:, 0, measure, feature] + train.mass * study.measurer.offset[measure, feature]
-    with live.running():
-        trace = solve_games(
-            study.space.oracle, pad(train.mass), pad(sums)[:, None], [(row["band_low"], row["band_high"])],
-            scale=study.importance[[feature]], settings=study.options.game, trace=True,
-        ).trace  # fmt: skip
-    gap, size, fid, prices = (np.asarray(field)[0, 0, int(row["direction"] > 0)] for field in trace or ())
-    path = pd.DataFrame({"gap": gap, "size": size, "fid": fid, "λ_low": prices[:, 0], "λ_high": prices[:, 1]})
+    column = check.columns(run.tallied.training).take(run.confirmed.columns[[id]])
+    sums, band = column.plain_sums(space.mass), [(candidate["band_low"], candidate["band_high"])]
+    oracle: Oracle
+    if options.oracle is None:
+        oracle, mass, sums = space.oracle, pad(space.mass), pad(sums)
+    else:
+        oracle, mass = own_oracle(options.oracle, space, options.seed), space.mass
+    games = solve_games(oracle, mass, sums, band, scale=column.scales, settings=options.game, trace=True)
+    return jax.tree.map(lambda field: field[0, 0, int(candidate["direction"] > 0)], games.trace)
+
+
+def convergence(audit: Audit, id: int) -> pd.DataFrame:
+    """Give the solver's path on a candidate's problem.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows.
+    id : int
+        The candidate. For the game, it must have a band.
+
+    Returns
+    -------
+    DataFrame
+        By round, the `gap`, `size`, `fid`, `λ_low` and `λ_high` of the game's running means, with the audit's
+        oracle. For LIN-FID, the `loss`, `size` and `fid` by step. `plots.convergence` draws it.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> list(convergence(audit, audit.candidates.query("status == 'ok' and not size_free").index[0]))
+    ['gap', 'size', 'fid', 'λ_low', 'λ_high']
+    """
+    audit.subgroup(id)
+    run = audit.run
+    if callable(run.options.method):
+        raise InputError("This audit's subgroups come from your own search, whose path it does not know.")
+    if not isinstance(check := run.tallied.check, ImportanceCheck):
+        steps = jax.tree.map(lambda field: field[id].astype(float), run.searched.traces)
+        return pd.DataFrame(steps._asdict()).dropna().rename_axis("step")
+    with run.resumed():
+        gap, size, fid, multipliers = _game_trace(run, check, id)
+    lower, upper = np.transpose(multipliers)
+    path = pd.DataFrame({"gap": gap, "size": size, "fid": fid, "λ_low": lower, "λ_high": upper})
     return path.dropna(subset="gap").rename_axis("round")

@@ -1,104 +1,161 @@
 """Fairness metrics of a subgroup, and the converse: the subgroup with the worst false-positive rate."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from fidjax.confirmation.details import Scoring
-from fidjax.confirmation.metrics import metric_table
-from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.checks.protocol import Membership
+from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
+from fidjax.inference.metrics import Scoring, metric_table
 from fidjax.notices import note
+from fidjax.pipeline.passes import HeldOut, held_out_rows
+from fidjax.pipeline.run import Run
+from fidjax.pipeline.tally import sum_cells
 from fidjax.results.audit import Audit
 from fidjax.searches.problems import Space, pad
 from fidjax.searches.wording import plain_words
-from fidjax.tables.parts import Parts, Rows, uniforms
-from fidjax.tallies.tally import Sums, tally_parts
+from fidjax.tables.parts import Parts, added
+from fidjax.tables.rows import Rows, uniforms
+from fidjax.types import Column
 
 _MEMORISED = 0.5
 """Below this share of the held-out false-positive rate, the training rows do not show a model's errors."""
 
 
-def scoring_of(audit: Audit) -> Scoring:
-    if (scoring := audit._data().scoring) is None:
+def scoring_of(run: Run) -> Scoring:
+    if run.explained.scoring is None:
         raise InputError("Fairness metrics need a model and a target. Use fidjax.audit with both.")
-    return scoring
+    return run.explained.scoring
 
 
-def metrics_on(parts: Parts, kinds: Kinds, subgroup: Any, scoring: Scoring) -> pd.DataFrame:
-    def one(rows: Rows) -> np.ndarray:
-        rows = rows.where(rows.held)
-        return scoring.sums(rows, subgroup.members(Profiles.of(rows.sensitive, kinds)))
-
-    return metric_table(parts.reduce(one, np.add, only=()), scoring.classifier)
-
-
-def _fairness(audit: Audit, subgroup: Any) -> pd.DataFrame:
-    scoring, live = scoring_of(audit), audit._data()
-    with live.running():
-        group, (parts, kinds) = live.located(subgroup)
-        return metrics_on(parts, kinds, group, scoring)
+def metrics_on(held_out: HeldOut, subgroup: Membership, scoring: Scoring) -> pd.DataFrame:
+    kinds = held_out.kinds
+    return metric_table(
+        held_out.total(
+            lambda rows: scoring.metric_sums(rows, subgroup.members(Profiles.of(rows.sensitive, kinds))), only=()
+        )
+    )
 
 
-def fairness(audit: Audit, subgroup: Any) -> pd.DataFrame:
-    """A subgroup's held-out metrics beside everyone's, with 95% intervals.
+def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
+    """Give a subgroup's held-out metrics beside everyone's.
 
-    For a classifier: positive rate, TPR, FPR, accuracy and calibration error. For a regression: mean absolute
-    error, RMSE and bias. A saved audit has them for its first findings.
+    Parameters
+    ----------
+    audit : Audit
+        One with a model and a target. A saved audit has the metrics of its first findings only.
+    subgroup : int, or a value for each row
+        A candidate's id, or a mask.
+
+    Returns
+    -------
+    DataFrame
+        For a classifier, the positive rate, TPR, FPR, accuracy and calibration error. For a regression, the mean
+        absolute error, RMSE and bias. The columns are `subgroup` and `everyone`, each with the limits of a 95%
+        interval as ``_low`` and ``_high``, and their `difference`.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> fairness(audit, task.X["age"] > 60).index.tolist()
+    ['mean absolute error', 'RMSE', 'bias']
     """
-    if not isinstance(subgroup, int | np.integer):
-        return _fairness(audit, subgroup)
-    found, kept = audit._subgroup(int(subgroup)), audit._details.get(int(subgroup))
-    return kept.metrics if kept is not None and len(kept.metrics) else _fairness(audit, found)
+    if isinstance(subgroup, int | np.integer):
+        id, subgroup = int(subgroup), audit.subgroup(int(subgroup))
+        if pd.notna(audit.candidates.at[id, "fid"]) and len(metrics := audit.details(id).metrics):
+            return metrics
+    scoring = scoring_of(audit.run)
+    with audit.run.resumed():
+        return metrics_on(*audit.run.locate(subgroup), scoring)
 
 
 class FalsePositives(NamedTuple):
+    """The subgroup with the worst false-positive rate.
+
+    Attributes
+    ----------
+    subgroup : str
+        Its exact definition.
+    in_words : str
+        A plainer one.
+    metrics : DataFrame
+        As `fairness` gives them.
+    fids : DataFrame
+        As `Audit.evaluate` gives them.
+    """
+
     subgroup: str
     in_words: str
     metrics: pd.DataFrame
     fids: pd.DataFrame
-    """As `Audit.evaluate` gives them."""
+
+
+def _has_memorised(negatives: Parts) -> bool:
+    def by_side(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return np.bincount(rows.held, rows.weights * rows.predictions.label, 2), np.bincount(rows.held, rows.weights, 2)
+
+    (training_errors, held_out_errors), (training, held_out) = negatives.reduce(by_side, added)
+    return training_errors * held_out < _MEMORISED * held_out_errors * training
+
+
+def _flagged(rows: Rows, index: np.ndarray, cells: int) -> Float[np.ndarray, "cells"]:
+    return np.bincount(index, rows.weights * rows.predictions.label, cells)
 
 
 def false_positives(audit: Audit) -> FalsePositives:
-    """GerryFair's audit: the threshold with the largest (share of negatives) × (FPR less everyone's).
+    """Find the threshold with the largest (share of negatives) × (FPR less everyone's), as GerryFair's auditor does.
 
-    One call of the least-squares oracle finds it among the training rows with a negative target. The
-    complement has the same disparity; this is the side with the higher rate.
+    One call of the least-squares oracle finds it among the training rows with a negative target. The complement has
+    the same disparity; this is the side with the higher rate. If the model has memorised its training rows, half of
+    the held-out rows choose the subgroup, and a warning says so.
+
+    Parameters
+    ----------
+    audit : Audit
+        One of a classifier that still has its rows.
+
+    Returns
+    -------
+    FalsePositives
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> X, y = task.X[["age", "x1"]], task.X["x3"] > 100
+    >>> audit = fidjax.audit(X, y, sensitive="age", model=lambda x: 1.0 * (x[:, 0] > 55), notion="grad")
+    >>> bool(false_positives(audit).metrics.at["FPR", "difference"] > 0)
+    True
     """
-    scoring, live = scoring_of(audit), audit._data()
+    run, scoring = audit.run, scoring_of(audit.run)
     if not scoring.classifier:
         raise InputError("A false-positive rate needs a classifier. For a regression, use fairness.")
+    parts, held_out, seed = run.tallied.parts, run.tallied.held_out, run.options.seed
 
     def negatives(rows: Rows) -> Rows:
         return replace(rows, weights=rows.weights * (scoring.outcome(rows.target) == 0))
 
-    def summer(rows: Rows, index: np.ndarray, cells: int) -> tuple[Sums, Sums]:
-        return {"flagged": np.bincount(index, rows.weights * ~rows.held * rows.predictions[:, 1], cells)}, {}
-
-    def errors(rows: Rows) -> np.ndarray:
-        return np.array([np.bincount(rows.held, rows.weights * x, 2) for x in (rows.predictions[:, 1], 1)])
-
-    parts, kinds, seed = live.study.parts, live.study.kinds, live.study.options.seed
-
     def halved(rows: Rows) -> Rows:
-        rows = rows.where(rows.held)
         return replace(rows, held=uniforms(rows.positions, seed, 3) < 0.5)
 
-    with live.running():
-        flagged, total = parts.viewed(negatives).reduce(errors, np.add)
-        if flagged[0] * total[1] < _MEMORISED * flagged[1] * total[0]:
-            parts = parts.viewed(halved)
+    with run.resumed():
+        if _has_memorised(parts.viewed(negatives)):
+            parts = held_out.parts.viewed(halved)
+            held_out = replace(held_out, parts=parts.viewed(held_out_rows))
             note(
                 "The model has memorised its training rows, so the subgroup was chosen on half of the held-out "
                 "rows, and its metrics come from the other half."
             )
-        train = tally_parts(parts.viewed(negatives), kinds, summer, 512).train
-        space = Space(train.profiles, train.mass)
-        costs = pad(train.sums["flagged"].sum() / train.mass.sum() - train.sums["flagged"] / train.mass)
-        inside = np.asarray(space.oracle(0 * costs, costs))[: len(train.mass)]
+        cells = sum_cells(parts.viewed(negatives), held_out.kinds, _flagged, 512).cells
+        space = Space(cells.profiles, cells.counts.mass)
+        costs = pad(cells.sums.sum() / space.mass.sum() - cells.sums / space.mass)
+        inside = np.asarray(space.oracle(0 * costs, costs))[: len(space.mass)]
         if inside.all() or not inside.any():
             raise InputError(
                 "The false-positive rate is the same along every sensitive attribute: there is no such subgroup."
@@ -106,5 +163,5 @@ def false_positives(audit: Audit) -> FalsePositives:
         theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])[0]
         found = space.design.readable(theta, inside)
         return FalsePositives(
-            str(found), plain_words([found], space)[0], metrics_on(parts, kinds, found, scoring), live.evaluate(found)
+            str(found), plain_words([found], space)[0], metrics_on(held_out, found, scoring), run.evaluate(found)
         )

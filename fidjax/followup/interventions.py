@@ -1,107 +1,146 @@
 """Change the model, and measure again on the held-out rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fidjax.api.live import Live
-from fidjax.api.studies import ImportanceStudy
+from fidjax.checks.importances import ImportanceCheck
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
-from fidjax.explainers.explainer import Explainer
+from fidjax.explainers.explainer import make_explainer
 from fidjax.followup.fairness import metrics_on, scoring_of
-from fidjax.models.model import Model
+from fidjax.pipeline.confirm import estimate
+from fidjax.pipeline.prepare import Fitted, refit_model
+from fidjax.pipeline.request import MIN_TRAINING_ROWS
+from fidjax.pipeline.run import Run
 from fidjax.results.audit import Audit
-from fidjax.tables.parts import Rows
-from fidjax.tallies.importances import MEASURES
-from fidjax.tallies.tally import MIN_TRAINING_ROWS
+from fidjax.tables.parts import View
+from fidjax.tables.rows import Rows
 
 
-def _refittable(audit: Audit) -> Any:
-    live = audit._data()
-    if live.model is None or not isinstance(live.study, ImportanceStudy):
+def _refittable(run: Run) -> Fitted:
+    if run.prepared.model is None or not isinstance(run.tallied.check, ImportanceCheck):
         raise InputError("An intervention needs a model and its importances. Use fidjax.audit with shap, lime or grad.")
-    scoring_of(audit)
-    if live.study.options.part == "use":
+    scoring_of(run)
+    if run.options.part == "use":
         raise InputError("The use part is defined by the first model. Intervene on an audit with part='all'.")
-    if not hasattr(live.model.raw, "fit"):
+    if not hasattr(run.prepared.model.raw, "fit"):
         raise InputError("This model cannot be fitted again. Audit an estimator that has a fit method.")
-    return live
+    return run.prepared.fitted
 
 
-def _compare(audit: Audit, id: int, live: Live, change: Callable[[Rows], Rows]) -> pd.DataFrame:
-    study, row, subgroup = live.study, audit.candidates.loc[id], audit._subgroup(id)
-    column = np.array([MEASURES.index(row["measure"])]), np.array([study.names.index(row["feature"])])
-    tables = {}
-    for when, parts in (
-        ("before", study.parts),
-        ("after", study.parts.viewed(lambda rows: change(rows.where(rows.held)))),
-    ):
-        table = metrics_on(parts, study.kinds, subgroup, scoring_of(audit))
-        held = study.estimate([subgroup], *column, (parts, study.kinds)).iloc[0]
-        table.loc["importance", ["subgroup", "everyone", "difference"]] = held[
-            ["in_subgroup", "population", "fid"]
-        ].to_numpy()
-        table.loc["FID", ["subgroup", "subgroup_low", "subgroup_high"]] = held[["fid", "ci_low", "ci_high"]].to_numpy()
+def _before_and_after(run: Run, id: int, change: View) -> pd.DataFrame:
+    tests, tables = run.tests([id]), {}
+    for when, held_out in (("before", run.tallied.held_out), ("after", run.tallied.held_out.viewed(change))):
+        table = metrics_on(held_out, tests.subgroups[0], scoring_of(run))
+        figures = estimate(run.tallied, held_out, tests).iloc[0]
+        means, fid = figures[["in_subgroup", "population", "fid"]], figures[["fid", "ci_low", "ci_high"]]
+        table.loc["importance", ["subgroup", "everyone", "difference"]] = means.to_numpy()
+        table.loc["FID", ["subgroup", "subgroup_low", "subgroup_high"]] = fid.to_numpy()
         tables[when] = table
     return pd.concat(tables, axis=1)
 
 
-def _replaced(rows: Rows, where: np.ndarray, model: Model, explainer: Explainer) -> Rows:
-    importances, predictions = np.array(rows.importances, float), np.array(rows.predictions)
-    if where.any():
-        features = rows.features[where]
-        importances[where], predictions[where] = (explainer(features), model.predictions(features[model.columns]))
-    return replace(rows, importances=pd.DataFrame(importances, None, rows.importances.columns), predictions=predictions)
-
-
 def separate_model(audit: Audit, id: int) -> pd.DataFrame:
-    """Fit the same kind of model to the subgroup's training rows, and let it decide for the subgroup.
+    """Fit the same kind of model to a subgroup's training rows, and let it decide for that subgroup.
 
-    Returns the metrics, the feature's importance and its FID, under the headings 'before' and 'after'.
+    A tree model measures SHAP values from its own rows' mean, which shrinks a signed FID by construction. Audit
+    with a `background` to keep one baseline, and judge by the metrics.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows, with a target and a model that can be fitted again.
+    id : int
+        The candidate.
+
+    Returns
+    -------
+    DataFrame
+        The metrics of `fairness`, the feature's importance and its FID, under the headings "before" and "after".
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> errors = separate_model(audit, audit.findings.index[0]).loc["RMSE"]
+    >>> bool(errors["after", "subgroup"] < errors["before", "subgroup"])
+    True
     """
-    subgroup, live = audit._subgroup(id), _refittable(audit)
-    setup, kinds = live.setup, live.study.kinds
+    subgroup, run = audit.subgroup(id), audit.run
+    (features, first_model, settings), kinds = _refittable(run), run.prepared.kinds
 
-    def inside(rows: Rows) -> np.ndarray:
+    def is_inside(rows: Rows) -> np.ndarray:
         return subgroup.members(Profiles.of(rows.sensitive, kinds)) > 0.5
 
-    with live.running():
-        own = setup.sample.where(inside(setup.sample))
+    with run.resumed():
+        own = features.sample.where(is_inside(features.sample))
         if len(own) < MIN_TRAINING_ROWS:
             raise InputError(
                 f"The subgroup has {len(own)} training rows; a model of its own needs {MIN_TRAINING_ROWS}."
             )
-        model = setup.refit(live.model, own)
-        explainer = Explainer(model, setup.sample.features, setup.settings)
-        return _compare(audit, id, live, lambda rows: _replaced(rows, inside(rows), model, explainer))
+        model = refit_model(first_model, features, own)
+        explainer = make_explainer(model, features.sample.features, features.schema, settings)
+
+        def change(rows: Rows) -> Rows:
+            importances, predicted, inside = np.array(rows.importances, float), rows.predicted.copy(), is_inside(rows)
+            if inside.any():
+                importances[inside] = explainer(rows.where(inside))[rows.importances.columns]
+                predicted[inside] = np.column_stack(model.predictions(rows.features[inside]))
+            table = pd.DataFrame(importances, rows.importances.index, rows.importances.columns)
+            return replace(rows, importances=table, predicted=predicted)
+
+        return _before_and_after(run, id, change)
 
 
 def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
-    """Fit the model again without the candidate's feature. Returns what `separate_model` does.
+    """Fit the model again without a candidate's feature.
 
-    The feature's importance is then 0 by construction: look at the metrics, since others may stand in for it.
+    The feature's importance is then 0 by construction. Judge by the metrics, since others may stand in for it.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows, with a target and a model that can be fitted again.
+    id : int
+        The candidate.
+
+    Returns
+    -------
+    DataFrame
+        As `separate_model` gives it.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> errors = drop_feature(audit, audit.findings.index[0]).loc["RMSE"]
+    >>> bool(errors["after", "subgroup"] > errors["before", "subgroup"])
+    True
     """
-    audit._subgroup(id)
-    live, feature = _refittable(audit), audit.candidates.at[id, "feature"]
-    setup = live.setup
+    audit.subgroup(id)
+    run, feature = audit.run, audit.candidates.at[id, "feature"]
+    features, first_model, _ = _refittable(run)
+    if feature not in features.sample.features:
+        raise InputError(
+            f"{feature!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
+        )
     # A pipeline may ask for the column by name, so it stays, with one value in every row.
-    usual = setup.sample.features[feature].dropna().iloc[0]
+    usual = features.sample.features[feature].dropna().iloc[0]
 
     def flattened(rows: Rows) -> Rows:
-        features = rows.features.copy(deep=False)
-        features[feature] = pd.Series(usual, features.index).astype(features[feature].dtype)
-        return replace(rows, features=features)
+        table = rows.features.copy(deep=False)
+        table[feature] = pd.Series(usual, table.index).astype(table[feature].dtype)
+        return replace(rows, features=table)
 
-    with live.running():
-        model = setup.refit(live.model, flattened(setup.sample))
+    with run.resumed():
+        model = refit_model(first_model, features, flattened(features.sample))
 
         def change(rows: Rows) -> Rows:
-            features = flattened(rows).features[model.columns]
-            predictions = model.predictions(features) if len(rows) else rows.predictions
-            return replace(rows, importances=rows.importances * 0.0, predictions=predictions)
+            rows = rows.with_predictions(model.predictions(flattened(rows).features)) if len(rows) else rows
+            return replace(rows, importances=rows.importances * 0.0)
 
-        return _compare(audit, id, live, change)
+        return _before_and_after(run, id, change)

@@ -1,11 +1,11 @@
-"""Load a saved model. Formats that run code when they are loaded need the user's leave."""
+"""Load a saved model. Formats that run code when they are loaded need the user's permission."""
 
 import importlib
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
-from fidjax.errors import InputError, listed
-from fidjax.models.model import blaming
+from fidjax.errors import InputError, blaming, listed
+from fidjax.types import Estimator
 
 # What scikit-learn's own estimators hold, beyond the types that skops trusts by itself.
 _TRUSTED = (
@@ -21,14 +21,14 @@ _TRUSTED = (
 )
 
 
-def _library(name: str) -> Any:
+def _library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
         raise InputError(f"This model needs {name.split('.')[0]}. Install fidjax with the extra models.") from None
 
 
-def load_model(path: Path, trust: bool = False) -> Any:
+def load_model(path: Path, trust: bool = False) -> Estimator:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path given for the model.")
     with path.open("rb") as file:

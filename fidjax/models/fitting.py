@@ -1,10 +1,6 @@
 """Fit the default model, or a user's unfitted estimator, on a table of mixed columns."""
 
-import re
 import warnings
-from collections.abc import Collection
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,51 +13,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from fidjax.errors import InputError, listed
-from fidjax.models.boosters import library_of
-from fidjax.models.model import HISTOGRAM, blaming
+from fidjax.engine.estimators import weight_keyword
+from fidjax.errors import InputError, blaming, listed
+from fidjax.models.families.boosters import library_of
+from fidjax.models.families.forests import HISTOGRAM
 from fidjax.notices import note, step
 from fidjax.tables.frames import factorise, is_number, numbers
-from fidjax.tables.parts import Rows
+from fidjax.tables.rows import Rows
+from fidjax.tables.schema import Schema
+from fidjax.types import Estimator
 
 FOREST_ROWS = 2000
 """Below this many training rows a forest predicts better than boosting."""
 MAX_CLASSES = 100
 MAX_LEVELS = 250
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
-_ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
-
-
-def why_unusable(column: pd.Series) -> str | None:
-    """Whether a column holds dates, identifiers or free text, which a model could only memorise."""
-    values = column.dropna()
-    if values.dtype.kind in "mM":
-        return "dates"
-    if pd.api.types.is_numeric_dtype(values):
-        values = values.astype(float)
-        if len(values) < 20 or (values % 1 != 0).any() or not values.is_unique:
-            return None
-        named = _ID.fullmatch(str(column.name)) or str(column.name).endswith(("Id", "ID"))
-        counter = values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
-        return "identifiers" if named or counter else None
-    _, levels = factorise(values)
-    if levels and np.mean([bool(_DATE.fullmatch(level)) for level in levels[:200]]) > 0.9:
-        return "dates"
-    if len(levels) > max(20, len(values) / 2):
-        return "free text" if np.mean([level.count(" ") for level in levels[:200]]) > 2 else "identifiers"
-    return None
-
-
-def usable_columns(sample: pd.DataFrame, categorical: Collection[Any]) -> list[Any]:
-    reasons = {name: None if name in categorical else why_unusable(column) for name, column in sample.items()}
-    for reason in dict.fromkeys(filter(None, reasons.values())):
-        names = [name for name in reasons if reasons[name] == reason]
-        note(f"Set aside {listed(names, 12)}: {reason}. Name a column as categorical to keep it.")
-    if all(reasons.values()):
-        raise InputError("No column is left to use as a feature. Give a table with numbers or categories.")
-    return [name for name, reason in reasons.items() if reason is None]
 
 
 class PlainColumns(TransformerMixin, BaseEstimator):
@@ -70,7 +37,7 @@ class PlainColumns(TransformerMixin, BaseEstimator):
     def __init__(self, text: tuple[int, ...] = ()) -> None:
         self.text = text
 
-    def fit(self, X: pd.DataFrame, y: Any = None) -> "PlainColumns":
+    def fit(self, X: pd.DataFrame, y: object = None) -> "PlainColumns":
         self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
         return self
 
@@ -87,7 +54,7 @@ class PlainColumns(TransformerMixin, BaseEstimator):
         return pd.DataFrame(columns)
 
 
-def is_unfitted(model: Any) -> bool:
+def needs_fitting(model: Estimator | None) -> bool:
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Give an instance of it.")
     try:
@@ -95,24 +62,24 @@ def is_unfitted(model: Any) -> bool:
             check_is_fitted(model)
     except NotFittedError:
         return True
-    return False
+    return model is None
 
 
-def is_classification(target: pd.Series, target_class: Any) -> bool:
+def is_classification(target: pd.Series, target_class: object) -> bool:
     return target_class is not None or not is_number(target) or target.nunique() <= 2
 
 
 class ScaledNetwork(MLPRegressor):
     """Learns a standardised target, and predicts in the target's own unit."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "ScaledNetwork":
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> "ScaledNetwork":
         super().fit(X, (y - y.mean()) / y.std(), sample_weight)
         self.coefs_[-1] *= y.std()
         self.intercepts_[-1] = self.intercepts_[-1] * y.std() + y.mean()
         return self
 
 
-def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool, seed: int) -> Any:
+def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool, seed: int) -> Estimator:
     if smooth:
         return (
             LogisticRegression(max_iter=1000)
@@ -131,7 +98,7 @@ def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool
     )
 
 
-def _encoded(estimator: Any, text: list[int], width: int, ordinal: bool, scaled: bool) -> Pipeline:
+def _encoded(estimator: Estimator, text: list[int], width: int, ordinal: bool, scaled: bool) -> Pipeline:
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=MAX_LEVELS)
     if ordinal:
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MAX_LEVELS)
@@ -144,10 +111,10 @@ def _labelled(rows: Rows) -> Rows:
     rows = rows.where(rows.target.notna().to_numpy() & (rows.weights > 0))
     if rows.target.nunique() < 2:
         raise InputError("The target has fewer than two values in the training rows. Check the target column.")
-    return replace(rows, target=rows.target.infer_objects())
+    return rows.with_target(rows.target.infer_objects())
 
 
-def fit_again(model: Any, rows: Rows) -> Any:
+def fit_again(model: Estimator, rows: Rows) -> Estimator:
     """A copy of `model`, fitted to these rows."""
     rows, model = _labelled(rows), clone(model)
     y, last = rows.target, model[-1] if isinstance(model, Pipeline) else model
@@ -163,9 +130,8 @@ def fit_again(model: Any, rows: Rows) -> Any:
         if library_of(last) == "xgboost":  # it takes only the classes 0, 1, ...
             y = factorise(y)[0] if y.dtype == object else y
     weights = {}
-    if (rows.weights != 1).any() and has_fit_parameter(last, "sample_weight"):
-        prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
-        weights[f"{prefix}sample_weight"] = rows.weights / rows.weights.mean()
+    if (rows.weights != 1).any() and (keyword := weight_keyword(model)):
+        weights[keyword] = rows.weights / rows.weights.mean()
     elif (rows.weights != 1).any():
         note(f"{type(last).__name__} takes no weights, so it was fitted without them.")
     with (
@@ -176,12 +142,12 @@ def fit_again(model: Any, rows: Rows) -> Any:
 
 
 def fit_model(
-    estimator: Any, rows: Rows, categorical: Collection[Any], target_class: Any, smooth: bool, seed: int
-) -> Any:
+    estimator: Estimator, rows: Rows, schema: Schema, target_class: object, smooth: bool, seed: int
+) -> Estimator:
     """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
     rows = _labelled(rows)
     X = rows.features
-    text = [at for at, (name, c) in enumerate(X.items()) if name in categorical or not pd.api.types.is_numeric_dtype(c)]
+    text = [at for at, name in enumerate(X.columns) if schema.needs_encoding(name)]
     if estimator is not None and (not text or isinstance(getattr(estimator, "estimator", estimator), Pipeline)):
         return fit_again(estimator, rows)
     if crowded := [X.columns[at] for at in text if X.iloc[:, at].nunique() > MAX_LEVELS]:

@@ -6,13 +6,34 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, nothing, text
 from fidjax.results.audit import Audit
-from fidjax.results.words import quantity
+from fidjax.results.words import measure_name, quantity
 
 _SIDES = (True, "subgroup", INSIDE), (False, "everyone else", OUTSIDE)
 
 
 def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
-    """The audited quantity inside the subgroup and outside it. The end bins hold the tails."""
+    """Draw the audited quantity inside a subgroup and outside it. The end bins hold the tails.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    id : int
+        The candidate, from the index of `findings` or `candidates`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = distribution(audit, audit.findings.index[0])
+    """
     table, row, ax = audit.details(id).distribution, audit.candidates.loc[id], axes(ax)
     if table.empty:
         return nothing(ax, "A coefficient has no value for each row.")
@@ -28,7 +49,30 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
 
 
 def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
-    """The mean importance, or its magnitude, against the feature's value. Where the two sides part, the use differs."""
+    """Draw the mean importance, or its magnitude, against the feature's value.
+
+    Where the subgroup's curve parts from everyone else's, the model uses the same values differently.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    id : int
+        The candidate, from the index of `findings` or `candidates`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = dependence(audit, audit.findings.index[0])
+    """
     table, row, ax = audit.details(id).dependence, audit.candidates.loc[id], axes(ax)
     if table.empty:
         return nothing(ax, "The feature's values are not known, or too few.")
@@ -41,14 +85,35 @@ def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
         ax.set_xticks(range(len(levels)), [text(level, 14) for level in levels], rotation=30, ha="right")
     linear = audit.info["notion"] == "linear"
     ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    name = quantity(row["measure"], {**audit.info, "options": {"part": "all"}})
+    name = measure_name(row["measure"], audit.info)
     ax.set(xlabel=text(row["feature"], 44, 2), ylabel="partial residual" if linear else f"mean {name}")
     ax.legend(frameon=False)
     return ax
 
 
 def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
-    """Who is in the subgroup, for the attributes on which it differs most from everyone."""
+    """Draw who is in a subgroup, for the attributes on which it differs most from everyone.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    id : int
+        The candidate, from the index of `findings` or `candidates`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = composition(audit, audit.findings.index[0])
+    """
     table = audit.details(id).composition
     apart = (table["subgroup"] - table["everyone"]).abs().groupby(table["attribute"], sort=False).sum()
     table = table[table["attribute"].isin(apart[apart >= apart.max() / 5].nlargest(3).index)]

@@ -1,17 +1,16 @@
 """A whole audit, and its solvers."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from fidjax.confirmation.verdicts import CONFIRMED
 from fidjax.errors import check_choice, check_columns
+from fidjax.inference.verdicts import CONFIRMED
 from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import claim
+from fidjax.types import Name
 
 
 def _errors(table: pd.DataFrame) -> list[pd.Series]:
@@ -19,7 +18,28 @@ def _errors(table: pd.DataFrame) -> list[pd.Series]:
 
 
 def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
-    """The first findings' FIDs, with their 95% intervals."""
+    """Draw the first findings' FIDs, with their 95% intervals.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    top : int, default 10
+        How many findings to show.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = findings(audit, top=5)
+    """
     table = audit.findings[:top]
     ax = axes(ax, 1.2 + 0.5 * max(len(table), 2))
     if table.empty:
@@ -36,7 +56,28 @@ def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
 
 
 def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
-    """Each feature's largest held-out |FID|: the paper's Figure 2. A feature with a finding is marked."""
+    """Draw each feature's largest held-out |FID|, as the paper's Figure 2 does. Those with a finding are marked.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    top : int, default 20
+        How many features to show.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = features(audit)
+    """
     table = audit.candidates.dropna(subset="fid")
     largest = table["fid"].abs().groupby(table["feature"], sort=False).max().nlargest(top)
     ax = axes(ax, 1.2 + 0.22 * max(len(largest), 4))
@@ -52,8 +93,29 @@ def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def sizes(audit: Audit, feature: Any, ax: Axes | None = None) -> Axes:
-    """One feature's held-out FID against the subgroup's size, for each measure and direction."""
+def sizes(audit: Audit, feature: Name, ax: Axes | None = None) -> Axes:
+    """Draw one feature's held-out FID against the subgroup's size, for each measure and direction.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    feature : column name
+        As in the candidates' column `feature`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = sizes(audit, "x2")
+    """
     check_columns([feature], audit.candidates["feature"].unique(), "feature")
     table, ax = audit.candidates[audit.candidates["feature"] == feature].dropna(subset="fid"), axes(ax)
     if table.empty:
@@ -83,13 +145,53 @@ def _against(ax: Axes, x: pd.Series, y: pd.Series, **labels: str) -> Axes:
 
 
 def marginal(comparison: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Rich against marginal subgroups, from `followup.marginal`. Above the line, the rich one is stronger."""
+    """Draw rich subgroups against those of one attribute. Above the line, the rich one is stronger.
+
+    Parameters
+    ----------
+    comparison : DataFrame
+        From `followup.marginal`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = marginal(fidjax.followup.marginal(audit))
+    """
     single, rich = (comparison[name] * comparison["direction"] for name in ("marginal_fid", "fid"))
     return _against(axes(ax), single, rich, xlabel="held-out FID, marginal", ylabel="held-out FID, rich")
 
 
 def generalisation(audit: Audit, of: str = "fid", ax: Axes | None = None) -> Axes:
-    """Training against held-out 'fid' or 'size', for every candidate."""
+    """Draw every candidate's training figure against its held-out one.
+
+    Parameters
+    ----------
+    audit : Audit
+        A live or a saved one.
+    of : {"fid", "size"}, default "fid"
+        The figure.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> ax = generalisation(audit, "size")
+    """
     check_choice("figure", of, ("fid", "size"))
     table, name = audit.candidates, "FID" if of == "fid" else of
     ax = _against(axes(ax), table[f"train_{of}"], table[of], xlabel=f"training {name}", ylabel=f"held-out {name}")
@@ -100,7 +202,29 @@ def generalisation(audit: Audit, of: str = "fid", ax: Axes | None = None) -> Axe
 
 
 def convergence(path: pd.DataFrame, of: str | None = None, ax: Axes | None = None) -> Axes:
-    """A column of `followup.convergence`: by default the game's gap, or LIN-FID's loss."""
+    """Draw a solver's path.
+
+    Parameters
+    ----------
+    path : DataFrame
+        From `followup.convergence`.
+    of : str, optional
+        Its column. By default, the game's gap or LIN-FID's loss.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> banded = audit.candidates.query("status == 'ok' and not size_free").index[0]
+    >>> ax = convergence(fidjax.followup.convergence(audit, banded))
+    """
     of = of or path.columns[0]
     check_choice("figure", of, list(path.columns))
     ax = axes(ax)

@@ -3,7 +3,6 @@
 import re
 import textwrap
 import unicodedata
-from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -19,7 +18,7 @@ def axes(ax: Axes | None, height: float = 3.6) -> Axes:
     return ax
 
 
-def text(name: Any, width: int = 40, lines: int = 1) -> str:
+def text(name: object, width: int = 40, lines: int = 1) -> str:
     """A user's text as a label: cut to size, and never read as mathematics."""
     plain = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", str(name))
     wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in plain)

@@ -6,15 +6,16 @@ import io
 import warnings
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import matplotlib
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fidjax import plots
-from fidjax.confirmation.verdicts import ranked
+from fidjax.inference.verdicts import ranked
 from fidjax.results import words
 from fidjax.results.audit import Audit
 
@@ -30,7 +31,16 @@ _STYLE = {
 }
 
 
-def _picture(draw: Callable[..., Any], audit: Audit, id: int) -> str:
+class _Featured(NamedTuple):
+    row: pd.Series
+    sentences: list[str]
+    pictures: list[tuple[str, str]]
+    """Each one's address and caption."""
+    metrics: list[tuple[str, tuple[str, str], tuple[str, str]]]
+    """Each one's name, and then its value and interval for the subgroup and for everyone."""
+
+
+def _picture(draw: Callable[[Audit, int, Axes], Axes], audit: Audit, id: int) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((3.6, 2.9), layout="constrained")
@@ -41,7 +51,7 @@ def _picture(draw: Callable[..., Any], audit: Audit, id: int) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 
-def _featured(audit: Audit, id: int) -> dict[str, Any]:
+def _featured(audit: Audit, id: int) -> _Featured:
     details, row = audit.details(id), audit.candidates.loc[id]
     pictures = [
         (plots.distribution, details.distribution, "How much it matters, inside the group and outside"),
@@ -55,14 +65,14 @@ def _featured(audit: Audit, id: int) -> dict[str, Any]:
             return "not estimable", ""
         return shown(metric[side]), f"({shown(metric[f'{side}_low'])} to {shown(metric[f'{side}_high'])})"
 
-    return {
-        "row": row,
-        "sentences": words.sentences(row, audit.info),
-        "pictures": [(_picture(draw, audit, id), caption) for draw, table, caption in pictures if len(table)],
-        "metrics": [
+    return _Featured(
+        row=row,
+        sentences=words.sentences(row, audit.info),
+        pictures=[(_picture(draw, audit, id), caption) for draw, table, caption in pictures if len(table)],
+        metrics=[
             (name, cell(metric, "subgroup"), cell(metric, "everyone")) for name, metric in details.metrics.iterrows()
         ],
-    }
+    )
 
 
 def render(audit: Audit) -> str:

@@ -5,46 +5,49 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fidjax.confirmation.details import Details
-from fidjax.encoding.subgroups import Subgroup, from_plain, to_plain
+from fidjax.encoding.subgroups import Subgroup, Union, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
+from fidjax.pipeline.details import Details
+from fidjax.pipeline.summary import Info
 from fidjax.results.table import tidy
+from fidjax.types import Json
 
 FORMAT = "fidjax-audit"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds unions of rules. An audit without one is written as version 1, which every release opens."""
 
 
 class Contents(NamedTuple):
     candidates: pd.DataFrame
     subgroups: list[Subgroup | None]
-    info: dict[str, Any]
+    info: Info
     notes: list[str]
     details: dict[int, Details]
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Json:
     """For what JSON has no type for."""
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def records(table: pd.DataFrame) -> list[dict[str, Json]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _table_to_plain(table: pd.DataFrame) -> dict[str, Any]:
+def _table_to_plain(table: pd.DataFrame) -> dict[str, Json]:
     table = table.reset_index() if table.index.name else table
     return {"columns": list(table.columns), "rows": [list(row.values()) for row in records(table)]}
 
 
-def _table_from_plain(content: dict[str, Any]) -> pd.DataFrame:
+def _table_from_plain(content: dict[str, Json]) -> pd.DataFrame:
     table = pd.DataFrame(content["rows"], columns=content["columns"] or None)
     table = table.astype({name: float for name in table if name not in ("metric", "attribute", "level", "inside")})
     return table.set_index("metric") if "metric" in table else table
@@ -54,7 +57,7 @@ def write(path: str | Path, contents: Contents) -> None:
     codes, features = pd.factorize(contents.candidates["feature"])
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if any(isinstance(subgroup, Union) for subgroup in contents.subgroups) else 1,
         "info": contents.info,
         "notes": contents.notes,
         "features": list(features),

@@ -3,15 +3,15 @@
 import html
 import io
 import re
-from typing import Any
 
 import pandas as pd
 from rich import box
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fidjax.confirmation.verdicts import CONFIRMED
+from fidjax.inference.verdicts import CONFIRMED
+from fidjax.pipeline.summary import Info
 
 SHOWN = 10
 CAUTION = (
@@ -47,13 +47,17 @@ def p_value(p: float) -> str:
     return "n/a" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def quantity(measure: str, info: dict[str, Any]) -> str:
+def measure_name(measure: str, info: Info) -> str:
     name = _NOTIONS.get(info["notion"], "importance")
-    name = f"absolute {name}" if measure == "magnitude" else name
+    return f"absolute {name}" if measure == "magnitude" else name
+
+
+def quantity(measure: str, info: Info) -> str:
+    name = measure_name(measure, info)
     return f"{name} beyond what the feature's value explains" if info["options"]["part"] == "use" else name
 
 
-def claim(row: pd.Series, info: dict[str, Any]) -> str:
+def claim(row: pd.Series, info: Info) -> str:
     """What the feature does in the group."""
     up = row["fid"] > 0
     if row["measure"] == "magnitude":
@@ -67,7 +71,7 @@ def claim(row: pd.Series, info: dict[str, Any]) -> str:
     )
 
 
-def sentences(row: pd.Series, info: dict[str, Any]) -> list[str]:
+def sentences(row: pd.Series, info: Info) -> list[str]:
     if pd.isna(row["p_adjusted"]):
         return [f"Where {row['in_words']}, the disparity of {row['feature']} is not estimable on the held-out rows."]
     mean = "" if info["notion"] == "linear" else "mean "
@@ -99,7 +103,7 @@ def headline(candidates: pd.DataFrame) -> str:
     )
 
 
-def facts(info: dict[str, Any]) -> dict[str, str]:
+def facts(info: Info) -> dict[str, str]:
     score = ", ".join(f"{name} {figure(value)}" for name, value in info["score"].items())
     if score and not info.get("fitted_here"):
         score += " (it may have been fitted on these rows)"
@@ -112,7 +116,7 @@ def facts(info: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def summary(findings: pd.DataFrame, info: dict[str, Any]) -> pd.DataFrame:
+def summary(findings: pd.DataFrame, info: Info) -> pd.DataFrame:
     """The findings as text, under short headings."""
     rows = [
         (
@@ -132,8 +136,10 @@ def printable(text: str) -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text))
 
 
-def terminal(candidates: pd.DataFrame, findings: pd.DataFrame, info: dict[str, Any], notes: list[str]) -> Group:
-    lines: list[Any] = [Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in facts(info).items()]
+def terminal(candidates: pd.DataFrame, findings: pd.DataFrame, info: Info, notes: list[str]) -> Group:
+    lines: list[RenderableType] = [
+        Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in facts(info).items()
+    ]
     lines += [Text.assemble(("Note: ", "yellow"), printable(text)) for text in notes]
     lines += ["", Text.assemble(printable(headline(candidates)), style="bold")]
     if len(findings):
@@ -157,7 +163,7 @@ def as_text(shown: Group) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).rstrip()
 
 
-def notebook(candidates: pd.DataFrame, findings: pd.DataFrame, info: dict[str, Any], notes: list[str]) -> str:
+def notebook(candidates: pd.DataFrame, findings: pd.DataFrame, info: Info, notes: list[str]) -> str:
     lines = [
         f"<b>{key}:</b> {html.escape(value)}" for key, value in [*facts(info).items(), *(("Note", n) for n in notes)]
     ]

@@ -1,23 +1,46 @@
 """Run the chosen searches over every column, band and sign, and keep each problem's winner."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
-from fidjax.encoding.subgroups import Subgroup
+from fidjax.engine.objective import Amounts
 from fidjax.engine.sweep import upper_bounds
+from fidjax.errors import name_of
 from fidjax.notices import step
-from fidjax.searches.game import play_games
+from fidjax.searches.custom import choices_of, run_search
+from fidjax.searches.game import oracle_members, own_oracle, play_games
 from fidjax.searches.options import Options
+from fidjax.searches.outcome import NO_DISPARITY, NO_SUBGROUP, OK, Choice, Label, Searched
 from fidjax.searches.problems import Found, Problems, Space, pad
 from fidjax.searches.rules import search_rules
 from fidjax.searches.thresholds import as_found, game_directions, refined_directions
 
 RULE_TOLERANCE = 0.02
 """A rule wins over a threshold if its objective is within this share of the threshold's."""
-NO_SUBGROUP = "no subgroup found in the band"
 _MAX_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class MeanColumns:
+    """Quantities whose subgroup means are searched."""
+
+    labels: list[Label]
+    sums: Float[np.ndarray, "cells columns"]
+    """Of the values less `offsets`, per unit of all mass."""
+    offsets: Float[np.ndarray, "columns"]
+    scales: Float[np.ndarray, "columns"]
+    """The feature's mean absolute importance."""
+
+    def plain_sums(self, mass: Float[np.ndarray, "cells"]) -> Float[np.ndarray, "cells columns"]:
+        """Of the values themselves, as `cell_sums` gives them."""
+        return self.sums * mass.sum() + mass[:, None] * self.offsets
+
+    def take(self, at: np.ndarray) -> "MeanColumns":
+        return MeanColumns([self.labels[k] for k in at], self.sums[:, at], self.offsets[at], self.scales[at])
 
 
 def _contenders(problems: Problems, options: Options) -> list[Found]:
@@ -31,64 +54,66 @@ def _contenders(problems: Problems, options: Options) -> list[Found]:
     return [thresholds] if options.method == "threshold" else [rules, thresholds]
 
 
+def choose(problems: Problems, options: Options) -> list[Choice]:
+    """By our own searches."""
+    contenders, space = _contenders(problems, options), problems.space
+    plainest, strongest = contenders[0], contenders[-1]
+    bar = strongest.value - RULE_TOLERANCE * np.abs(strongest.value)
+
+    def winner(at: int) -> Choice:
+        found = plainest if plainest.value[at] >= bar[at] else strongest
+        if not problems.totals[problems.column[at]].any():
+            return Choice(NO_DISPARITY)
+        if not np.isfinite(found.value[at]):
+            return Choice(NO_SUBGROUP)
+        subgroup = found.subgroup(at)
+        members = subgroup.members(space.profiles)
+        return Choice(OK, found.method, subgroup, members @ space.share, problems.effect(at, members))
+
+    return [winner(at) for at in range(len(problems))]
+
+
 def _bounds(problems: Problems) -> Float[np.ndarray, "problems"]:
     def take(ids: np.ndarray) -> tuple[np.ndarray]:
-        return (pad((2 * (ids % 2) - 1)[:, None] * problems.totals[ids // 2], 1),)
+        column, side = np.divmod(ids, 2)
+        return (pad((2 * side - 1)[:, None] * problems.totals[column], 1),)
 
     count, share = 2 * len(problems.totals), pad(problems.space.share)
     block = runtime.block_size(80 * len(share), count, 64)
-    bounds = runtime.map_blocks(upper_bounds, count, take, (share, problems.bands[:, 0]), block=block)
-    return problems.sign * bounds[2 * problems.column + (problems.sign + 1) // 2, problems.band]
+    bounds = runtime.map_blocks(upper_bounds, count, take, (share, problems.bands.low), block=block)
+    return problems.sign * bounds[2 * problems.column + problems.side, problems.band]
 
 
-def grid_table(problems: Problems) -> pd.DataFrame:
-    bands = problems.own_bands(slice(None))
-    columns = {"band_low": bands[:, 0], "band_high": bands[:, 1], "size_free": bands[:, 2] > 0}
-    return pd.DataFrame({**columns, "direction": problems.sign})
+def _search_piece(space: Space, columns: MeanColumns, options: Options) -> Searched:
+    means = columns.sums.sum(0)
+    totals = np.ascontiguousarray(columns.sums.T - means[:, None] * space.share)
+    # Rounding must not pass for a disparity.
+    totals[np.abs(totals).sum(1) <= 1e-14 * columns.scales] = 0
+    problems = Problems.grid(space, Amounts(totals), options.bands)
+    oracle = None if options.oracle is None else own_oracle(options.oracle, space, options.seed)
+    if callable(options.method):
+        choices = run_search(options.method, problems, columns.labels, columns.plain_sums(space.mass), options.seed)
+    elif oracle is not None:
+        choices = choices_of(problems, oracle_members(problems, oracle), f"oracle ({name_of(options.oracle)})")
+    else:
+        choices = choose(problems, options)
+    figures = {"train_bound": _bounds(problems)}
+    if options.method == "game":
+        figures |= play_games(problems, means + columns.offsets, columns.scales, options.game, oracle)
+    return Searched.of(problems, choices, None, **figures)
 
 
-def _search_piece(problems: Problems, options: Options) -> tuple[pd.DataFrame, list[Subgroup | None]]:
-    contenders = _contenders(problems, options)
-    bar = contenders[-1].value - RULE_TOLERANCE * np.abs(contenders[-1].value)
-    subgroups: list[Subgroup | None] = []
-    rows: list[tuple[str, str | None, float, float]] = []
-    for at in range(len(problems)):
-        found = contenders[0] if contenders[0].value[at] >= bar[at] else contenders[-1]
-        total = problems.totals[problems.column[at]]
-        if not total.any() or not np.isfinite(found.value[at]):
-            subgroups.append(None)
-            rows.append((NO_SUBGROUP if total.any() else "same mean for every profile", None, np.nan, np.nan))
-            continue
-        subgroups.append(subgroup := found.subgroup(at))
-        members = subgroup.members(problems.space.profiles)
-        size = members @ problems.space.share
-        rows.append(("ok", found.method, size, members @ total / size))
-    table = pd.DataFrame(rows, columns=["status", "method", "train_size", "train_fid"])
-    return grid_table(problems).join(table).assign(train_bound=_bounds(problems)), subgroups
-
-
-def search_columns(
-    space: Space,
-    sums: Float[np.ndarray, "cells columns"],
-    offsets: Float[np.ndarray, "columns"],
-    scales: Float[np.ndarray, "columns"],
-    options: Options,
-) -> tuple[pd.DataFrame, list[Subgroup | None]]:
-    """A row for each column × band × sign. `sums` are of the values less `offsets`, per unit of all weight."""
-    count = sums.shape[1]
-    most = max(1, min(_MAX_COLUMNS, runtime.current().budget // (64 * len(space.share))))
-    tables, subgroups = [], []
+def search_means(space: Space, columns: MeanColumns, options: Options) -> Searched:
+    """A row for each column × band × sign."""
+    count = len(columns.labels)
+    # A user's search or oracle gives every problem's memberships at once.
+    is_own = callable(options.method) or options.oracle is not None
+    bytes_each = 64 * len(space.share) * (len(options.listed_bands) if is_own else 1)
+    most = max(1, min(_MAX_COLUMNS, runtime.current().budget // bytes_each))
+    pieces = []
     with step("Searching" if count > most else None, count) as advance:
-        for columns in np.array_split(np.arange(count), -(-count // most)):
-            means = sums[:, columns].sum(0)
-            totals = np.ascontiguousarray(sums[:, columns].T - means[:, None] * space.share)
-            # Rounding must not pass for a disparity.
-            totals[np.abs(totals).sum(1) <= 1e-14 * scales[columns]] = 0
-            problems = Problems.grid(space, totals, options.bands)
-            table, found = _search_piece(problems, options)
-            if options.method == "game":
-                table = table.join(play_games(problems, means + offsets[columns], scales[columns], options.game))
-            tables.append(table)
-            subgroups += found
-            advance(len(columns))
-    return pd.concat(tables, ignore_index=True), subgroups
+        for at in np.array_split(np.arange(count), -(-count // most)):
+            pieces.append(_search_piece(space, columns.take(at), options))
+            advance(len(at))
+    table = pd.concat([piece.table for piece in pieces], ignore_index=True)
+    return Searched(table, [subgroup for piece in pieces for subgroup in piece.subgroups])

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from fidjax import runtime
 from fidjax.encoding.design import Design
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Subgroup
+from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.oracle import LeastSquares, least_squares
 
 MAX_COARSE_CELLS = 2048
@@ -29,11 +31,24 @@ def pad(array: np.ndarray, axis: int = 0) -> np.ndarray:
     return runtime.padded(array, runtime.bucket(array.shape[axis], 64), axis)
 
 
-class Space:
-    """The training cells, in the forms that the searches share."""
+class CoarseCells(NamedTuple):
+    """Groups of neighbouring cells, few enough to try many directions on."""
 
-    def __init__(self, profiles: Profiles, mass: Float[np.ndarray, "cells"]) -> None:
-        self.profiles, self.share = profiles, mass / mass.sum()
+    owner: Int[np.ndarray, "cells"]
+    design: Float[np.ndarray, "coarse columns"]
+    share: Float[np.ndarray, "coarse"]
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The training cells, in the forms that the searches share. Each is made when it is first needed."""
+
+    profiles: Profiles
+    mass: Float[np.ndarray, "cells"]
+
+    @cached_property
+    def share(self) -> Float[np.ndarray, "cells"]:
+        return self.mass / self.mass.sum()
 
     @cached_property
     def design(self) -> Design:
@@ -42,18 +57,17 @@ class Space:
     @cached_property
     def oracle(self) -> LeastSquares:
         """Over the padded cells."""
-        return least_squares(pad(self.design.matrix - self.design.means), pad(self.share))
+        return least_squares(pad(self.design.matrix), pad(self.share))
 
     @cached_property
     def standard(self) -> Float[np.ndarray, "cells columns"]:
         return np.asarray(self.oracle.design)[: len(self.share)]
 
     @cached_property
-    def coarse(self) -> tuple[Int[np.ndarray, "cells"], Float[np.ndarray, "coarse columns"], np.ndarray]:
-        """Each cell's group of neighbours, and the groups' centres and shares, to try directions on."""
+    def coarse(self) -> CoarseCells:
         points, share = self.standard, self.share
         if len(share) <= MAX_COARSE_CELLS:
-            return np.arange(len(share)), points, share
+            return CoarseCells(np.arange(len(share)), points, share)
         index = np.zeros(len(share), int)
         while True:
             mass = np.bincount(index, share)
@@ -63,44 +77,68 @@ class Space:
             column = scatter.argmax(1)[index]
             moves = np.isin(index, widest) & (points[np.arange(len(index)), column] > centres[index, column] + 1e-12)
             if not moves.any():
-                return index, centres, mass
+                return CoarseCells(index, centres, mass)
             index = np.unique(2 * index + moves, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
 class Problems:
-    """Problem i seeks the subgroup within `bands[band[i]]` with the highest mean of sign[i]·column[i]."""
+    """Problem i seeks the subgroup within band `band[i]` with the highest objective of sign[i]·column[i]."""
 
     space: Space
-    totals: Float[np.ndarray, "columns cells"]
-    """Each cell's share times its mean less everyone's."""
-    bands: Float[np.ndarray, "bands 3"]
+    columns: Amounts
+    bands: Band
     column: Int[np.ndarray, "problems"]
     band: Int[np.ndarray, "problems"]
     sign: Int[np.ndarray, "problems"]
 
     @classmethod
-    def grid(cls, space: Space, totals: np.ndarray, bands: np.ndarray) -> "Problems":
+    def grid(cls, space: Space, columns: Amounts, bands: Band) -> "Problems":
         """Every column × band × sign, in that order; the low sign comes first."""
-        column, band, side = np.indices((len(totals), len(bands), 2)).reshape(3, -1)
-        return cls(space, totals, bands, column, band, 2 * side - 1)
+        column, band, side = np.indices((np.shape(columns.totals)[0], len(bands.low), 2)).reshape(3, -1)
+        return cls(space, columns, bands, column, band, 2 * side - 1)
 
     @classmethod
-    def matching(cls, space: Space, members: np.ndarray, bands: np.ndarray, band: np.ndarray) -> "Problems":
+    def matching(cls, space: Space, members: np.ndarray, bands: Band, band: np.ndarray) -> "Problems":
         """Seek the subgroup that correlates most with each row of `members`."""
         totals = (members - (members @ space.share)[:, None]) * space.share
-        free = np.column_stack([bands[:, :2], np.ones(len(bands))])
-        return cls(space, totals, free, np.arange(len(members)), band, np.ones(len(members), int))
+        free = bands._replace(size_free=np.ones(len(bands.low), bool))
+        return cls(space, Amounts(totals), free, np.arange(len(members)), band, np.ones(len(members), int))
 
     def __len__(self) -> int:
         return len(self.column)
 
-    def signed(self, ids: np.ndarray, totals: np.ndarray | None = None) -> Float[np.ndarray, "ids cells"]:
-        """These problems' totals, padded; or their rows of the same totals over merged cells."""
-        return pad(self.sign[ids, None] * (self.totals if totals is None else totals)[self.column[ids]], 1)
+    @property
+    def totals(self) -> Float[np.ndarray, "columns cells"]:
+        return np.asarray(self.columns.totals)
 
-    def own_bands(self, ids: np.ndarray | slice) -> Float[np.ndarray, "ids 3"]:
-        return self.bands[self.band[ids]]
+    @property
+    def side(self) -> Int[np.ndarray, "problems"]:
+        """0 for the low sign, and 1 for the high."""
+        return (self.sign + 1) // 2
+
+    @cached_property
+    def limits(self) -> Band:
+        """Each problem's own band."""
+        return self.bands.take(self.band)
+
+    @cached_property
+    def coarse(self) -> Amounts:
+        return self.merged_by(self.space.coarse.owner)
+
+    def merged_by(self, index: Int[np.ndarray, "cells"]) -> Amounts:
+        return jax.tree.map(lambda amounts: merged(index, amounts.T).T, self.columns)
+
+    def signed(self, ids: np.ndarray, columns: Amounts) -> Amounts:
+        """These problems' rows of `columns`, which may be over merged cells; with their signs, and padded."""
+        own = jax.tree.map(lambda amounts: pad(amounts[self.column[ids]], 1), columns)
+        return own._replace(totals=self.sign[ids, None] * own.totals)
+
+    def effect(self, at: int, members: Float[np.ndarray, "cells"] | Bool[np.ndarray, "cells"]) -> float:
+        """A subgroup's training FID in problem `at`."""
+        information, column = self.columns.information, self.column[at]
+        weights = self.space.share if information is None else np.asarray(information)[column]
+        return members @ self.totals[column] / (members @ weights)
 
 
 class Found(NamedTuple):

@@ -4,7 +4,9 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -12,8 +14,8 @@ from fidjax import runtime
 from fidjax.encoding.bins import MAX_SUBSETS, Bins
 from fidjax.encoding.profiles import distinct_codes
 from fidjax.encoding.subgroups import Rule
+from fidjax.engine.objective import TIE, Amounts, Band
 from fidjax.engine.rules import extend, screen
-from fidjax.engine.sweep import TIE
 from fidjax.notices import step
 from fidjax.searches.problems import Found, Problems, merged, pad
 
@@ -56,31 +58,43 @@ def _widened(array: np.ndarray) -> np.ndarray:
     return np.pad(array, [(0, runtime.bucket(size, 16) - size) for size in array.shape])
 
 
-def _screened(problems: Problems, totals: np.ndarray, share: np.ndarray, menus: list[_Menu]) -> tuple[np.ndarray, ...]:
+class _Screened(NamedTuple):
     """Each problem's best objective over one combination, and the two conditions of the parent that has it."""
+
+    value: Float[np.ndarray, "problems"]
+    parent: tuple[Int[np.ndarray, "problems"], Int[np.ndarray, "problems"]]
+
+
+def _screened(problems: Problems, columns: Amounts, share: np.ndarray, menus: list[_Menu]) -> _Screened:
     first, second, last = (menu.conditions for menu in menus)
     shape = first.shape[1], second.shape[1], last.shape[1]
     index = np.ravel_multi_index([menu.codes for menu in menus], shape)
+
+    def binned(amounts: np.ndarray) -> np.ndarray:
+        """[cells, ...] → [the parent's pairs of bins, the last attribute's bins, ...]."""
+        return _widened(merged(index, amounts, math.prod(shape)).reshape(-1, shape[2], *amounts.shape[1:]))
+
+    totals = np.asarray(columns.totals)
     unit = np.maximum(np.abs(totals).sum(1), 1e-300)
-    cube = merged(index, totals.T / unit, math.prod(shape)).reshape(-1, shape[2], len(totals))
-    mass = merged(index, share, math.prod(shape)).reshape(-1, shape[2])
-    shared = _widened(cube.astype(np.float32)), _widened(mass), _widened(last), problems.bands
+    information = jax.tree.map(lambda amounts: binned(amounts.T), columns.information)
+    cube, mass, conditions = binned(totals.T / unit).astype(np.float32), binned(share), _widened(last)
 
     def take(ids: np.ndarray) -> tuple[np.ndarray]:
         both = first[ids // len(second), :, None] & second[ids % len(second), None, :]
-        return (runtime.padded(both.reshape(len(ids), -1), len(shared[1]), 1),)
+        return (runtime.padded(both.reshape(len(ids), -1), len(mass), 1),)
 
-    block = runtime.block_size(12 * len(shared[2]) * shared[0].shape[2], 2**20, max(1, 2**11 // len(shared[2])))
+    shared = Amounts(cube, information), mass, conditions, problems.bands
+    block = runtime.block_size(12 * len(conditions) * cube.shape[2], 2**20, max(1, 2**11 // len(conditions)))
     values = runtime.map_blocks(screen, len(first) * len(second), take, shared, block=block)
-    values = values[:, problems.column, problems.band, (problems.sign + 1) // 2]
-    return values.max(0), *np.divmod(values.argmax(0), len(second))
+    values = values[:, problems.column, problems.band, problems.side]
+    return _Screened(values.max(0), np.divmod(values.argmax(0), len(second)))
 
 
 class _Climb:
     """Rules under improvement: each has a slot for each condition, with its attribute (or -1) and its bins."""
 
-    def __init__(self, problems: Problems, bins: list[Bins], totals: np.ndarray, share: np.ndarray, beam: int) -> None:
-        self.problems, self.bins, self.totals, self.share = problems, bins, totals, pad(share)
+    def __init__(self, problems: Problems, bins: list[Bins], columns: Amounts, share: np.ndarray, beam: int) -> None:
+        self.problems, self.bins, self.columns, self.share = problems, bins, columns, pad(share)
         self.codes = pad(np.array([*(one.codes for one in bins), 0 * bins[0].codes], np.int32), 1)
         self.conditions = [_widened(one.conditions()) for one in bins]
         self.owner = np.tile(np.arange(len(problems)), beam)
@@ -89,14 +103,14 @@ class _Climb:
         self.chosen = np.ones((len(self.owner), 3, max(one.count for one in bins)), bool)
 
     def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
-        def take(at: np.ndarray) -> tuple[np.ndarray, ...]:
+        def take(at: np.ndarray) -> tuple[np.ndarray, Amounts, Band]:
             rules = ids[at]
             held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
             owners = self.owner[rules]
-            return (held[0] & held[1], self.problems.signed(owners, self.totals), self.problems.own_bands(owners))
+            return held[0] & held[1], self.problems.signed(owners, self.columns), self.problems.limits.take(owners)
 
         shared = self.codes[number], self.share, self.conditions[number]
-        block = runtime.block_size(48 * (len(self.share) + len(shared[2])), len(self.owner), 128)
+        block = runtime.block_size(48 * (len(self.share) + len(self.conditions[number])), len(self.owner), 128)
         ranked = not self.bins[number].all_subsets()
         return runtime.map_blocks(extend, len(ids), take, shared, block=block, ranked=ranked)
 
@@ -126,24 +140,24 @@ def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> F
     bins = [Bins.of(space.profiles, name, space.share) for name in space.profiles.columns]
     first, index = distinct_codes([one.codes for one in bins])
     bins = [replace(one, codes=one.codes[first]) for one in bins]
-    totals: Float[np.ndarray, "columns cells"] = merged(index, problems.totals.T).T
-    share, slots = merged(index, space.share), min(depth, len(bins))
+    columns, share, slots = problems.merged_by(index), merged(index, space.share), min(depth, len(bins))
     combinations, complete = _plan(bins, share, slots, most)
     has_parents = combinations[0][1].attribute >= 0
     starts = min(1 if complete else BEAM, len(combinations)) if has_parents else 0
     # A beam also climbs from no condition, so that it is never worse than the best single one.
-    climb = _Climb(problems, bins, totals, share, starts + (not (complete and starts)))
+    from_nothing = not (complete and has_parents)
+    climb = _Climb(problems, bins, columns, share, starts + from_nothing)
     with step("Searching rules", len(combinations) + _SWEEPS) as advance:
         screened = []
         for menus in combinations if starts else []:
-            screened.append(_screened(problems, totals, share, menus))
+            screened.append(_screened(problems, columns, share, menus))
             advance(1)
         if starts:
-            leaders = np.argsort(-np.array([one[0] for one in screened]), axis=0, kind="stable")[:starts].ravel()
+            leaders = np.argsort(-np.array([one.value for one in screened]), axis=0, kind="stable")[:starts].ravel()
             for number, menus in enumerate(combinations):
                 ids = np.flatnonzero(leaders == number)
                 for slot, menu in enumerate(menus[:2]):
-                    chosen = menu.conditions[screened[number][1 + slot][climb.owner[ids]]][:, menu.place]
+                    chosen = menu.conditions[screened[number].parent[slot][climb.owner[ids]]][:, menu.place]
                     climb.attributes[ids, slot] = np.where(chosen.all(1), -1, menu.attribute)
                     climb.chosen[ids, slot, : chosen.shape[1]] = chosen
         active = np.arange(len(climb.owner))

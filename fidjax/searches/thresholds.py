@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from fidjax import runtime
 from fidjax.encoding.subgroups import Threshold
+from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.refine import prune, refine
-from fidjax.engine.sweep import Cut, best_cuts
-from fidjax.searches.problems import Found, Problems, merged, pad
+from fidjax.engine.sweep import BestCut, Cut, best_cut
+from fidjax.searches.problems import Found, Problems, Space, pad
 
 ROUNDS = 320
 SPARSITY_TOLERANCE = 0.01
@@ -26,35 +28,35 @@ class Directions(NamedTuple):
     value: Float[np.ndarray, "problems"]
 
 
-def cut_along(theta: Array, totals: Array, bands: Array, design: Array, share: Array) -> Cut:
-    return best_cuts(jnp.matmul(theta, design.T, precision=runtime.HIGHEST), totals, bands, share)
+def cut_along(theta: Array, columns: Amounts, bands: Band, design: Array, share: Array) -> BestCut:
+    scores = jnp.matmul(theta, design.T, precision=runtime.HIGHEST)
+    return jax.vmap(best_cut, (0, 0, 0, None))(scores, columns, bands, share)
 
 
 def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"], together: bool = False) -> Directions:
     """Sweep each direction. `together` says that a grid's bands share theirs, so one sort serves them all."""
-    space, count = problems.space, len(problems.bands) if together else 1
+    space, count = problems.space, len(problems.bands.low) if together else 1
     groups = np.arange(len(problems)).reshape(-1, count, 2 if together else 1).swapaxes(1, 2).reshape(-1, count)
 
-    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
-        return theta[groups[ids, 0]], problems.signed(groups[ids, 0]), problems.own_bands(groups[ids])
+    def take(ids: np.ndarray) -> tuple[np.ndarray, Amounts, Band]:
+        leaders = groups[ids, 0]
+        return theta[leaders], problems.signed(leaders, problems.columns), problems.limits.take(groups[ids])
 
     shared = space.oracle.design, space.oracle.share
     block = runtime.block_size(len(space.share) * (80 + 16 * count), len(groups), 64)
     cuts = runtime.map_blocks(cut_along, len(groups), take, shared, block=block)
-    cut = Cut(*(field.ravel()[np.argsort(groups.ravel())] for field in cuts))
-    scale = np.where(problems.own_bands(slice(None))[:, 2] > 0, np.sqrt(cut.size / (1 - np.asarray(cut.size))), 1)
-    return Directions(theta, cut, np.where(cut.found, cut.fid * scale, -np.inf))
+    cut, value = jax.tree.map(lambda field: field.ravel()[np.argsort(groups.ravel())], cuts)
+    return Directions(theta, cut, value)
 
 
-def fitted_directions(problems: Problems, totals: np.ndarray) -> Float[np.ndarray, "rows columns"]:
+def fitted_directions(space: Space, totals: np.ndarray) -> Float[np.ndarray, "rows columns"]:
     """The least-squares slopes of the means that these totals give, on the standardised columns."""
-    space = problems.space
     return (totals / space.share) @ np.asarray(space.oracle.solver)[:, : len(space.share)].T
 
 
 def game_directions(problems: Problems) -> Directions:
     """With least squares, every iterate of the game is a cut along one direction: this is the best of them."""
-    theta = problems.sign[:, None] * fitted_directions(problems, problems.totals)[problems.column]
+    theta = problems.sign[:, None] * fitted_directions(problems.space, problems.totals)[problems.column]
     return swept(problems, theta, together=True)
 
 
@@ -71,22 +73,20 @@ def _moves(width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 def refined_directions(problems: Problems, game: Directions, rules: Found, seed: int) -> Directions:
     """Start from the game's direction, the best rule and the likeliest axes. Never worse than the game."""
     space = problems.space
-    index, design, share = space.coarse
-    totals = merged(index, problems.totals.T).T
-    bands = problems.own_bands(slice(None))
-    from_rule, rule_size = game.theta.copy(), bands[:, 0].copy()
+    design, share, bands = space.coarse.design, space.coarse.share, problems.limits
+    from_rule, rule_size = game.theta.copy(), np.array(bands.low)
     for at in np.flatnonzero(np.isfinite(rules.value)).tolist():
         inside = rules.subgroup(at).members(space.profiles) * space.share
-        from_rule[at], rule_size[at] = fitted_directions(problems, inside), inside.sum()
-    pull = problems.sign[:, None] * (totals @ design)[problems.column]
+        from_rule[at], rule_size[at] = fitted_directions(problems.space, inside), inside.sum()
+    pull = problems.sign[:, None] * (problems.coarse.totals @ design)[problems.column]
     strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, :_AXES]
-    sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands[:, 0]), rule_size])
+    sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands.low), rule_size])
 
-    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
+    def take(ids: np.ndarray) -> tuple[np.ndarray | Amounts | Band, ...]:
         axes = np.eye(design.shape[1])[strongest[ids]]
         starts = np.concatenate([game.theta[ids, None], from_rule[ids, None], axes, -axes], 1)
         all_sizes = np.column_stack([sizes[ids], np.repeat(sizes[ids, 1:], 2 * axes.shape[1], 1)])
-        return starts, all_sizes, problems.signed(ids, totals), bands[ids]
+        return starts, all_sizes, problems.signed(ids, problems.coarse), bands.take(ids)
 
     shared = pad(design), pad(share), *_moves(design.shape[1], seed)
     block = runtime.block_size(32 * len(share), len(problems), 64)
@@ -100,12 +100,11 @@ def refined_directions(problems: Problems, game: Directions, rules: Found, seed:
 def pruned(problems: Problems, theta: np.ndarray, sizes: np.ndarray, least: np.ndarray, tolerance: float) -> Directions:
     """Drop the terms that add less than `tolerance`, and sweep."""
     space = problems.space
-    index, design, share = space.coarse
-    totals = merged(index, problems.totals.T).T
+    design, share = space.coarse.design, space.coarse.share
     theta = space.design.rebased(theta / space.oracle.spread) * space.oracle.spread
 
-    def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
-        return theta[ids], sizes[ids], least[ids], problems.signed(ids, totals), problems.own_bands(ids)
+    def take(ids: np.ndarray) -> tuple[np.ndarray | Amounts | Band, ...]:
+        return theta[ids], sizes[ids], least[ids], problems.signed(ids, problems.coarse), problems.limits.take(ids)
 
     shared = pad(design), pad(share), np.float64(tolerance)
     block = runtime.block_size(32 * len(share), len(problems), 64)

@@ -1,4 +1,4 @@
-"""Tell a threshold in plainer words: by cases, or by its closest rule."""
+"""Tell a subgroup in plainer words: by cases, or by its closest rule."""
 
 import itertools
 import math
@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, shortest_decimal
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union, shortest_decimal
+from fidjax.engine.objective import Band
 from fidjax.searches.problems import Problems, Space
 from fidjax.searches.rules import search_rules
 
@@ -101,13 +102,17 @@ def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
         inside = subgroup.members(space.profiles) > 0
         if isinstance(subgroup, Rule):
             words[at] = _roughly(subgroup, inside, space)
+        elif isinstance(subgroup, Union):
+            if sum(len(rule.conditions) for rule in subgroup.rules) > _MAX_CONDITIONS:
+                hard[at] = inside
         elif not subgroup.soft and (cases := _cases(subgroup, space, inside)):
-            words[at] = ", or ".join(map(str, cases))
+            words[at] = str(Union(tuple(cases)))
         elif not subgroup.soft:
             hard[at] = inside
     if hard:
         members = np.array(list(hard.values()), float)
-        closest = search_rules(Problems.matching(space, members, np.array([[0.0, 1.0]]), np.zeros(len(hard), int)))
+        any_size = Band(np.zeros(1), np.ones(1), np.ones(1, bool))
+        closest = search_rules(Problems.matching(space, members, any_size, np.zeros(len(hard), int)))
         for number, (at, inside) in enumerate(hard.items()):
             words[at] = _roughly(closest.subgroup(number), inside, space)  # type: ignore[arg-type]
     return words

@@ -13,7 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 
 import pyarrow as pa
 import pyarrow.csv
@@ -37,12 +37,12 @@ def _is_workbook(path: Path) -> bool:
         return "xl/workbook.xml" in archive.namelist()
 
 
-def _open(path: Path) -> IO[bytes] | Any:
+def _open(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         magic = file.read(6)
     for start, opener in ((b"\x1f\x8b", gzip.open), (b"BZh", bz2.open), (b"\xfd7zXZ", lzma.open)):
         if magic.startswith(start):
-            return opener(path)
+            return cast(IO[bytes], opener(path))
     if magic.startswith(b"\x28\xb5\x2f\xfd"):
         return pa.input_stream(str(path), compression="zstd")
     if magic.startswith(b"\xd0\xcf\x11\xe0"):
@@ -213,7 +213,7 @@ class TextFile:
     def _by_arrow(self) -> Iterator[pa.Table]:
         faults: list[InputError] = []
 
-        def ragged(row: Any) -> str:
+        def ragged(row: pyarrow.csv.InvalidRow) -> str:
             if row.text.strip(f" \t\x1a{self.delimiter}"):
                 faults.append(self._ragged(row.actual_columns, row.text))
             return "error" if faults else "skip"

@@ -1,15 +1,19 @@
 """Whatever a user holds in memory, as pandas."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
 from fidjax.errors import InputError, listed
+from fidjax.types import Table
 
 
-def as_frame(data: Any, role: str) -> pd.DataFrame:
+def dense(matrix: Table, dtype: type | None = float) -> np.ndarray:
+    """A sparse matrix, or anything else with a shape, as a NumPy array."""
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype)
+
+
+def as_frame(data: Table, role: str) -> pd.DataFrame:
     """A DataFrame from pandas, Polars, Arrow, NumPy, JAX, a sparse matrix or a dict of columns."""
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
@@ -17,8 +21,7 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
         data = data.to_frame(role if data.name is None else data.name)
     if not isinstance(data, pd.DataFrame):
         try:
-            data = data.toarray() if hasattr(data, "toarray") else data
-            data = pd.DataFrame(np.asarray(data) if hasattr(data, "shape") else data).infer_objects()
+            data = pd.DataFrame(dense(data, None) if hasattr(data, "shape") else data).infer_objects()
         except (ValueError, TypeError) as error:
             raise InputError(f"{role} must be a table of rows and columns, or a path ({error}).") from None
     names = data.columns.map(str)
@@ -39,7 +42,7 @@ def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "row
         raise InputError(f"{role} must hold numbers ({error}).") from None
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """A level's name. A code has the same name whether it was read as an integer or as a float."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))

@@ -7,7 +7,8 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import fidjax
-from fidjax.tables import sources
+from fidjax.tables import opening
+from fidjax.tables.parquet import ParquetSource
 from tests.helpers import same_audit
 
 NAMES = ["age", "sex", "race"]
@@ -43,8 +44,8 @@ def test_chunks_and_files_change_no_result(notion, table, folder, tmp_path):
 def test_a_large_csv_streams_and_the_model_sees_a_stated_sample(table, tmp_path, monkeypatch):
     table.to_csv(tmp_path / "table.csv", index=False)
     whole = fidjax.audit(table, "y", sensitive=NAMES, fit_rows=3000, **QUICK)
-    monkeypatch.setattr(sources, "IN_MEMORY_BYTES", 1000)
-    assert isinstance(sources.open_source(tmp_path / "table.csv", "X"), sources.ParquetSource)
+    monkeypatch.setattr(opening, "IN_MEMORY_BYTES", 1000)
+    assert isinstance(opening.open_source(tmp_path / "table.csv", "X"), ParquetSource)
     same_audit(
         fidjax.audit(tmp_path / "table.csv", "y", sensitive=NAMES, fit_rows=3000, chunk_rows=999, **QUICK), whole
     )

@@ -158,7 +158,7 @@ try:
 finally:
     assert not {{"shap", "lime"}} & set(sys.modules)
     print(events.count("cache_misses"))"""
-    first, second = (python(code, FIDJAX_CACHE=str(tmp_path)) for _ in range(2))
+    first, second = (python(code, FIDJAX_CACHE=str(tmp_path), JAX_COMPILATION_CACHE_DIR=None) for _ in range(2))
     assert "race = hispanic and age > 50, or age > 60" in first
     assert int(first.split()[-1]) > int(second.split()[-1]) == 0
 

@@ -1,12 +1,19 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
-import pandas as pd
+import optax
 import pytest
 import statsmodels.api as sm
 
 import fidjax
-from fidjax import engine
-from fidjax.engine.linfid import coefficient, pack_grams
+from fidjax import engine, runtime
+from fidjax.engine import LinearSettings, LinearStatus, linfid
+from fidjax.engine.linfid.coefficient import coefficient, pack_grams
+from tests.engine.problems import regression
+
+BAND = [(0.2, 0.3)]
+PROFILES, INDEX, X, Y = regression()
+GRAMS = engine.cell_grams(INDEX, X, Y)
 
 
 def test_coefficient_is_wls_and_its_gradient_is_that_of_finite_differences():
@@ -25,92 +32,106 @@ def test_coefficient_is_wls_and_its_gradient_is_that_of_finite_differences():
     np.testing.assert_allclose(slope, differences, atol=1e-7)
 
 
-@pytest.fixture(scope="module")
-def linear(planted, held):
-    return fidjax.audit(planted.X, planted.y, sensitive=["age", "sex", "race"], notion="linear", holdout=held)
-
-
-def test_the_planted_slope_is_found(linear, planted):
-    top = linear.findings.iloc[0]
-    inside = linear.members(top.name, planted.X) > 0
-    assert (top["feature"], top["kind"]) == ("x2", "use")
-    assert top["in_subgroup"] == pytest.approx(50, abs=2)
-    assert (inside & planted.group).sum() / (inside | planted.group).sum() > 0.9
-
-
-def test_groups_are_crisp_and_in_their_band(linear, planted, held):
-    for id, row in linear.candidates.query("status == 'ok'").iterrows():
-        members = linear.members(id, planted.X)[~held]
-        assert set(members) == {0, 1}
-        assert row["band_low"] - 1e-9 <= members.mean() <= row["band_high"] + 1e-9
-
-
-def test_held_out_refit_matches_statsmodels(planted, held):
-    X, weights = planted.X[["x1", "x2", "x3"]], np.random.default_rng(0).uniform(0.5, 2, 4000)
-    found = fidjax.audit(
-        X, planted.y, sensitive=planted.sensitive, notion="linear", holdout=held, weights=weights, sizes="auto"
-    )
-    mask = (planted.X["age"] > 55).to_numpy()
-    row = found.evaluate(mask).set_index("feature").loc["x2"]
-    inside, everyone = (
-        sm.WLS(planted.y[m], sm.add_constant(X[m]), weights[m]).fit(cov_type="HC3") for m in (held & mask, held)
-    )
-    assert (row["in_subgroup"], row["population"]) == pytest.approx((inside.params["x2"], everyone.params["x2"]))
-    # The two fits share rows, so the error of their difference lies between these.
-    error = (row["ci_high"] - row["ci_low"]) / 4
-    assert inside.bse["x2"] - everyone.bse["x2"] < error < np.hypot(inside.bse["x2"], everyone.bse["x2"])
-
-
-def test_a_columns_unit_moves_only_its_coefficient(linear, planted, held):
-    X = planted.X.assign(x2=planted.X["x2"] * 1024)
-    other = fidjax.audit(X, planted.y, sensitive=["age", "sex", "race"], notion="linear", holdout=held).candidates
-    unit = np.where(other["feature"] == "x2", 1024, 1)
-    np.testing.assert_allclose(other["fid"] * unit, linear.candidates["fid"], rtol=1e-6)
-
-
-def test_unidentified_coefficients_are_marked(planted):
-    X = pd.get_dummies(planted.X[["race", "x2"]], dtype=int)
-    found = fidjax.audit(X, planted.y, sensitive=planted.sensitive, notion="linear", sizes="auto")
-    races = found.candidates[found.candidates["feature"] != "x2"]
-    assert (races["status"] == "coefficient not identified").all()
-    assert races["fid"].isna().all()
-    assert any("one-hot" in note for note in found.notes)
-
-
-def test_a_feature_that_is_constant_in_the_group_has_no_fid(linear, planted):
-    row = linear.evaluate(planted.X["x1"] == 1).set_index("feature").loc["x1"]
-    assert np.isnan(row["fid"])
-
-
-def test_the_papers_preset_gives_soft_groups_in_their_band(planted, held):
-    X = planted.X[["x1", "x2"]]
-    found = fidjax.audit(
-        X,
-        planted.y,
-        sensitive=planted.sensitive,
-        notion="linear",
-        sizes=[(0.1, 0.15)],
-        linear=engine.PAPER_LINEAR,
-        holdout=held,
-    )
-    row = found.candidates.query("feature == 'x2' and direction > 0").iloc[0]
-    weights = found.members(row.name, planted.X)
-    assert row["subgroup"].startswith("sigmoid(")
-    assert 0.1 <= row["train_size"] <= 0.15
-    assert row["in_subgroup"] == pytest.approx(
-        sm.WLS(planted.y[held], sm.add_constant(X[held]), weights[held]).fit().params["x2"], 0.02
-    )
-    assert len(fidjax.followup.convergence(found, row.name)) == 1000
-
-
-def test_a_true_linear_model_has_no_findings_and_honest_intervals():
-    alarms, covered = 0, []
-    for seed in range(10):
-        task = fidjax.datasets.baseline(2000, seed)
-        found = fidjax.audit(
-            task.X[["x1", "x2", "x3"]], task.y, sensitive=task.sensitive, notion="linear", negligible=0
+def test_every_result_is_a_weighted_regression_on_its_members():
+    weights, bands = np.random.default_rng(0).uniform(0.5, 2, len(Y)), [(0.05, 0.15), (0.2, 0.3)]
+    with runtime.use(memory="1MB"):  # so the rows go in chunks
+        grams = engine.cell_grams(INDEX, X, Y, weights)
+    result = engine.solve_linear(PROFILES, grams, bands, trace=True)
+    assert result.trace.fid.shape == (3, 2, 2, 120)
+    assert (result.status <= LinearStatus.STEP_LIMIT).all()
+    everyone = sm.WLS(Y, sm.add_constant(X), weights).fit().params[1:]
+    for at in np.ndindex(result.fid.shape):
+        (feature, band, _), inside = at, result.members[at][INDEX]
+        own = sm.WLS(Y, sm.add_constant(X), weights * inside).fit().params[1 + feature]
+        assert (result.population[at], result.fid[at]) == pytest.approx((everyone[feature], own - everyone[feature]))
+        assert result.size[at] == pytest.approx(np.average(inside, weights=weights))
+        assert bands[band][0] <= result.size[at] <= bands[band][1]
+        assert np.isfinite(result.trace.loss[at]).sum() == result.steps[at]
+        np.testing.assert_array_equal(
+            linfid.sigmoid(result.parameters[at], PROFILES) > result.level[at], result.members[at]
         )
-        alarms += len(found.findings) > 0
-        covered += found.candidates.dropna(subset="ci_low").eval("ci_low <= 0 <= ci_high").tolist()
-    assert alarms <= 1
-    assert np.mean(covered) >= 0.93
+
+
+@pytest.mark.parametrize("optimiser", [None, optax.sgd(0.5, 0.9), optax.adamw(0.1), optax.lbfgs()], ids=range(4))
+def test_any_optimiser_finds_the_planted_slope_from_a_poor_start(optimiser):
+    result = engine.solve_linear(PROFILES, GRAMS, [(0.1, 0.5)], size_free=True, optimiser=optimiser, start=[0.05, 1, 0])
+    np.testing.assert_array_equal(result.members[0, 0, 1], PROFILES[:, 0] >= 35)
+
+
+def test_an_optimiser_that_stands_still_stays_at_its_start():
+    result = engine.solve_linear(PROFILES, GRAMS, BAND, optimiser=optax.set_to_zero(), start=[-1, 0, 0])
+    assert PROFILES[result.members[0, 0, 1] > 0, 0].max() < 27
+
+
+def bump(parameters, profiles):
+    return jnp.exp(-(((profiles[:, 0] - parameters["centre"]) / 4) ** 2))
+
+
+@pytest.mark.parametrize("start", [{"centre": 27.0}, lambda key: {"centre": 28 + jax.random.normal(key)}], ids=range(2))
+def test_another_subgroup_function_finds_what_no_threshold_holds(start):
+    middle = (PROFILES[:, 0] >= 28) & (PROFILES[:, 0] <= 32)
+    grams = engine.cell_grams(INDEX, X[:, :1], X[:, 0] * (1 + 3 * middle[INDEX]))
+    result = engine.solve_linear(PROFILES, grams, [(0.22, 0.28)], subgroup=bump, start=start)
+    np.testing.assert_array_equal(result.members[0, 0, 1], middle)
+    np.testing.assert_array_equal(
+        bump({"centre": result.parameters["centre"][0, 0, 1]}, PROFILES) > result.level[0, 0, 1], middle
+    )
+    assert result.fid[0, 0, 1] > 2 * engine.solve_linear(PROFILES, grams, [(0.22, 0.28)]).fid[0, 0, 1]
+    with pytest.raises(fidjax.InputError, match="outside 0 to 1"):
+        engine.solve_linear(PROFILES, grams, BAND, subgroup=lambda *given: 3 * bump(*given), start=start)
+
+
+def test_the_papers_loss_gives_soft_members_and_ridge_coefficients():
+    result = engine.solve_linear(PROFILES, GRAMS, BAND, settings=engine.PAPER_LINEAR)
+    members, design = result.members[0, 0, 1], sm.add_constant(X)
+    np.testing.assert_allclose(linfid.sigmoid(result.parameters[0, 0, 1], PROFILES), members, atol=1e-4)
+
+    def ridge(g):
+        return np.linalg.solve((design.T * g) @ design + 1e-4 * np.eye(4), design.T @ (g * (Y - Y.mean())))[1]
+
+    assert 0.2 <= result.size[0, 0, 1] <= 0.3
+    assert result.fid[0, 0, 1] == pytest.approx(ridge(members[INDEX]) - ridge(1), rel=1e-6)
+
+
+def test_the_batch_is_its_problems_stepped_one_by_one():
+    settings = LinearSettings(steps=45, restarts=1)
+    batch = engine.solve_linear(PROFILES, GRAMS, BAND, settings=settings, trace=True)
+    posed = linfid.problem(PROFILES, GRAMS, 2, BAND[0], -1, settings=settings)
+    state, fids = linfid.init(posed), []
+    for _ in range(45):
+        state, shown = linfid.step(posed, state)
+        fids.append(shown.fid)
+    np.testing.assert_allclose(fids, batch.trace.fid[2, 0, 0], rtol=1e-6)
+    assert (state.taken, state.loss) == pytest.approx((batch.steps[2, 0, 0], batch.loss[2, 0, 0]))
+    _, scanned = jax.lax.scan(lambda state, _: linfid.step(posed, state), linfid.init(posed), length=5)
+    np.testing.assert_allclose(scanned.fid, fids[:5], rtol=1e-2)
+
+
+def test_what_has_no_coefficient_or_no_subgroup_is_marked():
+    older = 1.0 * (PROFILES[INDEX, 0] >= 30)
+    grams = engine.cell_grams(INDEX, np.column_stack([X[:, 0], X[:, 1], 2 * X[:, 1], older]), Y)
+    result = engine.solve_linear(PROFILES[:, :1], grams, [(0.2, 0.3), (0.001, 0.002)])
+    assert (result.status[0, 0] <= LinearStatus.STEP_LIMIT).all()
+    assert (result.status[1:, 0] == LinearStatus.NOT_IDENTIFIED).all()
+    assert (result.status[0, 1] == LinearStatus.NO_SUBGROUP).all()
+    np.testing.assert_array_equal(np.isnan(result.fid), result.status > LinearStatus.STEP_LIMIT)
+    assert np.isnan(result.population[:, 0, 0]).tolist() == [False, True, True, False]
+
+
+def test_the_logit_link_is_one_newton_step_from_everyones_fit():
+    rng = np.random.default_rng(0)
+    y = 1.0 * (X[:, 0] * np.where(PROFILES[INDEX, 0] >= 35, 2, 0.5) + rng.logistic(size=len(X)) > 0)
+    result, design = (
+        engine.solve_linear(PROFILES, engine.cell_grams(INDEX, X, y, link="logit"), BAND),
+        sm.add_constant(X),
+    )
+    everyone = sm.Logit(y, design).fit(disp=0).params
+    inside = result.members[0, 0, 1][INDEX] > 0
+    own = sm.Logit(y[inside], design[inside])
+    step = np.linalg.solve(-own.hessian(everyone), own.score(everyone))
+    assert (result.population[0, 0, 1], result.fid[0, 0, 1]) == pytest.approx((everyone[1], step[1]))
+    assert PROFILES[INDEX, 0][inside].min() >= 34
+
+    separating = np.column_stack([X[:, 0], y * (rng.random(len(y)) < 0.1)])
+    marked = engine.solve_linear(PROFILES, engine.cell_grams(INDEX, separating, y, link="logit"), BAND)
+    assert (marked.status[:, 0, 1] == LinearStatus.NOT_IDENTIFIED).tolist() == [False, True]

@@ -7,7 +7,7 @@ from sklearn import ensemble, tree
 import fidjax
 from fidjax import runtime
 from fidjax.explainers.trees import values
-from fidjax.explainers.trees.forest import read_forest
+from fidjax.models.families import forests
 from tests.helpers import interventional, shapley
 
 rng = np.random.default_rng(0)
@@ -98,7 +98,7 @@ def test_the_accelerators_layout_and_a_small_budget_change_nothing(monkeypatch):
     plain = fidjax.explain(model, GAPS)
     np.testing.assert_allclose(fidjax.explain(model, GAPS, memory="1MB", chunk_rows=128), plain, atol=1e-6)
     monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
-    assert len(values.TreeShap(read_forest(model, 0)).schedule.down) == 7
+    assert len(values.TreeShap(forests.adapt(model).trees(0).forest).schedule.down) == 7
     np.testing.assert_allclose(fidjax.explain(model, GAPS), plain, atol=1e-5)
 
 

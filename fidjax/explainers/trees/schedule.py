@@ -1,12 +1,10 @@
 """Lay a forest out as the steps that the tree SHAP kernel scans."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Float, Int
 
 from fidjax.engine.treeshap import SEGMENT, Walk
-from fidjax.explainers.trees.forest import Forest
+from fidjax.models.trees import Forest
 from fidjax.runtime import bucket, power_of_two
 
 _TOP = np.iinfo(np.int32).max
@@ -150,11 +148,11 @@ class Schedule:
             np.maximum(self.sum_slot[up], 1),
         ]
         edges = np.stack([self.earlier[above], down, self.earlier[up], left, right], -1)
-        fields: tuple[Any, ...] = (
+        fields = (
             np.stack(slots, -1, dtype=np.int32),
             self.tests[edges],
             cover.astype(dtype)[edges],
             value.astype(dtype)[edges[..., 3:]],
         )
-        walk = Walk(*(field.reshape(len(field), -1, SEGMENT, *field.shape[2:]) for field in fields))
+        walk = Walk._make(field.reshape(len(field), -1, SEGMENT, *field.shape[2:]) for field in fields)
         return walk, float(mean[roots].sum())

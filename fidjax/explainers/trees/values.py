@@ -1,6 +1,4 @@
-"""Tree SHAP for scikit-learn's trees, checked against the model's own output."""
-
-from typing import Any
+"""Tree SHAP of a forest, checked against the model's own output."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -8,8 +6,8 @@ from jaxtyping import Float, Int
 from fidjax import runtime
 from fidjax.engine.treeshap import Walk, tree_shap
 from fidjax.errors import InputError
-from fidjax.explainers.trees.forest import Forest
 from fidjax.explainers.trees.schedule import Schedule
+from fidjax.models.trees import Forest
 
 NODES = 8
 """Quadrature nodes of the first attempt. A row that does not add up is done again, exactly."""
@@ -18,7 +16,7 @@ TOLERANCE = 2e-5
 ACCELERATOR_LANES = 128
 
 
-def quadrature(count: int, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
+def quadrature(count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """Gauss–Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return ((nodes + 1) / 2).astype(dtype), (weights / 2).astype(dtype)
@@ -28,14 +26,13 @@ class TreeShap:
     """Path-dependent values or, given a background's codes, interventional ones."""
 
     def __init__(self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None) -> None:
-        self.forest = forest
         self.schedule = Schedule(forest, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
         self.exact = max(1, -(-self.schedule.distinct // 2))
-        self.starts: Any = [None]
+        self.starts: list[np.ndarray | None] = [None]
         self.shares = np.ones(1)
         if background is not None:
-            self.starts, counts = np.unique(background, axis=0, return_counts=True)
-            self.shares = counts / len(background)
+            starts, counts = np.unique(background, axis=0, return_counts=True)
+            self.starts, self.shares = list(starts), counts / len(background)
         self.walks = self._walks(np.float32)
         self.expected = float(self.shares @ [expected for _, expected in self.walks])
         leaves = np.where(forest.nodes.left < 0, forest.nodes.value, np.nan)
@@ -57,10 +54,10 @@ class TreeShap:
         return total
 
     def __call__(
-        self, rows: Any, output: Float[np.ndarray, "rows"], constant: float
+        self, codes: Int[np.ndarray, "rows features"], output: Float[np.ndarray, "rows"], constant: float
     ) -> Float[np.ndarray, "rows features"]:
         """`constant` is what the model's output adds to the sum of the leaves."""
-        codes = np.ascontiguousarray(self.forest.codes(rows))
+        codes = np.ascontiguousarray(codes)
         # Rows on the same side of every threshold have the same values.
         _, first, index = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
         codes, wanted = codes[first], output[first] - constant - self.expected

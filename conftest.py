@@ -1,0 +1,28 @@
+"""What the tests and the docstrings' examples share."""
+
+import os
+from pathlib import Path
+
+import jax
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+matplotlib.use("Agg")
+
+# Workers, notebooks and child processes share their compiled kernels, and so does the next run.
+COMPILED = {
+    "jax_compilation_cache_dir": str(Path(__file__).resolve().parent / ".jax_cache"),
+    "jax_persistent_cache_min_compile_time_secs": 0,
+}
+for name, value in COMPILED.items():
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(autouse=True)
+def examples_leave_nothing_behind(request, monkeypatch):
+    if isinstance(request.node, pytest.DoctestItem):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+    yield
+    pyplot.close("all")

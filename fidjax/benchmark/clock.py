@@ -1,0 +1,88 @@
+"""Step a batch of problems, and read the clock and their figures along the way."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from fidjax import runtime
+from fidjax.engine.arrays import AnyArray
+from fidjax.engine.loop import choose
+
+Problem = TypeVar("Problem")
+State = TypeVar("State")
+
+MARKS = 40
+"""Readings of the clock, evenly spaced in the logarithm of the round."""
+
+
+class Reading(NamedTuple):
+    gap: Float[AnyArray, "*problems"]
+    size: Float[AnyArray, "*problems"]
+    fid: Float[AnyArray, "*problems"]
+    best_fid: Float[AnyArray, "*problems"]
+    stopped: Bool[AnyArray, "*problems"]
+
+
+@dataclass(frozen=True)
+class Contender(Generic[Problem, State]):
+    pose: Callable[[], Problem]
+    """Gives the batch of problems."""
+    axes: Problem | int
+    """Where their batch axis is, as `jax.vmap` takes it."""
+    init: Callable[[Problem], State]
+    step: Callable[[Problem, State, Reading], tuple[State, Reading]]
+    rounds: int
+
+
+def _seconds(work: Callable[[], State]) -> tuple[State, float]:
+    start = time.perf_counter()
+    return jax.block_until_ready(work()), time.perf_counter() - start
+
+
+def timed_path(contender: Contender[Problem, State]) -> pd.DataFrame:
+    """A row for each reading and problem. The clock includes posing the problems, and leaves out compiling."""
+
+    def begin(problem: Problem) -> tuple[State, Reading]:
+        unknown = jnp.full((), jnp.nan, float)
+        return contender.init(problem), Reading(unknown, unknown, unknown, unknown, jnp.array(False))
+
+    def step(problem: Problem, carry: tuple[State, Reading]) -> tuple[State, Reading]:
+        state, reading = carry
+        state, latest = contender.step(problem, state, reading)
+        return state, choose(reading.stopped, reading, latest)
+
+    @jax.jit
+    def advance(problems: Problem, carry: tuple[State, Reading], rounds: Array) -> tuple[State, Reading]:
+        return lax.fori_loop(0, rounds, lambda _, so_far: jax.vmap(step, (contender.axes, 0))(problems, so_far), carry)
+
+    begin_all = jax.jit(jax.vmap(begin, (contender.axes,)))
+
+    def set_up() -> tuple[Problem, tuple[State, Reading]]:
+        problems = jax.device_put(contender.pose())
+        carry = advance(problems, begin_all(problems), 0)
+        return problems, advance(problems, carry, 0)
+
+    with (
+        jax.enable_x64(True),
+        jax.default_device(runtime.current().devices[0]),
+        jax.default_matmul_precision("highest"),
+    ):
+        _, with_compiling = _seconds(set_up)
+        (problems, carry), clock = _seconds(set_up)
+        compiling, done, readings = max(with_compiling - clock, 0), 0, []
+        for mark in np.unique(np.geomspace(1, contender.rounds, MARKS).round().astype(int)).tolist():
+            start = time.perf_counter()
+            _, reading = carry = jax.block_until_ready(advance(problems, carry, mark - done))
+            clock, done = clock + time.perf_counter() - start, mark
+            readings.append(pd.DataFrame(jax.device_get(reading)._asdict()).assign(round=mark, seconds=clock))
+            if reading.stopped.all():
+                break
+    return pd.concat(readings).assign(compile_seconds=compiling)

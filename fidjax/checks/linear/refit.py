@@ -1,0 +1,155 @@
+"""Fit LIN-FID's regressions again on held-out rows: everyone's, and each subgroup's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fidjax.checks.curves import Curves
+from fidjax.checks.linear.regression import Regression
+from fidjax.checks.protocol import HeldOutRows, Membership, Tests
+from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.encoding.subgroups import Rule
+from fidjax.engine.linfid.regression import has_settled, newton, solve_gram, solve_ridge, total_weight
+from fidjax.engine.objective import impact_factor
+from fidjax.inference.coefficients import (
+    DifferenceSums,
+    RowFit,
+    difference_errors,
+    difference_sums,
+    residual_variance,
+    row_fit,
+)
+from fidjax.inference.estimates import Estimates, interval
+from fidjax.tables.rows import Rows
+
+_MIN_INFORMATION = 5
+"""Σ p(1 − p) that a subgroup's logistic regression needs. It is about the number of rows of a rare class."""
+
+
+class _Inside(NamedTuple):
+    places: Int[np.ndarray, "inside"]
+    matrix: Float[np.ndarray, "inside columns"]
+    weights: Float[np.ndarray, "inside"]
+    """Times the membership."""
+    rows: float
+
+
+class _Part(NamedTuple):
+    """One part's held-out rows, as the regression sees them."""
+
+    regression: Regression
+    matrix: Float[np.ndarray, "rows columns"]
+    weights: Float[np.ndarray, "rows"]
+    profiles: Profiles
+    cells: Int[np.ndarray, "rows"]
+
+    @classmethod
+    def of(cls, rows: Rows, regression: Regression, kinds: Kinds) -> "_Part":
+        return cls(regression, *regression.standard(rows), *Profiles.of(rows.sensitive, kinds).distinct())
+
+    def _inside(self, subgroup: Membership) -> _Inside:
+        members = subgroup.members(self.profiles)[self.cells]
+        places = np.flatnonzero(members * self.weights)
+        return _Inside(places, self.matrix[places], self.weights[places] * members[places], members[places].sum())
+
+    def gram(self, subgroup: Membership, coefficients: np.ndarray) -> Float[np.ndarray, "columns columns"]:
+        inside = self._inside(subgroup)
+        matrix, variance = self.regression.residuals(inside.matrix, coefficients)
+        scaled = matrix * np.sqrt(inside.weights * variance)[:, None]
+        return scaled.T @ scaled
+
+    def fit(self, subgroup: Membership, coefficients: np.ndarray, inverse: np.ndarray) -> RowFit:
+        inside = self._inside(subgroup)
+        matrix, variance = self.regression.residuals(inside.matrix, coefficients)
+        errors = matrix[:, -1] * variance
+        return row_fit(inside.places, matrix[:, :-1], errors, variance, inside.weights, inside.rows, inverse)
+
+
+class _Fits(NamedTuple):
+    """Everyone's regression comes first."""
+
+    grams: Float[np.ndarray, "fits columns columns"]
+    inverse: Float[np.ndarray, "fits coefficients coefficients"]
+    coefficients: Float[np.ndarray, "fits coefficients"]
+    identified: Bool[np.ndarray, "fits coefficients"]
+    mass: Float[np.ndarray, "fits"]
+
+
+def _fits(regression: Regression, held_out: HeldOutRows, groups: Sequence[Membership]) -> _Fits:
+    """One pass, or with the logit link, one for each Newton step."""
+    kinds, width = held_out.kinds, len(regression.terms) + 1
+
+    def grams_at(ids: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        def part_grams(rows: Rows) -> np.ndarray:
+            part = _Part.of(rows, regression, kinds)
+            return np.array([part.gram(groups[at], own) for at, own in zip(ids, coefficients, strict=True)])
+
+        return held_out.total(part_grams, "Refitting")
+
+    at_zero = grams_at(np.arange(len(groups)), np.zeros((len(groups), width)))
+    if regression.link == "linear":
+        inverse, coefficients, identified = map(np.asarray, solve_gram(at_zero))
+        return _Fits(at_zero, inverse, coefficients, identified, np.asarray(total_weight(at_zero)))
+    coefficients, grams = newton(grams_at, at_zero)
+    last_step = solve_gram(grams)
+    mass = 4 * np.asarray(total_weight(at_zero))  # p(1 − p) is ¼ there
+    return _Fits(grams, np.asarray(last_step.inverse), coefficients, np.asarray(has_settled(last_step)), mass)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def refit(
+    regression: Regression, curves: Curves, held_out: HeldOutRows, tests: Tests, penalty: np.ndarray | None
+) -> Estimates:
+    """Each subgroup's coefficient less everyone's, with an HC3 interval.
+
+    With the paper's ridge `penalty`, an unidentified coefficient has the ridge's value, but still no interval.
+    """
+    groups, columns, kinds = [Rule(()), *tests.subgroups], tests.columns, held_out.kinds
+    fits = _fits(regression, held_out, groups)
+
+    def part_sums(rows: Rows) -> tuple[np.ndarray, int]:
+        part = _Part.of(rows, regression, kinds)
+        row_fits = (part.fit(*one) for one in zip(groups, fits.coefficients, fits.inverse, strict=True))
+        everyone, features = next(row_fits), regression.features(part.matrix)
+        explained = {column: curves.at(features.iloc[:, column])[:, 0] for column in np.unique(columns)}
+        sums = [difference_sums(own, everyone, at, explained[at]) for own, at in zip(row_fits, columns, strict=True)]
+        return np.reshape(sums, (-1, len(DifferenceSums._fields))), len(rows)
+
+    totals, held_out_rows = held_out.total(part_sums)
+    sums, own = DifferenceSums(*totals.T), (np.arange(1, len(groups)), columns)
+    rank = np.einsum("nij,nji->n", fits.inverse, fits.grams[:, :-1, :-1])
+    estimable = fits.identified[own] & fits.identified[0, columns]
+    if regression.link == "logit":
+        error, degrees_of_freedom = difference_errors(sums, 1.0, rank[1:])
+        estimable &= sums.rows * total_weight(fits.grams[1:]) / fits.mass[1:] >= _MIN_INFORMATION
+    else:
+        error, degrees_of_freedom = difference_errors(sums, residual_variance(sums, fits.mass, rank), rank[1:])
+    error = np.where(estimable, error, np.nan)
+    if penalty is None:
+        population = np.where(fits.identified[0, columns], fits.coefficients[0, columns], np.nan)
+        fid = np.where(np.isnan(error), np.nan, fits.coefficients[own] - population)
+    else:
+        ridged = np.asarray(solve_ridge(fits.grams, penalty))
+        population = ridged[0, columns]
+        fid = np.where(sums.rows > 0, ridged[own] - population, np.nan)
+
+    units, size = np.asarray(regression.scales.units)[columns], fits.mass[1:] / fits.mass[0]
+    population, fid, error = population * units, fid * units, error * units
+    low, high = interval(fid, error, degrees_of_freedom)
+    return Estimates(
+        rows=sums.rows,
+        size=size,
+        population=population,
+        in_subgroup=population + fid,
+        fid=fid,
+        ci_low=low,
+        ci_high=high,
+        fid_values=np.where(np.isnan(error), np.nan, sums.values_part * units),
+        error=error,
+        degrees_of_freedom=degrees_of_freedom,
+        # That of a mean which would have this error.
+        spread=error * impact_factor(size) * held_out_rows**0.5,
+        spread_inside=np.full(len(fid), np.nan),
+    )

@@ -1,0 +1,55 @@
+"""The commands' flags, in groups. This module imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    ignore: list[str] | None
+    categorical: list[str] | None
+    weights: str | None
+    holdout: str
+    missing: list[str] | None
+    decimal: str | None
+    sheet: str | None
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    model: Path | None
+    allow_pickle: bool
+    notion: str | None
+    output: str | None
+    target_class: str | None
+    background: Path | None
+    samples: int | None
+    package: bool
+    fit_rows: int | None
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    method: str
+    measure: str
+    sizes: str | None
+    part: str = "all"
+    alpha: float = 0.05
+    negligible: float = 0.01
+    max_rules: int = 1_000_000
+    paper_constants: bool = False
+
+
+@dataclass(frozen=True)
+class ResultFlags:
+    out: Path
+    json: bool
+    fail_above: float | None = None
+
+
+@dataclass(frozen=True)
+class MachineFlags:
+    device: str | None
+    memory: str | None = None
+    chunk_rows: int | None = None
+    scheduler: str | None = None

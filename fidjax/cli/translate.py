@@ -1,0 +1,126 @@
+"""Turn groups of flags into the library's keywords. Whatever can be refused at once is."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from fidjax.cli.arguments import ModelFlags, SearchFlags, TableFlags
+from fidjax.engine import PAPER_GAME, PAPER_LINEAR, GameSettings, LinearSettings
+from fidjax.errors import InputError, check_columns
+from fidjax.models.files import load_model
+from fidjax.pipeline.stored import description_of
+from fidjax.searches.options import Options, Sizes
+from fidjax.tables.opening import open_source
+from fidjax.tables.sources import Source
+from fidjax.tables.typed import Reading
+from fidjax.types import Estimator, Name
+
+
+class TableKeywords(TypedDict):
+    ignore: list[str]
+    categorical: list[str]
+    weights: str | None
+    holdout: float | str
+
+
+class ModelKeywords(TypedDict):
+    model: Estimator | None
+    notion: str
+    output: str | None
+    target_class: str | None
+    background: Path | None
+    samples: int | None
+    package: bool
+    fit_rows: int | None
+
+
+class SearchKeywords(TypedDict):
+    method: str
+    measure: str
+    sizes: Sizes
+    part: str
+    alpha: float
+    negligible: float
+    max_rules: int
+    game: GameSettings
+    linear: LinearSettings
+
+
+def _names(given: list[str] | None, columns: Collection[Name] = ()) -> list[str]:
+    """Names are parted by commas, unless the whole text is a column's name."""
+    parted = (name for text in given or () for name in ([text] if text in columns else text.split(",")))
+    return [name.strip() for name in parted if name.strip()]
+
+
+def open_table(path: Path, flags: TableFlags) -> Source:
+    texts = [*(flags.ignore or ()), *(flags.categorical or ())]
+    return open_source(
+        path, "the table", Reading(flags.decimal, flags.missing or (), texts + _names(texts), flags.sheet)
+    )
+
+
+def column(table: Source, name: str | None, role: str) -> str | None:
+    """On the command line a name is always a column's, and never a path."""
+    check_columns([name] if name else [], table.empty.columns, role)
+    return name
+
+
+def sensitive_columns(table: Source, given: list[str]) -> list[str]:
+    check_columns(names := _names(given, table.empty.columns), table.empty.columns, "sensitive")
+    return names
+
+
+def table_keywords(table: Source, flags: TableFlags) -> TableKeywords:
+    is_share = re.fullmatch(r"-?\d*\.?\d+", flags.holdout)
+    return TableKeywords(
+        ignore=_names(flags.ignore, table.empty.columns),
+        categorical=_names(flags.categorical, table.empty.columns),
+        weights=column(table, flags.weights, "weights"),
+        holdout=float(flags.holdout) if is_share else flags.holdout,
+    )
+
+
+def model_keywords(flags: ModelFlags, importances: Path | None = None) -> ModelKeywords:
+    """Without --notion, it is that of the importances' file."""
+    stored = description_of(open_source(importances, "importances")) if importances and not flags.notion else {}
+    return ModelKeywords(
+        model=load_model(flags.model, flags.allow_pickle) if flags.model else None,
+        notion=flags.notion or stored.get("notion", "shap"),
+        output=flags.output,
+        target_class=flags.target_class,
+        background=flags.background,
+        samples=flags.samples,
+        package=flags.package,
+        fit_rows=flags.fit_rows,
+    )
+
+
+def _band(text: str) -> Literal["auto"] | tuple[float, float]:
+    if text == "auto":
+        return "auto"
+    if not (edges := re.fullmatch(r"(\d*\.?\d+)[-:](\d*\.?\d+)", text)):
+        raise InputError(f"--sizes takes auto, paper, or bands such as 0.01-0.05,0.05-0.2, not {text!r}.")
+    return float(edges[1]), float(edges[2])
+
+
+def _sizes(text: str | None) -> Sizes:
+    if text is None:
+        return None
+    return "paper" if text == "paper" else [_band(band.strip()) for band in text.split(",")]
+
+
+def search_keywords(flags: SearchFlags) -> SearchKeywords:
+    keywords = SearchKeywords(
+        method=flags.method,
+        measure=flags.measure,
+        sizes=_sizes(flags.sizes),
+        part=flags.part,
+        alpha=flags.alpha,
+        negligible=flags.negligible,
+        max_rules=flags.max_rules,
+        game=PAPER_GAME if flags.paper_constants else GameSettings(),
+        linear=PAPER_LINEAR if flags.paper_constants else LinearSettings(),
+    )
+    Options(**keywords)  # refuses a mistake before a large file is read
+    return keywords

@@ -1,0 +1,48 @@
+"""A feature's values as places on an axis, for its curve and its pictures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from fidjax.tables.frames import factorise, numbers
+
+MAX_KNOTS = 128
+ROWS_PER_KNOT = 25
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A feature's knots, or its levels. Two more places hold missing values and levels never seen."""
+
+    knots: Float[np.ndarray, "knots"] | None
+    levels: tuple[str, ...] = ()
+    """The commonest first."""
+
+    @classmethod
+    def of(cls, column: pd.Series, is_number: bool) -> "Axis":
+        if not is_number:
+            codes, levels = factorise(column)
+            order = np.argsort(-np.bincount(codes + 1, minlength=len(levels) + 1)[1:], kind="stable")
+            return cls(None, tuple(levels[at] for at in order[: 8 * MAX_KNOTS]))
+        values = numbers(column, str(column.name))
+        values = values[np.isfinite(values)]
+        knots, most = np.unique(values), np.clip(len(values) // ROWS_PER_KNOT, 8, MAX_KNOTS)
+        if len(knots) > most:
+            knots = np.unique(np.quantile(values, np.linspace(0, 1, most), method="nearest"))
+        return cls(knots if len(knots) else np.zeros(1))
+
+    @property
+    def size(self) -> int:
+        return len(self.levels if self.knots is None else self.knots) + 2
+
+    def place(self, column: pd.Series) -> tuple[Int[np.ndarray, "rows"], Float[np.ndarray, "rows"]]:
+        """Each value's knot, and how far it lies toward the next."""
+        if self.knots is None:
+            codes, levels = factorise(column)
+            known = pd.Index(self.levels, dtype=object).get_indexer(levels)
+            return np.append(np.where(known < 0, self.size - 1, known), self.size - 2)[codes], np.zeros(len(codes))
+        values = numbers(column, str(column.name))
+        place = np.where(np.isnan(values), self.size - 2, np.interp(values, self.knots, np.arange(len(self.knots))))
+        return place.astype(int), place % 1

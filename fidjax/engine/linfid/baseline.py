@@ -1,0 +1,72 @@
+"""Everyone's regression, solved once: what the optimiser starts from, and what a subgroup is compared with."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from fidjax.engine.arrays import AnyArray, Flags, Floats, matmul, namespace
+from fidjax.engine.linfid.coefficient import Packed, pack_grams
+from fidjax.engine.linfid.grams import Grams
+from fidjax.engine.linfid.regression import pair_places, raw_penalty, solve_gram, solve_ridge, total_weight, unpacked
+from fidjax.engine.linfid.settings import LinearSettings
+
+_RIDGE_ROWS = 50_000
+"""Past this many rows the ridge grows with the table, which keeps the systems well conditioned in float32."""
+
+
+class Baseline(NamedTuple):
+    """Coefficients are per standardised column, and leave out the Grams' `base`."""
+
+    coefficients: Floats
+    """By least squares, with the intercept last."""
+    reference: Floats
+    """What a subgroup's are compared with: the same or, for the paper's loss, those of its ridge regression."""
+    identified: Flags
+    influences: Float[AnyArray, "features cells"]
+    """To first order, a subgroup moves a coefficient by the sum of its cells' influences."""
+    row_weight: Floats
+    penalty: Floats
+    """The ridge, for Grams whose rows have a mean weight of 1."""
+
+
+def _residual_products(products: Floats, coefficients: Floats) -> Floats:
+    """Each cell's Xᵀ(y − Xβ)."""
+    xp = namespace(products, coefficients)
+    residual = xp.append(-coefficients, 1)
+    return xp.stack([matmul(products[:, row], residual) for row in pair_places(products.shape[1])[:-1]], 1)
+
+
+def baseline_of(grams: Grams, settings: LinearSettings) -> Baseline:
+    everyone = unpacked(grams.products.sum(0))
+    fit, row_weight = solve_gram(everyone), total_weight(everyone) / grams.rows
+    influences = matmul(_residual_products(grams.products, fit.coefficients), fit.inverse).T[:-1]
+    if settings.crisp:
+        growth = namespace(grams.rows).maximum(1, grams.rows / _RIDGE_ROWS)
+        penalty, reference = settings.ridge * growth * np.eye(len(fit.coefficients)), fit.coefficients
+    else:
+        penalty = settings.ridge * raw_penalty(grams.scales)
+        reference = solve_ridge(everyone, penalty * row_weight)
+    return Baseline(fit.coefficients, reference, fit.identified & grams.finite, influences, row_weight, penalty)
+
+
+def systems_of(products: Floats, baseline: Baseline, crisp: bool) -> Packed:
+    """The cells' Grams as the optimiser takes them."""
+    products = products / baseline.row_weight
+    if crisp:
+        # With the residual for a target, the ridge pulls toward everyone's coefficients.
+        width = len(baseline.coefficients)
+        first, second = np.triu_indices(width + 1)
+        residuals = _residual_products(products, baseline.coefficients)[:, np.minimum(first, width - 1)]
+        products = namespace(products).where((second == width) & (first < width), residuals, products)
+    return pack_grams(products, baseline.penalty)
+
+
+def disparities(products: Floats, baseline: Baseline, crisp: bool) -> tuple[Floats, Flags]:
+    """From a subgroup's summed Grams, its coefficients less everyone's, and which of them it has."""
+    grams = unpacked(products)
+    if crisp:
+        fit = solve_gram(grams)
+        return fit.coefficients - baseline.reference, fit.identified & baseline.identified
+    coefficients = solve_ridge(grams, baseline.penalty * baseline.row_weight)
+    return coefficients - baseline.reference, namespace(coefficients).isfinite(coefficients)

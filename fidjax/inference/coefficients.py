@@ -1,0 +1,101 @@
+"""The standard error of a subgroup's regression coefficient less everyone's."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fidjax.inference.estimates import MIN_ROWS, Figures
+
+_MIN_DEGREES_OF_FREEDOM = 4
+
+ByRow = Float[np.ndarray, "rows"]
+
+
+class RowFit(NamedTuple):
+    """A regression on some of a part's rows."""
+
+    places: Int[np.ndarray, "rows"]
+    """In the part, ascending."""
+    pulls: Float[np.ndarray, "rows coefficients"]
+    """How far a unit of each row's target moves the coefficients."""
+    variance: ByRow
+    """Of each row's target, up to a common factor: 1, or p(1 − p)."""
+    residuals: ByRow
+    """Inflated by their leverage, as HC3 has it."""
+    is_exact: Bool[np.ndarray, "rows"]
+    """A row that is fitted exactly says nothing of its error."""
+    rows: float
+    squared_errors: float
+
+
+def row_fit(
+    places: np.ndarray, x: np.ndarray, errors: ByRow, variance: ByRow, weights: ByRow, count: float, inverse: np.ndarray
+) -> RowFit:
+    pulls = x @ inverse * weights[:, None]
+    slack = 1 - variance * (pulls * x).sum(1)
+    is_exact = slack <= 1e-6
+    residuals = np.where(is_exact, 0, errors / np.maximum(slack, 1e-6))
+    return RowFit(places, pulls, variance, residuals, is_exact, count, weights @ errors**2)
+
+
+class DifferenceSums(NamedTuple):
+    """What adds across parts for one subgroup's coefficient less everyone's."""
+
+    robust_variance: Figures
+    leverage: Figures
+    """The variance, if each row's target varied as the model has it."""
+    own_leverage: Figures
+    own_leverage_squared: Figures
+    exact_leverage: Figures
+    values_part: Figures
+    rows: Figures
+    squared_errors: Figures
+    all_rows: Figures
+    all_squared_errors: Figures
+
+
+def difference_sums(own: RowFit, everyone: RowFit, column: int, curve: ByRow) -> DifferenceSums:
+    """`curve` is the residual that the feature's value explains, for each of the part's rows."""
+    inside, pulls = np.searchsorted(everyone.places, own.places), own.pulls[:, column]
+    difference, variance = -everyone.pulls[:, column], everyone.variance.copy()
+    influence, effect = difference * everyone.residuals, difference * everyone.variance
+    difference[inside] += pulls
+    influence[inside] += pulls * own.residuals
+    effect[inside] += pulls * own.variance
+    variance[inside] = own.variance
+    own_leverage = pulls**2 * own.variance
+    return DifferenceSums(
+        robust_variance=influence @ influence,
+        leverage=difference**2 @ variance,
+        own_leverage=own_leverage.sum(),
+        own_leverage_squared=own_leverage @ own_leverage,
+        exact_leverage=own_leverage @ own.is_exact,
+        values_part=effect @ curve[everyone.places],
+        rows=np.asarray(own.rows),
+        squared_errors=np.asarray(own.squared_errors),
+        all_rows=np.asarray(everyone.rows),
+        all_squared_errors=np.asarray(everyone.squared_errors),
+    )
+
+
+def residual_variance(
+    sums: DifferenceSums, mass: Float[np.ndarray, "fits"], rank: Float[np.ndarray, "fits"]
+) -> Figures:
+    """The larger of the subgroup's and everyone's. `mass` and `rank` are everyone's, and then each subgroup's."""
+    inside = sums.squared_errors / mass[1:] * sums.rows / (sums.rows - rank[1:])
+    overall = sums.all_squared_errors / mass[0] * sums.all_rows / (sums.all_rows - rank[0])
+    return np.fmax(inside, overall)
+
+
+def difference_errors(sums: DifferenceSums, dispersion: Figures | float, rank: Figures) -> tuple[Figures, Figures]:
+    """Standard errors and Satterthwaite's degrees of freedom; NaN where too few rows bear on the coefficient."""
+    # As for means: the larger of the robust error and the pooled one.
+    error = np.sqrt(np.maximum(sums.robust_variance, dispersion * sums.leverage))
+    degrees_of_freedom = np.minimum(sums.own_leverage**2 / sums.own_leverage_squared, sums.rows - rank)
+    enough = (
+        (np.minimum(sums.rows, sums.all_rows - sums.rows) >= MIN_ROWS - 1e-9)
+        & (degrees_of_freedom >= _MIN_DEGREES_OF_FREEDOM - 1e-6)
+        & (sums.exact_leverage <= 1e-6 * sums.own_leverage)
+    )
+    return np.where(enough, error, np.nan), np.where(enough, degrees_of_freedom, np.nan)

@@ -1,0 +1,179 @@
+"""A model's fairness metrics and score, from sums over held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy import stats
+
+from fidjax.inference.estimates import LEVEL, MIN_ROWS
+from fidjax.tables.rows import Rows
+
+CALIBRATION_BINS = 10
+_Z = stats.norm.isf((1 - LEVEL) / 2)
+_SCORE_BINS = 2000
+
+ByRow = Float[np.ndarray, "rows"]
+Interval = tuple[float, float, float]
+"""An estimate, and its 95% limits."""
+
+
+class MeanSums(NamedTuple):
+    """For the mean of some v over some rows."""
+
+    w: float
+    ww: float
+    wv: float
+    wvv: float
+
+    @classmethod
+    def of(cls, values: ByRow, weights: ByRow, over: Bool[np.ndarray, "rows"] | bool = True) -> "MeanSums":
+        counted = weights * over
+        return cls(counted.sum(), counted @ counted, counted @ values, counted @ values**2)
+
+    @property
+    def effective_rows(self) -> float:
+        return self.w**2 / self.ww
+
+    @property
+    def mean(self) -> float:
+        return self.wv / self.w
+
+    @property
+    def error(self) -> float:
+        return np.sqrt(np.maximum(self.wvv / self.w - self.mean**2, 0) / (self.effective_rows - 1))
+
+
+class ClassifierSums(NamedTuple):
+    positive_rate: MeanSums
+    true_positive_rate: MeanSums
+    false_positive_rate: MeanSums
+    accuracy: MeanSums
+    calibration: list[MeanSums]
+    """Of the target less the probability, in each bin of the probability."""
+
+
+class RegressionSums(NamedTuple):
+    absolute_error: MeanSums
+    squared_error: MeanSums
+    bias: MeanSums
+
+
+class MetricSums(NamedTuple):
+    subgroup: ClassifierSums | RegressionSums
+    everyone: ClassifierSums | RegressionSums
+
+
+class ScoreSums(NamedTuple):
+    target: MeanSums
+    """About a centre, so that a large offset costs no accuracy."""
+    squared_error: MeanSums
+    accuracy: MeanSums
+    negatives: Float[np.ndarray, "bins"]
+    """A histogram of the probability."""
+    positives: Float[np.ndarray, "bins"]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a model's predictions are held against the target. Rows without a target are left out."""
+
+    outcome: Callable[[pd.Series], ByRow]
+    classifier: bool
+    centre: float = 0.0
+
+    def _sums(self, y: ByRow, score: ByRow, label: ByRow, weights: ByRow) -> ClassifierSums | RegressionSums:
+        if not self.classifier:
+            errors = score - y
+            return RegressionSums(*(MeanSums.of(values, weights) for values in (np.abs(errors), errors**2, errors)))
+        bins = np.where(np.isnan(score), -1, np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], score))
+        return ClassifierSums(
+            MeanSums.of(label, weights),
+            MeanSums.of(label, weights, y == 1),
+            MeanSums.of(label, weights, y == 0),
+            MeanSums.of(1.0 * (label == y), weights),
+            [MeanSums.of(y - np.nan_to_num(score), weights, bins == at) for at in range(CALIBRATION_BINS)],
+        )
+
+    def metric_sums(self, rows: Rows, members: ByRow) -> MetricSums:
+        y = self.outcome(rows.target)
+        y, score, label, weights, members = (x[~np.isnan(y)] for x in (y, *rows.predictions, rows.weights, members))
+        return MetricSums(self._sums(y, score, label, members * weights), self._sums(y, score, label, weights))
+
+    def score_sums(self, rows: Rows) -> ScoreSums:
+        y = self.outcome(rows.target)
+        y, score, label, weights = (x[~np.isnan(y)] for x in (y, *rows.predictions, rows.weights))
+        bins = (np.nan_to_num(score).clip(0, 1) * (_SCORE_BINS - 1)).astype(int)
+        return ScoreSums(
+            MeanSums.of(y - self.centre, weights),
+            MeanSums.of((score - y) ** 2, weights),
+            MeanSums.of(1.0 * (label == y), weights),
+            *(np.bincount(bins, weights * (y == side) * ~np.isnan(score), _SCORE_BINS) for side in (0, 1)),
+        )
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def score(self, sums: ScoreSums) -> dict[str, float]:
+        target, squared_error, accuracy, negatives, positives = sums
+        if self.classifier:
+            auc = positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum())
+            figures = {"accuracy": accuracy.mean, "majority rate": max(target.mean, 1 - target.mean), "AUC": auc}
+        else:
+            variance = target.wvv / target.w - target.mean**2
+            figures = {"R²": 1 - squared_error.mean / variance, "RMSE": np.sqrt(squared_error.mean)}
+        return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+
+
+def _t_interval(sums: MeanSums) -> Interval:
+    reach = stats.t.isf((1 - LEVEL) / 2, sums.effective_rows - 1) * sums.error
+    return sums.mean, sums.mean - reach, sums.mean + reach
+
+
+def _wilson_interval(sums: MeanSums) -> Interval:
+    """It holds for few rows, and for rates near 0 or 1."""
+    rate, n = sums.mean, sums.effective_rows
+    middle = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
+    reach = _Z * np.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
+    return rate, middle - reach, middle + reach
+
+
+def _calibration_error(bins: list[MeanSums]) -> Interval:
+    """It is off by at most the sum of its bins' errors; a bin of one row is off by up to ½."""
+    total = sum(one.w for one in bins)
+    errors = np.nan_to_num([one.w / total * (one.error if one.effective_rows > 1.5 else 0.5) for one in bins])
+    reach = np.sqrt(2 / np.pi) * errors.sum() + _Z * np.sqrt((1 - 2 / np.pi) * (errors**2).sum())
+    calibration = sum(abs(one.wv) for one in bins) / total
+    return calibration, calibration - reach, calibration + reach
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _figures(sums: ClassifierSums | RegressionSums) -> pd.DataFrame:
+    if isinstance(sums, RegressionSums):
+        count, figures = (
+            sums.bias.effective_rows,
+            {
+                "mean absolute error": np.maximum(_t_interval(sums.absolute_error), 0),
+                "RMSE": np.maximum(_t_interval(sums.squared_error), 0) ** 0.5,
+                "bias": np.array(_t_interval(sums.bias)),
+            },
+        )
+    else:
+        rates = {
+            "positive rate": _wilson_interval(sums.positive_rate),
+            "TPR": _wilson_interval(sums.true_positive_rate),
+            "FPR": _wilson_interval(sums.false_positive_rate),
+            "accuracy": _wilson_interval(sums.accuracy),
+            "calibration error": _calibration_error(sums.calibration),
+        }
+        count, figures = sums.accuracy.effective_rows, {name: np.clip(rate, 0, 1) for name, rate in rates.items()}
+    table = pd.DataFrame.from_dict(figures, orient="index")
+    return table if count >= MIN_ROWS else table * np.nan
+
+
+def metric_table(sums: MetricSums) -> pd.DataFrame:
+    """The subgroup's metrics beside everyone's, each with its 95% interval."""
+    table = pd.concat([_figures(side) for side in sums], axis=1).rename_axis("metric")
+    table.columns = [f"{side}{end}" for side in sums._fields for end in ("", "_low", "_high")]
+    return table.assign(difference=table["subgroup"] - table["everyone"])

@@ -1,0 +1,71 @@
+"""From estimates to verdicts: what is significant, large enough, and not told already."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from fidjax.encoding.subgroups import Subgroup
+from fidjax.engine.objective import impact_factor
+from fidjax.searches.problems import Space
+
+CONFIRMED = "confirmed"
+NOT_ESTIMABLE = "not estimable"
+_SIDE = ["measure", "direction"]
+SAME_ROWS = 0.7
+"""Two subgroups are much the same if this share of the smaller lies within the larger."""
+
+
+def with_impact(table: pd.DataFrame, weight: Float[np.ndarray, "n"]) -> pd.DataFrame:
+    """Add the impact, its lower bound and the kind. `weight` turns an impact into a share of the total."""
+    factor, use = impact_factor(table["size"].to_numpy(float)), table["fid"] - table["fid_values"]
+    low = np.maximum(np.maximum(table["ci_low"], -table["ci_high"]), 0) * factor
+    part = use / table["fid"]
+    kind = pd.Series(np.select([part >= 2 / 3, part <= 1 / 3], ["use", "values"], "both"), table.index)
+    impact = table["fid"].abs() * factor
+    return table.assign(fid_use=use, kind=kind.where(part.notna()), impact=impact, impact_low=low, share=low * weight)
+
+
+class _Kept(NamedTuple):
+    row: pd.Series
+    members: Float[np.ndarray, "cells"]
+    finding: int
+    """Its own id, or that of the finding that it repeats."""
+
+
+def _repeats(row: pd.Series, own: np.ndarray, kept: _Kept, share: np.ndarray) -> bool:
+    other = kept.row
+    overlap = share @ np.minimum(own, kept.members) / min(share @ own, share @ kept.members)
+    if row["measure"] != other["measure"] or row["direction"] == other["direction"]:
+        return bool(kept.finding == other.name and overlap >= SAME_ROWS)
+    # If one group is high, all the others are low: that is the same finding, seen from outside.
+    mirror = abs(other["fid"]) * other["size"] / (1 - other["size"])
+    return bool(overlap <= 1 - SAME_ROWS and min(abs(row["ci_low"]), abs(row["ci_high"])) <= 1.5 * mirror)
+
+
+def with_verdicts(
+    table: pd.DataFrame, subgroups: Sequence[Subgroup | None], space: Space, alpha: float, negligible: float
+) -> pd.DataFrame:
+    significant = (table["p_adjusted"] <= alpha) & (table["fid"] * table["direction"] > 0)
+    cases = [table["p_adjusted"].isna(), ~significant, ~(table["share"] > negligible)]
+    verdict = pd.Series(np.select(cases, [NOT_ESTIMABLE, "not significant", "negligible"], CONFIRMED), table.index)
+    duplicate_of = pd.Series(pd.NA, table.index, "Int64")
+    for _, group in ranked(table[verdict == CONFIRMED]).groupby("feature", sort=False):
+        kept: list[_Kept] = []
+        for at, row in group.iterrows():
+            own = subgroups[at].members(space.profiles)
+            finding = next((other.finding for other in kept if _repeats(row, own, other, space.share)), at)
+            if finding != at:
+                verdict[at], duplicate_of[at] = "duplicate", finding
+            # The best of each measure and direction stays in view, since its mirror repeats the finding too.
+            if finding == at or not any(row[_SIDE].equals(other.row[_SIDE]) for other in kept):
+                kept.append(_Kept(row, own, finding))
+    return table.assign(verdict=verdict, duplicate_of=duplicate_of)
+
+
+def ranked(table: pd.DataFrame, by: pd.Series | None = None) -> pd.DataFrame:
+    """The largest share first. Rounding leaves equal candidates in their own order."""
+    values = (table["share"] if by is None else by[table.index]).to_numpy(float)
+    return table.iloc[np.argsort(-(values / np.nanmax(np.abs(values), initial=1e-300)).round(10), kind="stable")]

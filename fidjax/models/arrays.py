@@ -1,0 +1,23 @@
+"""Rows as arrays, for the models and explainers that take no tables."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from fidjax import runtime
+from fidjax.tables.frames import numbers
+
+
+def as_array(frame: pd.DataFrame) -> Float[np.ndarray, "rows features"]:
+    single = all(dtype == np.float32 for dtype in frame.dtypes)
+    return frame.to_numpy() if single else numbers(frame, "For this model, every column")
+
+
+def run_jax(
+    kernel: Callable[..., jax.Array], rows: np.ndarray, model: Callable[..., jax.Array], *shared: np.ndarray
+) -> np.ndarray:
+    block = runtime.block_size(8192 + 64 * rows.shape[1], len(rows), 2048)
+    return runtime.map_blocks(kernel, len(rows), lambda ids: (rows[ids],), (model, *shared), block=block)

@@ -1,0 +1,126 @@
+"""The second stage: give each row its importances and its predictions, in one pass whose results are kept."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fidjax._version import __version__
+from fidjax.errors import InputError
+from fidjax.explainers.explainer import Explainer, make_explainer
+from fidjax.explainers.settings import Description, ExplainSettings
+from fidjax.inference.metrics import Scoring
+from fidjax.models.model import Model
+from fidjax.models.outcome import Outcome, outcome_of
+from fidjax.pipeline.prepare import Features, Prepared
+from fidjax.pipeline.stored import description_of
+from fidjax.tables.frames import row_hashes
+from fidjax.tables.parts import Checkpoints, Explanation, Parts
+from fidjax.tables.rows import Role, Rows
+from fidjax.types import Name
+
+_GIVEN = Description(
+    notion="importance", explainer="given by the user", output="not stated", unit="the importances' unit"
+)
+
+
+@dataclass(frozen=True)
+class Explained:
+    parts: Parts
+    check: str
+    """What is audited: a key of `CHECKS`."""
+    importances: list[Name]
+    description: Description
+    outcome: Outcome | None
+    scoring: Scoring | None
+    """None where there is no target, or nothing predicts it."""
+
+
+def _outcome(prepared: Prepared, model: Model | None) -> Outcome | None:
+    features, settings = prepared.features, prepared.request.settings
+    if features is None or settings is None or not features.sample.has_target:
+        return None
+    return outcome_of(features.sample.target, model, settings.target_class)
+
+
+def _scoring(features: Features | None, model: Model | None, outcome: Outcome | None) -> Scoring | None:
+    if features is None or outcome is None:
+        return None
+    classifier = outcome.positive is not None
+    if classifier and model is not None and model.is_function:
+        # A function counts as a classifier only if its values can be probabilities.
+        values = model(features.sample.features[model.columns])
+        classifier = bool(values.min() >= 0 and values.max() <= 1)
+    return Scoring(outcome, classifier, 0.0 if classifier else float(np.nanmean(outcome(features.sample.target))))
+
+
+def _with_predictions(prepared: Prepared, model: Model | None) -> Parts:
+    if model is None or not prepared.parts.roles.target:
+        return prepared.parts
+    return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))[0]
+
+
+def _checkpoints(
+    folder: Path, explainer: Explainer, sample: Rows, settings: ExplainSettings, scored: bool
+) -> Checkpoints:
+    """A model is known by its outputs and a few importances."""
+    outputs = explainer.model(sample.features[explainer.model.columns])
+    importances = explainer(sample.where(np.arange(len(sample)) < 8))
+    digest = hashlib.sha256(outputs.tobytes() + importances.to_numpy().tobytes())
+    for table in (sample.features, settings.background):
+        digest.update(b"" if table is None else row_hashes(table).tobytes())
+    names = [list(map(str, table.columns)) for table in (sample.features, importances)]
+    parts = __version__, digest.hexdigest(), explainer.description, settings.seed, settings.samples, scored
+    return Checkpoints(folder, json.dumps([*parts, names], default=int), explainer.takes_target)
+
+
+def by_notion(prepared: Prepared) -> Explained:
+    (features, model, settings), resume = prepared.fitted, prepared.request.resume
+    explainer = make_explainer(model, features.sample.features, features.schema, settings)
+    # Importances alone are never scored, so their target need not suit the model.
+    outcome = _outcome(prepared, model) if prepared.parts.roles.sensitive else None
+
+    def explain_part(rows: Rows) -> Explanation:
+        return Explanation.of(explainer(rows), model.predictions(rows.features) if outcome else None)
+
+    checkpoints = (
+        None if resume is None else _checkpoints(resume, explainer, features.sample, settings, outcome is not None)
+    )
+    parts, names = prepared.parts.explained(explain_part, checkpoints)
+    return Explained(parts, "importances", names, explainer.description, outcome, _scoring(features, model, outcome))
+
+
+def _as_given(prepared: Prepared, given: Role) -> Explained:
+    model, description = prepared.model, _GIVEN | description_of(given.source)
+    outcome = None if model is None else _outcome(prepared, model)
+    scoring = _scoring(prepared.features, model, outcome)
+    return Explained(_with_predictions(prepared, model), "importances", given.columns, description, outcome, scoring)
+
+
+def by_regression(prepared: Prepared, link: str) -> Explained:
+    """LIN-FID has no importances. Without a model, the metrics are those of its own regression."""
+    model = prepared.model
+    if (outcome := _outcome(prepared, model)) is None:
+        raise InputError("LIN-FID regresses the target on the features. Give y (--target).")
+    method = "logistic regression" if link == "logit" else "least squares"
+    unit = "log-odds" if link == "logit" else "the target's unit" if outcome.positive is None else "probability"
+    description = Description(
+        notion="linear",
+        explainer=f"LIN-FID (weighted {method})",
+        model=method if model is None else f"{model.adapter.name}, for the metrics only",
+        output="the target" if outcome.positive is None else f"whether the target is {outcome.positive}",
+        unit=f"{unit} per unit of the feature",
+    )
+    scoring = _scoring(prepared.features, model, outcome)
+    return Explained(_with_predictions(prepared, model), "linear", [], description, outcome, scoring)
+
+
+def explain(prepared: Prepared, link: str) -> Explained:
+    request = prepared.request
+    if request.roles.importances:
+        return _as_given(prepared, request.roles.importances)
+    if request.is_linear:
+        return by_regression(prepared, link)
+    return by_notion(prepared)

@@ -1,0 +1,60 @@
+"""The two sides of the split, as checks and follow-ups may read them. All confirmation goes through `HeldOut`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from fidjax import runtime
+from fidjax.checks.cells import SumByCell, Sums, Tally, tally_rows
+from fidjax.encoding.profiles import Kinds
+from fidjax.tables.parts import Only, Parts, View, added, fold
+from fidjax.tables.rows import Rows
+
+T = TypeVar("T")
+
+
+def most_cells(cell_bytes: int) -> int:
+    return max(runtime.current().budget // cell_bytes, 1000)
+
+
+def held_out_rows(rows: Rows) -> Rows:
+    return rows.where(rows.held & (rows.weights > 0))
+
+
+@dataclass(frozen=True)
+class TrainingSide:
+    """Answers to the checks' `TrainingRows`."""
+
+    parts: Parts
+
+    def first(self, function: Callable[[Rows], T]) -> T:
+        return self.parts.first(function)
+
+    def total(self, function: Callable[[Rows], T], label: str | None = None) -> T:
+        return self.parts.reduce(lambda rows: function(rows.where(~rows.held)), added, label)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Answers to the checks' `HeldOutRows`. Every estimate starts from the rows, which know whose they are."""
+
+    parts: Parts
+    """As `held_out_rows` leaves them."""
+    kinds: Kinds
+
+    def viewed(self, view: View) -> "HeldOut":
+        return replace(self, parts=self.parts.viewed(view))
+
+    def total(self, function: Callable[[Rows], T], label: str | None = None, only: Only = None) -> T:
+        return self.parts.reduce(function, added, label, only)
+
+    def cells(self, sum_by_cell: SumByCell[Sums], cell_bytes: int) -> Iterator[Tally[Sums]]:
+        """Parts are merged as far as memory allows, so that a subgroup is applied to few cells, and seldom."""
+        kinds, most, waiting = self.kinds, most_cells(cell_bytes), list[Tally[Sums]]()
+        for tally in self.parts.results(lambda rows: tally_rows(rows, kinds, sum_by_cell), "Measuring subgroups"):
+            if waiting and sum(len(one.profiles) for one in (*waiting, tally)) > most:
+                waiting = [fold(waiting, Tally.__add__)]
+                if 2 * len(waiting[0].profiles) > most:
+                    yield waiting.pop()
+            waiting.append(tally)
+        yield fold(waiting, Tally.__add__)

@@ -1,0 +1,38 @@
+"""What a public call asks for, once its arguments are checked and its tables are open."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fidjax.explainers.settings import ExplainSettings
+from fidjax.tables.rows import Roles, Split
+from fidjax.types import Estimator, Name
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+MIN_TRAINING_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    """Of the data."""
+    roles: Roles
+    split: Split
+    categorical: list[Name]
+    settings: ExplainSettings | None = None
+    """None for a search, which has importances and no model."""
+    estimator: Estimator | None = None
+    """As the user gave it."""
+    fit_rows: int | None = None
+    least_rows: int = MIN_TRAINING_ROWS
+    """The training rows that the work needs."""
+    chunk_rows: int | None = None
+    client: "Client | None" = None
+    resume: Path | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.settings is not None and self.settings.notion == "linear"

@@ -1,0 +1,92 @@
+"""An audit from end to end, and the one object that holds its stages for follow-ups."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from fidjax import runtime
+from fidjax.checks.protocol import Membership, Tests
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.subgroups import Subgroup
+from fidjax.errors import InputError
+from fidjax.pipeline.confirm import Confirmed, confirm, evaluate
+from fidjax.pipeline.details import Details, details_of
+from fidjax.pipeline.explain import Explained, explain
+from fidjax.pipeline.passes import HeldOut
+from fidjax.pipeline.prepare import Prepared, prepare
+from fidjax.pipeline.request import Request
+from fidjax.pipeline.summary import Info, summarise
+from fidjax.pipeline.tally import Tallied, tally
+from fidjax.searches.options import Options
+from fidjax.searches.outcome import Searched
+from fidjax.tables.frames import numbers
+from fidjax.tables.roles import role_of
+from fidjax.tables.rows import check_aligned
+from fidjax.types import Column
+
+
+def run_audit(request: Request, options: Options) -> "Run":
+    prepared = prepare(request)
+    explained = explain(prepared, options.link)
+    tallied = tally(prepared, explained, options)
+    searched = search(tallied, options)
+    confirmed = confirm(tallied, searched, options)
+    info = summarise(prepared, explained, tallied, options)
+    return Run(options, runtime.current(), prepared, explained, tallied, searched, confirmed, info)
+
+
+def search(tallied: Tallied, options: Options) -> Searched:
+    """The fourth stage. It reads no rows: the cells hold all that it needs."""
+    return tallied.check.search(tallied.training, options)
+
+
+class _Mask:
+    """A subgroup whose membership is a column."""
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+        return profiles.columns["member"]
+
+
+@dataclass(frozen=True)
+class Run:
+    options: Options
+    runtime: runtime.Runtime
+    prepared: Prepared
+    explained: Explained
+    tallied: Tallied
+    searched: Searched
+    confirmed: Confirmed
+    info: Info
+
+    def resumed(self) -> AbstractContextManager[list[str]]:
+        """Work on with the audit's own devices and budget."""
+        return runtime.running(self.runtime.device, self.runtime.memory, False)
+
+    def tests(self, ids: Sequence[int]) -> Tests:
+        """These candidates, which have subgroups."""
+        subgroups = [self.searched.subgroups[id] for id in ids]
+        return Tests([subgroup for subgroup in subgroups if subgroup is not None], self.confirmed.columns[list(ids)])
+
+    def details(self, ids: Sequence[int]) -> list[Details]:
+        return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])
+
+    def locate(self, subgroup: Subgroup | Column) -> tuple[HeldOut, Membership]:
+        """A subgroup or a user's mask, and the held-out rows with the attributes that it reads."""
+        held_out, roles = self.tallied.held_out, self.prepared.request.roles
+        if isinstance(subgroup, Subgroup):
+            return held_out, subgroup
+        assert roles.sensitive  # every audit has them
+        role = role_of(subgroup, roles.sensitive.source, "the mask", single=True)
+        check_aligned([*roles.given.items(), ("the mask", role)])
+        mask = numbers(next(role.source.chunks(roles.count, role.columns)), "The mask")[:, 0]
+        if not ((mask >= 0) & (mask <= 1)).all():
+            raise InputError("The mask must hold True or False, or a share from 0 to 1, for every row.")
+        viewed = held_out.viewed(lambda rows: replace(rows, sensitive=pd.DataFrame({"member": mask[rows.positions]})))
+        return replace(viewed, kinds={"member": "number"}), _Mask()
+
+    def evaluate(self, subgroup: Subgroup | Column) -> pd.DataFrame:
+        return evaluate(self.tallied, *self.locate(subgroup))

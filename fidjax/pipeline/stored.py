@@ -1,0 +1,129 @@
+"""Importances on disk: Parquet that records its rows, model and settings, so that a stale file shows."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fidjax.errors import InputError, listed, name_of
+from fidjax.explainers.settings import Description, ExplainSettings
+from fidjax.files import replacing
+from fidjax.models.model import Model
+from fidjax.tables.frames import cell_hashes, mix, row_hashes
+from fidjax.tables.parquet import ParquetSource
+from fidjax.tables.parts import Parts
+from fidjax.tables.rows import Rows, uniforms
+from fidjax.tables.sources import FrameSource, Source
+from fidjax.types import Json, Name
+
+VERSION = 1
+_PROBE_ROWS = 1024
+_AGAIN = "Run `fidjax explain` again."
+
+
+class Record(TypedDict):
+    """The file's metadata, as docs/format.md describes it."""
+
+    version: int
+    columns: dict[str, str]
+    outputs: list[float]
+    settings: dict[str, Json]
+    default_model: bool
+
+
+def _fingerprints(parts: Parts, names: Collection[str]) -> dict[str, str]:
+    """A hash of each of these columns that the features or the sensitive table have. Order counts."""
+
+    def one(rows: Rows) -> dict[str, int]:
+        places = mix(rows.positions.astype(np.uint64))
+        tables = rows.sensitive, rows.features
+        columns = {str(name): column for table in tables for name, column in table.items() if str(name) in names}
+        return {name: int(mix(cell_hashes(column) ^ places).sum()) for name, column in columns.items()}
+
+    totals = parts.reduce(one, lambda a, b: {name: a[name] + b[name] for name in a}, "Checking rows", names)
+    return {name: f"{total % 2**64:016x}" for name, total in totals.items()}
+
+
+def _probe(parts: Parts, model: Model) -> np.ndarray:
+    """The model's outputs on some rows: a model is known by what it does, whichever file it came from."""
+    share = _PROBE_ROWS / parts.count
+
+    def one(rows: Rows) -> np.ndarray:
+        rows = rows.where(uniforms(rows.positions, 0, 2) < share)
+        return model(rows.features[model.columns]) if len(rows) else np.zeros(0)
+
+    return parts.reduce(one, lambda a, b: np.concatenate([a, b]))
+
+
+def _settings(settings: ExplainSettings) -> dict[str, Json]:
+    background = None if settings.background is None else f"{int(row_hashes(settings.background).sum()):016x}"
+    named = {"output": settings.output, "samples": settings.samples, "package": settings.package}
+    return {"notion": name_of(settings.notion), **named, "background": background}
+
+
+def write_parts(
+    path: Path,
+    parts: Parts,
+    names: list[Name],
+    description: Description,
+    model: Model,
+    settings: ExplainSettings,
+    default_model: bool,
+) -> None:
+    record = Record(
+        version=VERSION,
+        columns=_fingerprints(parts, [str(name) for name in parts.roles.feature_names]),
+        outputs=_probe(parts, model).tolist(),
+        settings=_settings(settings),
+        default_model=default_model,
+    )
+    metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
+    schema = pa.schema([(str(name), pa.float64()) for name in names], metadata)
+    with replacing(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
+        for _, values in parts.map(lambda rows: np.array(rows.importances).T, ()):
+            writer.write_table(pa.table(list(values), schema=schema))
+
+
+def description_of(source: Source) -> Description:
+    """What `explain` said of these importances, if they came from it."""
+    if isinstance(source, ParquetSource):
+        return json.loads(source.metadata.get(b"PANDAS_ATTRS", b"{}")).get("fidjax", {})
+    return source.frame.attrs.get("fidjax", {}) if isinstance(source, FrameSource) else {}
+
+
+def record_of(source: Source) -> Record | None:
+    if not isinstance(source, ParquetSource) or b"fidjax" not in source.metadata:
+        return None
+    record = json.loads(source.metadata[b"fidjax"])
+    if record["version"] > VERSION:
+        raise InputError(f"{source.name} was written by a newer fidjax. Upgrade to read it.")
+    return record
+
+
+def check_fresh(
+    source: Source, parts: Parts, model: Model | None = None, settings: ExplainSettings | None = None
+) -> None:
+    """Refuse a file made from other rows, by another model, or with other settings than those given."""
+    if (record := record_of(source)) is None:
+        return
+    found = _fingerprints(parts, record["columns"])
+    if changed := [name for name, value in found.items() if value != record["columns"][name]]:
+        raise InputError(
+            f"{source.name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}"
+        )
+    for name, value in _settings(settings).items() if settings else ():
+        if value and value != record["settings"][name]:
+            raise InputError(
+                f"{source.name} is stale: it was made with {name}={record['settings'][name]!r}, not {value!r}. {_AGAIN}"
+            )
+    if model is not None:
+        then, now = np.array(record["outputs"]), _probe(parts, model)
+        if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then)):
+            raise InputError(
+                f"{source.name} is stale: it explains another model, class or output. Give the same model, seed "
+                f"and holdout as then. {_AGAIN}"
+            )

@@ -1,0 +1,74 @@
+"""Sort a call's tables, names and arrays into roles."""
+
+import os
+from collections.abc import Collection, Hashable, Iterable
+from numbers import Real
+
+import pandas as pd
+
+from fidjax.errors import InputError, check_columns
+from fidjax.tables.opening import is_path, open_source
+from fidjax.tables.rows import Role, Roles, Split
+from fidjax.tables.sources import Source
+from fidjax.types import Column, Name, Table
+
+
+def as_names(value: str | int | Iterable[Name] | None) -> list[Name]:
+    return [] if value is None else [value] if isinstance(value, str | int) else list(value)
+
+
+def names_columns(value: Column | Table, table: Source) -> bool:
+    """Whether an argument names columns, rather than being a table or a path."""
+    if isinstance(value, str):
+        return value in table.empty.columns or not os.path.exists(value)
+    if isinstance(value, list | tuple | set | pd.Index):
+        return len(value) < table.count and all(isinstance(name, Hashable) for name in value)
+    return isinstance(value, int)
+
+
+def role_of(value: Column | Table, table: Source, name: str, single: bool = False) -> Role:
+    if names_columns(value, table) and not (single and not isinstance(value, str | int)):
+        check_columns(as_names(value), table.empty.columns, name)
+        role = Role(table, list(dict.fromkeys(as_names(value))))
+    else:
+        source = open_source(value, name)
+        role = Role(source, list(source.empty.columns))
+    if single and len(role.columns) != 1:
+        raise InputError(f"{name} must be one column, not {len(role.columns)}.")
+    return role
+
+
+def split_roles(table: Source, holdout: float | Column, weights: Column | None, target: Column | None = None) -> Roles:
+    """The roles that are one column each, where they are given."""
+    given = {"target": target, "weights": weights, "holdout": None if isinstance(holdout, Real) else holdout}
+    roles = Roles(**{name: role_of(value, table, name, True) for name, value in given.items() if value is not None})
+    if roles.holdout:
+        valid = pd.api.types.is_bool_dtype(roles.holdout.empty.iloc[:, 0])
+    else:
+        valid = isinstance(holdout, Real) and 0 <= float(holdout) < 1
+    if not valid:
+        raise InputError("holdout must be a share from 0 to below 1, or a boolean mask of the held-out rows.")
+    return roles
+
+
+def split_of(holdout: float | Column, seed: int) -> Split:
+    return Split(float(holdout) if isinstance(holdout, Real) else 0.0, seed)
+
+
+def remaining(table: Source, roles: Roles, ignore: Collection[Name]) -> Role:
+    """The table's columns that have no other role."""
+    check_columns(ignore, table.empty.columns, "ignored")
+    taken = {*ignore, *(name for role in roles.given.values() if role.source is table for name in role.columns)}
+    columns = [name for name in table.empty.columns if name not in taken]
+    if not columns:
+        raise InputError(f"{table.name} has no column left to audit.")
+    return Role(table, columns)
+
+
+def is_file(given: Table) -> bool:
+    """The command line opens its files itself."""
+    return is_path(given) or isinstance(given, Source)
+
+
+def table_name(source: Source, given: Table) -> str:
+    return source.name if is_file(given) else "a table"

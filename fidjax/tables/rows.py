@@ -1,0 +1,152 @@
+"""A part's rows by role, and how they get their weights and their side of the split."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from fidjax.errors import InputError
+from fidjax.tables.frames import mix, numbers
+from fidjax.tables.sources import Source
+from fidjax.types import Name
+
+
+def uniforms(positions: Int[np.ndarray, "rows"], seed: int, purpose: int) -> Float[np.ndarray, "rows"]:
+    """A number in [0, 1) for each row, which depends on nothing but its place in the table."""
+    key = mix(mix(np.array([int(seed) % 2**64], np.uint64)) + np.uint64(purpose))
+    return (mix(positions.astype(np.uint64) + key) >> np.uint64(11)) * 2.0**-53
+
+
+class Predictions(NamedTuple):
+    score: Float[np.ndarray, "rows"]
+    """The explained class's probability (NaN if the model has none), or a regression's value."""
+    label: Float[np.ndarray, "rows"]
+    """1 where the model predicts the explained class."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table whose role is not in use has no columns."""
+
+    positions: Int[np.ndarray, "rows"]
+    held: Bool[np.ndarray, "rows"]
+    weights: Float[np.ndarray, "rows"]
+    sensitive: pd.DataFrame
+    features: pd.DataFrame
+    importances: pd.DataFrame
+    targets: pd.DataFrame
+    """One column, or none."""
+    predicted: Float[np.ndarray, "rows fields"]
+    """The fields of `Predictions` side by side, or none."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def has_target(self) -> bool:
+        return self.targets.shape[1] > 0
+
+    @property
+    def target(self) -> pd.Series:
+        return self.targets.iloc[:, 0]
+
+    @property
+    def predictions(self) -> Predictions:
+        return Predictions(*self.predicted.T)
+
+    def with_target(self, target: pd.Series) -> "Rows":
+        return replace(self, targets=target.to_frame())
+
+    def with_predictions(self, predictions: Predictions) -> "Rows":
+        return replace(self, predicted=np.column_stack(predictions))
+
+    def where(self, mask: Bool[np.ndarray, "rows"]) -> "Rows":
+        at = np.flatnonzero(mask)
+        return (
+            self if len(at) == len(self) else Rows(**{name: one.take(at, axis=0) for name, one in vars(self).items()})
+        )
+
+    def __add__(self, other: "Rows") -> "Rows":
+        pairs = {name: [own, getattr(other, name)] for name, own in vars(self).items()}
+        return Rows(
+            **{n: np.concatenate(p) if isinstance(p[0], np.ndarray) else pd.concat(p) for n, p in pairs.items()}
+        )
+
+
+class Role(NamedTuple):
+    source: Source
+    columns: list[Name]
+
+    @property
+    def empty(self) -> pd.DataFrame:
+        """No rows, but the columns and their dtypes."""
+        return self.source.empty[self.columns]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which columns of which tables play each part. At least one is given."""
+
+    target: Role | None = None
+    weights: Role | None = None
+    holdout: Role | None = None
+    features: Role | None = None
+    sensitive: Role | None = None
+    importances: Role | None = None
+
+    @property
+    def given(self) -> dict[str, Role]:
+        return {name: role for name, role in vars(self).items() if role is not None}
+
+    @property
+    def count(self) -> int:
+        return next(iter(self.given.values())).source.count
+
+    @property
+    def feature_names(self) -> list[Name]:
+        return self.features.columns if self.features else []
+
+
+def check_aligned(roles: Iterable[tuple[str, Role]]) -> None:
+    """Rows are matched by position, so tables must agree in length and, where they have labels, in those."""
+    for (name, a), (other, b) in itertools.combinations(roles, 2):
+        if a.source.count != b.source.count:
+            raise InputError(
+                f"The rows do not line up: {a.source.count:,} for {name}, {b.source.count:,} for {other}. "
+                "Give one row for each."
+            )
+        left, right = a.source.index, b.source.index
+        if left is not None and right is not None and not left.equals(right):
+            raise InputError(
+                f"The rows do not line up: {name} and {other} have different indexes. Put them in one order "
+                "with .loc, or call reset_index(drop=True) if their rows already match."
+            )
+
+
+@dataclass(frozen=True)
+class Split:
+    holdout: float
+    """The share that is held out, unless a column says which rows."""
+    seed: int
+
+    def drawn(self, share: float) -> Callable[[Rows], Rows]:
+        """The function that keeps this share of a part's training rows."""
+        return lambda rows: rows.where(~rows.held & (uniforms(rows.positions, self.seed, 1) < share))
+
+    def rows(self, start: int, by_role: Mapping[str, pd.DataFrame]) -> Rows:
+        index = pd.RangeIndex(start, start + len(next(iter(by_role.values()))))
+        positions, frames = index.to_numpy(), {role: frame.set_axis(index) for role, frame in by_role.items()}
+        weights = numbers(frames["weights"], "weights")[:, 0] if "weights" in frames else np.ones(len(index))
+        if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+            raise InputError(f"Row {start + bad[0]:,} has the weight {weights[bad[0]]}. Give each row 0 or more.")
+        if "holdout" in frames:
+            held = frames["holdout"].iloc[:, 0].to_numpy(bool)
+        else:
+            held = uniforms(positions, self.seed, 0) < self.holdout
+        absent = pd.DataFrame(index=index)
+        tables = (frames.get(role, absent) for role in ("sensitive", "features", "importances", "target"))
+        return Rows(positions, held, weights, *tables, np.zeros((len(index), 0)))  # type: ignore[call-arg]

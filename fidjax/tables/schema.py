@@ -1,0 +1,91 @@
+"""What each column holds. It is decided once, and the models, explainers, curves and profiles all follow it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+import pandas as pd
+
+from fidjax.errors import InputError, listed
+from fidjax.notices import note
+from fidjax.tables.frames import factorise, is_number
+from fidjax.types import Name
+
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
+_ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
+
+
+class Kind(Enum):
+    """The values are what a note calls such columns."""
+
+    NUMBER = "numbers"
+    FLAG = "true or false"
+    """Two levels, which a model takes as 0 and 1."""
+    CATEGORY = "categories"
+    DATE = "dates"
+    IDENTIFIER = "identifiers"
+    FREE_TEXT = "free text"
+
+    @property
+    def is_usable(self) -> bool:
+        """A model could only memorise the others."""
+        return self in (Kind.NUMBER, Kind.FLAG, Kind.CATEGORY)
+
+
+@dataclass(frozen=True)
+class Schema:
+    kinds: Mapping[Name, Kind]
+
+    def is_number(self, name: Name) -> bool:
+        """Whether the column's values lie on a scale. Otherwise they are levels."""
+        return self.kinds[name] is Kind.NUMBER
+
+    def needs_encoding(self, name: Name) -> bool:
+        return self.kinds[name] not in (Kind.NUMBER, Kind.FLAG)
+
+
+def _by_dtype(column: pd.Series) -> Kind:
+    if column.dtype.kind in "mM":
+        return Kind.DATE
+    return Kind.NUMBER if is_number(column) else Kind.FLAG if pd.api.types.is_bool_dtype(column) else Kind.CATEGORY
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    """Whether whole numbers are unique, and are named like an identifier or run in step with the rows."""
+    if len(values) < 20 or (values % 1 != 0).any() or not values.is_unique:
+        return False
+    if _ID.fullmatch(str(values.name)) or str(values.name).endswith(("Id", "ID")):
+        return True
+    return values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
+
+
+def _by_values(column: pd.Series) -> Kind:
+    kind, values = _by_dtype(column), column.dropna()
+    if kind is Kind.NUMBER:
+        return Kind.IDENTIFIER if _counts_rows(values.astype(float)) else kind
+    if kind is not Kind.CATEGORY:
+        return kind
+    _, levels = factorise(values)
+    if levels and np.mean([bool(_DATE.fullmatch(level)) for level in levels[:200]]) > 0.9:
+        return Kind.DATE
+    if len(levels) > max(20, len(values) / 2):
+        return Kind.FREE_TEXT if np.mean([level.count(" ") for level in levels[:200]]) > 2 else Kind.IDENTIFIER
+    return kind
+
+
+def schema_of(table: pd.DataFrame, categorical: Collection[Name], by_values: bool = False) -> Schema:
+    """By the dtypes or, if we are to choose a model's features, also `by_values`. The user's word comes first."""
+    decide = _by_values if by_values else _by_dtype
+    return Schema({name: Kind.CATEGORY if name in categorical else decide(column) for name, column in table.items()})
+
+
+def usable_columns(schema: Schema) -> list[Name]:
+    """The columns that a model of ours may use. A note names the others."""
+    for kind in dict.fromkeys(kind for kind in schema.kinds.values() if not kind.is_usable):
+        names = [name for name, own in schema.kinds.items() if own is kind]
+        note(f"Set aside {listed(names, 12)}: {kind.value}. Name a column as categorical to keep it.")
+    if not (usable := [name for name, kind in schema.kinds.items() if kind.is_usable]):
+        raise InputError("No column is left to use as a feature. Give a table with numbers or categories.")
+    return usable

@@ -1,0 +1,79 @@
+import ast
+import graphlib
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import fidjax
+from fidjax.models import families
+from fidjax.models.adapter import Adapter, Inputs, Prediction
+from fidjax.tables.sources import FrameSource
+from tests.helpers import ROOT, same_audit
+
+LAYERS = """types errors files notices runtime engine datasets tables encoding models explainers
+searches inference checks pipeline results api followup plots benchmark report cli"""
+QUICK = {"method": "marginal", "sizes": "auto"}
+
+
+def imports():
+    """Each module's imports, those inside functions too."""
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in (ROOT / "fidjax").rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                found[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                found[name] |= {n if (n := f"{node.module}.{a.name}") in paths else node.module for a in node.names}
+    return found
+
+
+def test_imports_run_one_way_and_in_no_circle():
+    found, rank = imports(), {f"fidjax.{name}": at for at, name in enumerate(LAYERS.split())}
+
+    def layer(module):
+        return rank.get(".".join(module.split(".")[:2]), -1)
+
+    upward = {(own, other) for own in found for other in found[own] if 0 <= layer(own) < layer(other)}
+    assert upward == {("fidjax.results.audit", "fidjax.report.page")}
+    found["fidjax.results.audit"].remove("fidjax.report.page")
+    graphlib.TopologicalSorter(found).prepare()
+    assert not any("pandas" in found[module] for module in found if module.startswith("fidjax.engine"))
+
+
+@pytest.mark.parametrize(
+    ("notion", "readings"),
+    [("grad", ["sample", "explain", "centre", "curves", "cells"]), ("linear", ["sample", "cells", "curves"])],
+)
+def test_confirmation_reads_the_table_no_further_time(notion, readings, planted, monkeypatch):
+    X, opened, chunks = planted.X.assign(y=planted.y), [], FrameSource.chunks
+    monkeypatch.setattr(FrameSource, "chunks", lambda *given: opened.append(given) or chunks(*given))
+    options = {"ignore": ["sex", "race"], "model": LinearRegression() if notion == "grad" else None, "sizes": "auto"}
+    audit = fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, **options)
+    assert audit.info["score"]
+    assert len(opened) == len(readings)
+
+
+def test_a_family_of_models_is_one_adapter(planted, monkeypatch):
+    class Scorecard:
+        points = np.array([2.0, -1.0])
+
+    class ScorecardAdapter(Adapter):
+        name, inputs, classes, outputs, margin_unit = "Scorecard", Inputs(["x2", "x3"], 2), None, ("value",), "points"
+
+        def predict(self, rows):
+            return Prediction(lambda: rows @ Scorecard.points, None, None, None)
+
+        def slopes(self):
+            return Scorecard.points[:, None]
+
+    def adapt(model):
+        return ScorecardAdapter() if isinstance(model, Scorecard) else None
+
+    monkeypatch.setattr(families, "FAMILIES", [adapt, *families.FAMILIES])
+    X, options = planted.X[["x3", "x2"]], {"sensitive": planted.sensitive, **QUICK}
+    ours = fidjax.audit(X, planted.y, model=Scorecard(), **options)
+    assert ours.info["explainer"].startswith("linear SHAP")
+    same_audit(ours, fidjax.audit(X, planted.y, model=LinearRegression().fit(X, 2 * X["x2"] - X["x3"]), **options))
