@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench-setup
+.PHONY: demo test test-slow lint bench-setup
 
 demo: .venv/.base
 	$(BIN)/fidjax demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -q -n 2 -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

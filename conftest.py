@@ -10,6 +10,9 @@ from matplotlib import pyplot
 
 matplotlib.use("Agg")
 
+# The workers fill the cores, and OpenMP's and BLAS's threads would only spin while they wait for one.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 # Workers, notebooks and child processes share their compiled kernels, and so does the next run.
 COMPILED = {
     "jax_compilation_cache_dir": str(Path(__file__).resolve().parent / ".jax_cache"),

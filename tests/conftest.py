@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from tests.helpers import ODD_NAMES
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -58,3 +59,14 @@ def loans(planted):
     X = planted.sensitive.assign(income=rng.normal(size=4000), debt=rng.normal(size=4000))
     logit = 3 * X["income"] * (X["sex"] == "female") - X["debt"] + (X["age"] - 50) / 7
     return X, pd.Series(np.where(logit + rng.logistic(size=4000) > 0, "yes", "no"), name="repaid")
+
+
+@pytest.fixture(scope="session")
+def odd(planted):
+    X = planted.X.replace("hispanic", "</script><script>window.ran=1</script>$^$").rename(columns=ODD_NAMES)
+    return fidjax.audit(X, planted.y, sensitive=[ODD_NAMES["age"], ODD_NAMES["race"]])
+
+
+@pytest.fixture(scope="session")
+def empty(planted, noisy):
+    return fidjax.search(noisy[["x3"]], planted.sensitive)

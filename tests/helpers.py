@@ -37,6 +37,8 @@ def interventional(predict, row, background):
 
 def select(text, table):
     """The rows that a printed subgroup names, read from the text alone."""
+    if ", or " in text:
+        return np.logical_or.reduce([select(rule, table) for rule in text.split(", or ")])
     text = re.sub(r" \(missing .* counts as 0\)$", "", text)
     if not re.search(r"[·\[]| [+−] | < -?[\d.e-]+$", text):
         return np.logical_and.reduce([_condition(part, table) for part in text.split(" and ")])
@@ -67,9 +69,7 @@ def same_audit(a, b, tolerance=1e-7):
 def python(code, **environment):
     """The code's output, from a new process. None takes a variable out of its environment."""
     variables = {name: value for name, value in (os.environ | environment).items() if value is not None}
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=variables, capture_output=True, text=True, cwd=ROOT
-    )
+    done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -88,3 +88,10 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+ODD_NAMES = {
+    "x2": '=<img src=x onerror="window.ran=1"> $\\oops$ [red]',
+    "age": "年齢" + "_very_long" * 12,
+    "race": "_العرق\x07",
+}

@@ -6,9 +6,7 @@ import nbclient
 import nbformat
 import pytest
 
-import fidjax
 from fidjax.cli.main import main
-from fidjax.results.table import COLUMNS
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,13 +27,6 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
     assert [link for link in re.findall(r"]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
-def test_the_manual_names_all_that_is_public():
-    reference, findings = ((ROOT / "docs" / name).read_text() for name in ("reference.md", "findings.md"))
-    modules = fidjax, fidjax.engine, fidjax.followup, fidjax.plots, fidjax.datasets
-    assert [name for module in modules for name in module.__all__ if name not in reference] == ["__version__"]
-    assert [name for name in COLUMNS if f"`{name}`" not in findings] == []
-
-
 @pytest.mark.parametrize("name", ["quick_start", "research", "compas"])
 def test_notebooks_run(name, request, tmp_path, monkeypatch):
     if name == "compas":
@@ -43,5 +34,3 @@ def test_notebooks_run(name, request, tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
-
-

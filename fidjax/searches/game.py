@@ -19,7 +19,7 @@ from fidjax.engine.game.rounds import Feature, Rules, pose
 from fidjax.engine.loop import over_grid
 from fidjax.engine.objective import Band
 from fidjax.engine.oracle import NO_MEMBERSHIPS, Oracle, as_argument
-from fidjax.errors import InputError
+from fidjax.errors import InputError, blaming
 from fidjax.notices import step
 from fidjax.searches.options import OracleMaker
 from fidjax.searches.problems import Problems, Space, pad
@@ -36,12 +36,14 @@ def own_oracle(maker: OracleMaker, space: Space, seed: int) -> Oracle:
     profiles, mass = space.design.matrix.copy(), space.mass.copy()
     if isinstance(maker, BaseEstimator):
         return estimator_oracle(maker, profiles, mass, seed=seed)
-    oracle = maker(profiles, mass) if callable(maker) and not isinstance(maker, type | tuple) else None
+    remedy = (
+        "oracle must be a scikit-learn estimator, or a function that makes an oracle from (profiles, mass), "
+        "as fidjax.engine.least_squares does."
+    )
+    with blaming("The oracle could not be made", remedy):
+        oracle = maker(profiles, mass) if callable(maker) and not isinstance(maker, type | tuple) else None
     if not callable(oracle):
-        raise InputError(
-            "oracle must be a scikit-learn estimator, or a function that makes an oracle from (profiles, mass), "
-            "as fidjax.engine.least_squares does."
-        )
+        raise InputError(remedy)
     return oracle
 
 

@@ -135,6 +135,7 @@ def test_an_interrupted_run_resumes(table, folder, tmp_path):
     next(Path(tmp_path / ".values.parquet.parts").iterdir()).write_bytes(b"\x93NUMPY")
     fidjax.write_importances(path, folder, **options)
     assert len(done) == 4 + 6  # of eight parts, two were whole
+    assert done[5:] == list(range(1500, 4000, 500))
     np.testing.assert_allclose(pd.read_parquet(path)["x3"], table["x3"] * table["x2"])
     assert not (tmp_path / ".values.parquet.parts").exists()
 

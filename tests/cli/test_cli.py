@@ -2,7 +2,6 @@ import json
 import pickle
 import subprocess
 import sys
-import time
 
 import lightgbm
 import pandas as pd
@@ -15,10 +14,10 @@ from sklearn.preprocessing import FunctionTransformer
 
 import fidjax
 from fidjax.cli.main import main
+from fidjax.explainers.explainer import Explainer
 from tests.helpers import python, same_audit
 
 AUDIT = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
-COMMAND = [sys.executable, "-c", "from fidjax.cli.main import main; main()"]
 
 
 @pytest.fixture
@@ -163,13 +162,31 @@ finally:
     assert int(first.split()[-1]) > int(second.split()[-1]) == 0
 
 
-def test_a_killed_audit_resumes_with_the_same_result(run, tmp_path):
-    words = f"{AUDIT} --chunk-rows 100 --output probability --samples 100"
-    child = subprocess.Popen([*COMMAND, *words.split()], stderr=subprocess.DEVNULL)
-    while len(list(tmp_path.glob("fidjax-out/.parts/part-*"))) < 2 and child.poll() is None:
-        time.sleep(0.01)
-    child.kill()
-    child.wait()
+def test_a_killed_audit_reuses_its_parts_and_gives_the_same_result(run, tmp_path, monkeypatch):
+    words = f"{AUDIT} --chunk-rows 400 --notion lime --samples 4096"
+    # The process ends itself at once after its third part, as if it were killed.
+    dying = """
+import os
+from fidjax.cli.main import main
+from fidjax.tables import local
+done, checkpoint = [], local._checkpoint
+def counting(*given):
+    done.append(checkpoint(*given))
+    return done[-1] if len(done) < 3 else os._exit(9)
+local._checkpoint = counting
+main()"""
+    assert subprocess.run([sys.executable, "-c", dying, *words.split()], capture_output=True).returncode == 9
     assert [path.name for path in (tmp_path / "fidjax-out").iterdir()] == [".parts"]
-    assert run(words)[0] == run(f"{words} --out fresh")[0] == 0
+    explained, explain = [], Explainer.__call__
+    monkeypatch.setattr(Explainer, "__call__", lambda self, rows: explained.append(rows) or explain(self, rows))
+    assert run(words)[0] == 0
+    assert [rows.positions[0] for rows in explained if len(rows) == 400] == list(range(1200, 4000, 400))
+    assert run(f"{words} --out fresh")[0] == 0
     same_audit(fidjax.load("fidjax-out/audit.fidjax"), fidjax.load("fresh/audit.fidjax"), 0)
+
+
+def test_the_link_reaches_lin_fid(run):
+    status, out, _ = run("audit loans.csv --target repaid --sensitive age,sex --notion linear --link logit --json")
+    content = json.loads(out)
+    assert (status, content["info"]["unit"]) == (0, "log-odds per unit of the feature")
+    assert content["findings"][0]["feature"] == "income"

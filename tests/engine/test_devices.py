@@ -7,6 +7,7 @@ import pytest
 import fidjax
 from fidjax import engine, runtime
 from fidjax.cli import check
+from tests.engine.problems import regression
 from tests.helpers import ROOT, compilations, python
 
 
@@ -40,8 +41,39 @@ def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
     assert set(modules) == set(re.findall(r"(?:map_blocks|run_jax)\(\s*(\w+),", source)) - {"kernel"}
     mass, sums, profiles = np.ones(9), np.eye(9), np.arange(18.0).reshape(9, 2) ** 2
     modules["game"] = lowered(lambda p: engine.solve_games(engine.least_squares(p, mass), mass, sums).fid, profiles)
+    modules["linear"] = lowered(
+        lambda w: (
+            engine.solve_linear(profiles, engine.cell_grams(np.arange(9), profiles, sums[0], w, link="logit")).fid
+        ),
+        mass,
+    )
     assert {name: sloppy(text) for name, text in modules.items() if sloppy(text)} == {}
     assert sloppy(lowered(lambda a: a @ a, sums))
+
+
+def test_the_accelerators_branches_give_the_cpus_results(monkeypatch):
+    """A branch under `lax.platform_dependent` is lowered on a CPU but never run, so it is forced here."""
+    profiles, index, X, y = regression(rows=500)
+    forced = set()
+
+    def results():
+        jax.clear_caches()
+        settings = engine.LinearSettings(steps=20, restarts=1)
+        linear = engine.solve_linear(profiles, engine.cell_grams(index, X, y), settings=settings, trace=True)
+        return engine.cell_sums(index, X, np.abs(y)).squares, linear.trace.fid
+
+    def accelerator(*arguments, cpu, default):
+        forced.add(default.__module__)
+        return default(*arguments)
+
+    expected = results()
+    monkeypatch.setattr(jax.lax, "platform_dependent", accelerator)
+    try:
+        for ours, theirs in zip(results(), expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-7)
+    finally:
+        jax.clear_caches()
+    assert len(forced) == sum(path.read_text().count("platform_dependent(") for path in (ROOT / "fidjax").rglob("*.py"))
 
 
 def test_the_check_fails_on_a_difference(capsys):
@@ -54,6 +86,7 @@ def test_the_check_fails_on_a_difference(capsys):
 def test_several_devices_give_the_result_of_one():
     code = """
 import fidjax, numpy as np
+from tests.engine.problems import regression
 from tests.helpers import same_audit
 task = fidjax.datasets.planted(2000)
 def both(**options):

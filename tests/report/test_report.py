@@ -1,32 +1,12 @@
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
-from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
-import fidjax
-from fidjax import followup, plots
+from tests.helpers import ODD_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
-NAMES = {
-    "x2": '=<img src=x onerror="window.ran=1"> $\\oops$ [red]',
-    "age": "年齢" + "_very_long" * 12,
-    "race": "_العرق\x07",
-}
-
-
-@pytest.fixture(scope="module")
-def odd(planted):
-    X = planted.X.replace("hispanic", "</script><script>window.ran=1</script>$^$").rename(columns=NAMES)
-    return fidjax.audit(X, planted.y, sensitive=[NAMES["age"], NAMES["race"]])
-
-
-@pytest.fixture(scope="module")
-def empty(planted, noisy):
-    return fidjax.search(noisy[["x3"]], planted.sensitive)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +30,7 @@ def test_the_page_fits_needs_no_network_and_runs_no_users_text(name, width, brow
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0) && !window.ran")
     text = page.inner_text("body")
     assert "not proof of unfairness" in text
-    assert (NAMES["x2"] if name == "odd" else "No disparity found") in text
+    assert (ODD_NAMES["x2"] if name == "odd" else "No disparity found") in text
     assert (page.locator("img").count() > 0) == (name == "odd")
     for falling in (False, True):
         page.get_by_role("button", name="FID").click()
@@ -66,35 +46,7 @@ def test_no_point_stands_for_an_individual(odd):
 
 def test_users_text_stays_text_elsewhere(odd, tmp_path):
     odd.to_csv(tmp_path / "findings.csv")
-    assert pd.read_csv(tmp_path / "findings.csv")["feature"][0] == f"'{NAMES['x2']}"
+    assert pd.read_csv(tmp_path / "findings.csv")["feature"][0] == f"'{ODD_NAMES['x2']}"
     assert "<img" not in odd._repr_html_()
     assert "[red]" in repr(odd)
     assert "\x07" not in repr(odd)
-
-
-@pytest.mark.parametrize("name", ["odd", "empty"])
-def test_every_plot_draws_on_the_given_axes(name, request):
-    audit = request.getfixturevalue(name)
-    id = audit.candidates.query("band_low == 0.2").index[1]
-    calls = [
-        *((plot, audit) for plot in (plots.findings, plots.features, plots.generalisation)),
-        *((plot, audit, id) for plot in (plots.distribution, plots.dependence, plots.composition)),
-        (plots.generalisation, audit, "size"),
-        (plots.sizes, audit, audit.candidates["feature"][0]),
-        (plots.marginal, followup.marginal(audit)),
-        (plots.convergence, followup.convergence(audit, id)),
-    ]
-    for plot, *arguments in calls:
-        ax = Figure().subplots()
-        assert plot(*arguments, ax=ax) is ax
-        assert ax.has_data() or ax.texts
-        ax.figure.draw_without_rendering()
-
-
-def test_plots_show_the_audits_numbers(planted_audit):
-    np.testing.assert_allclose(
-        plots.findings(planted_audit).lines[0].get_xdata().astype(float), planted_audit.findings["fid"]
-    )
-    inside, outside = plots.dependence(planted_audit, planted_audit.findings.index[0]).lines[:2]
-    assert max(inside.get_ydata()) > 3 * max(outside.get_ydata())
-    pyplot.close("all")

@@ -46,6 +46,36 @@ def test_format_1_opens(tmp_path):
     loaded.report(tmp_path / "report.html")
 
 
+def test_an_audit_is_written_in_the_oldest_version_that_holds_it(planted_audit, tmp_path):
+    for audit, version in ((planted_audit, 1), (fidjax.load(HERE / "format-2.fidjax"), 2)):
+        audit.save(tmp_path / "audit.fidjax")
+        with zipfile.ZipFile(tmp_path / "audit.fidjax") as archive:
+            assert json.loads(archive.read("audit.json"))["version"] == version
+
+
+def test_format_2_opens():
+    loaded = fidjax.load(HERE / "format-2.fidjax")
+    assert loaded.members(loaded.findings.index[0], {"age": [20, 45, 69]}).tolist() == [1, 0, 1]
+
+
+def test_importances_of_version_1_open():
+    """Like the audits beside it, the sample is never written again."""
+    path, row = HERE / "importances-1.parquet", np.arange(120)
+    table = pd.DataFrame({"age": 20 + row % 50, "sex": np.where(row % 3 == 0, "f", "m"), "debt": row * 37 % 101 / 8})
+
+    def model(rows):
+        return rows["debt"] * rows["age"] + 2 * (rows["sex"] == "f")
+
+    options = {"sensitive": ["age", "sex"], "background": table[:10], "method": "marginal", "holdout": 0.4}
+    stored, direct = (fidjax.audit(table, model=model, importances=given, **options) for given in (path, None))
+    same_audit(stored, direct)
+    assert stored.info["explainer"] == "permutation SHAP (10 background rows)"
+    with pytest.raises(fidjax.InputError, match=r"stale.*'debt' changed"):
+        fidjax.search(path, ["age"], features=table.assign(debt=table["debt"] + (row == 7)))
+    with pytest.raises(fidjax.InputError, match=r"stale.*another model"):
+        fidjax.audit(table, model=lambda rows: 2 * model(rows), importances=path, **options)
+
+
 def test_damaged_and_newer_files_are_refused(tmp_path):
     content, path = (HERE / "format-1.fidjax").read_bytes(), tmp_path / "audit.fidjax"
     for damaged in (b"", content[: len(content) // 2], content[:500] + bytes(20) + content[520:]):
