@@ -12,6 +12,7 @@ from tests.helpers import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypatch):
     text, names = page.read_text(), {}
@@ -27,6 +28,7 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
     assert [link for link in re.findall(r"]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["quick_start", "research", "compas"])
 def test_notebooks_run(name, request, tmp_path, monkeypatch):
     if name == "compas":

@@ -27,6 +27,7 @@ from fidjax.engine import (
     least_squares,
 )
 from fidjax.engine.arrays import AnyArray, require
+from fidjax.engine.game import posing as game_posing
 from fidjax.engine.game import rounds
 from fidjax.engine.linfid import posing, sigmoid, steps
 from fidjax.engine.linfid.subgroups import Subgroup
@@ -45,7 +46,7 @@ from fidjax.tables.sources import whole
 from fidjax.types import Name, Table
 
 Settings = TypeVar("Settings", GameSettings, LinearSettings)
-GameRule: TypeAlias = GameSettings | rounds.Player | tuple[GameSettings, rounds.Player]
+GameRule: TypeAlias = GameSettings | game_posing.Player | tuple[GameSettings, game_posing.Player]
 LinearRule: TypeAlias = (
     LinearSettings | optax.GradientTransformation | tuple[LinearSettings, optax.GradientTransformation]
 )
@@ -69,7 +70,7 @@ def _cells(sensitive: pd.DataFrame) -> _Cells:
     return _Cells(Space(profiles, np.bincount(cell).astype(float)), cell)
 
 
-def _split_rule(rule: GameRule | LinearRule, kind: type[Settings]) -> tuple[Settings, rounds.Player | None]:
+def _split_rule(rule: GameRule | LinearRule, kind: type[Settings]) -> tuple[Settings, game_posing.Player | None]:
     if isinstance(rule, kind):
         return rule, None
     return (rule[0], rule[1]) if isinstance(rule, tuple) and isinstance(rule[0], kind) else (kind(), rule)
@@ -97,11 +98,11 @@ def _flat(grid: Array) -> Array:
 
 
 @jax.jit
-def _pose_games(rules: rounds.Rules, features: rounds.Feature, bands: Band) -> rounds.GameProblem:
-    return jax.tree.map(_flat, over_grid(functools.partial(rounds.pose, rules), features, bands))
+def _pose_games(rules: game_posing.Rules, features: game_posing.Feature, bands: Band) -> game_posing.GameProblem:
+    return jax.tree.map(_flat, over_grid(functools.partial(game_posing.pose, rules), features, bands))
 
 
-def _game_step(game: rounds.GameProblem, state: rounds.GameState, _: Reading) -> tuple[rounds.GameState, Reading]:
+def _game_step(game: game_posing.GameProblem, state: rounds.GameState, _: Reading) -> tuple[rounds.GameState, Reading]:
     state, shown = rounds.next_state(game, state)
     return state, Reading(shown.gap, shown.size, shown.fid, state.best.fid, state.done)
 
@@ -164,7 +165,7 @@ def games(
         for rule_name, rule in ({"default": GameSettings(), "paper": PAPER_GAME} if rules is None else rules).items():
             settings, player = _split_rule(rule, GameSettings)
             pose = functools.partial(
-                _pose_games, *rounds.set_up(oracle, cells.mass, cells.sums, scale, settings, player), limits
+                _pose_games, *game_posing.set_up(oracle, cells.mass, cells.sums, scale, settings, player), limits
             )
             path = timed_path(Contender(pose, 0, rounds.first_state, _game_step, settings.rounds))
             require(path["gap"].notna().to_numpy(), NO_MEMBERSHIPS)

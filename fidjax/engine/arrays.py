@@ -25,6 +25,7 @@ else:
     AnyArray = ArrayLike  # at run time, NumPy's reductions give scalars
 
 Floats = Num[AnyArray, "..."]
+"""For what works on any shape."""
 Flags = Bool[AnyArray, "..."]
 
 

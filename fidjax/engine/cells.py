@@ -11,7 +11,6 @@ from jaxtyping import ArrayLike, Bool, Float, Int, Num
 
 from fidjax.engine.arrays import (
     AnyArray,
-    Flags,
     Floats,
     as_floats,
     as_numbers,
@@ -57,7 +56,13 @@ class Placed(NamedTuple):
     cell: Int[AnyArray, "rows"]
     weights: Float[AnyArray, "rows"]
     cells: int
-    valid: Flags
+    valid: Bool[AnyArray, ""]
+
+    @property
+    def mass(self) -> Float[AnyArray, "cells"]:
+        if is_traced(self.cell, self.weights):
+            return jax.ops.segment_sum(jnp.asarray(self.weights), self.cell, self.cells)
+        return np.bincount(self.cell, self.weights, self.cells).astype(float)
 
 
 def place_rows(index: object, weights: object, cells: int | None, rows: int) -> Placed:
@@ -82,10 +87,12 @@ def place_rows(index: object, weights: object, cells: int | None, rows: int) -> 
     return Placed(numbers.astype(int, copy=False), amounts, int(cells), valid)
 
 
-def counted_values(name: str, values: Floats, weights: Floats) -> tuple[Floats, Flags]:
+def counted_values(
+    name: str, values: Num[AnyArray, "rows columns"], weights: Float[AnyArray, "rows"]
+) -> tuple[Num[AnyArray, "rows columns"], Bool[AnyArray, ""]]:
     """The values, with 0 for what is not finite; and whether that happens only in rows of weight 0."""
-    xp = namespace(values, weights)
-    finite = namespace(values).isfinite(values)
+    xp = namespace(values)
+    finite = xp.isfinite(values)
     sound = finite.all(1) | (weights == 0)
     row = 0 if is_traced(sound) or sound.all() else int(sound.argmin())
     valid = require(
@@ -141,12 +148,11 @@ def cell_sums(
     # Looking at the sums first spares a pass over the values.
     if not np.isfinite(sums).all():
         sums, squares = powers_of(counted_values("values", matrix, amounts)[0])
-    return Cells(np.bincount(cell, amounts, rows.cells).astype(float), sums, squares)
+    return Cells(rows.mass, sums, squares)
 
 
-def _traced_sums(rows: Placed, values: Floats) -> Cells:
+def _traced_sums(rows: Placed, values: Num[AnyArray, "rows features"]) -> Cells:
     values, sound = counted_values("values", values, rows.weights)
     values, weights = jnp.asarray(values, float), jnp.asarray(rows.weights)
-    terms = weights, weights[:, None] * values, weights[:, None] * values**2
-    totals = (jax.ops.segment_sum(term, rows.cell, rows.cells) for term in terms)
-    return Cells(*(jnp.where(rows.valid & sound, total, jnp.nan) for total in totals))
+    sums, squares = (jax.ops.segment_sum(weights[:, None] * x, rows.cell, rows.cells) for x in (values, values**2))
+    return Cells(*(jnp.where(rows.valid & sound, total, jnp.nan) for total in (rows.mass, sums, squares)))

@@ -26,9 +26,9 @@ TIE = 1e-10
 class Band(NamedTuple):
     """The sizes that a subgroup may have, as shares of all mass. Its arrays may hold many bands."""
 
-    low: Floats
-    high: Floats
-    size_free: Flags
+    low: Float[AnyArray, "*bands"]
+    high: Float[AnyArray, "*bands"]
+    size_free: Bool[AnyArray, "*bands"]
 
     def take(self, at: int | Num[AnyArray, "..."] | Bool[AnyArray, "..."]) -> "Band":
         return Band(*(field[at] for field in self))
@@ -69,7 +69,7 @@ def in_band(size: Floats, band: Band) -> Flags:
     return (size >= band.low - margin) & (size <= band.high + margin) & (size > margin)
 
 
-def impact_factor(share: Floats) -> Floats:
+def impact_factor(share: Float[AnyArray, "*n"]) -> Float[AnyArray, "*n"]:
     """What turns a subgroup's effect into its impact: the standard deviation between it and the rest."""
     odds = share / (1 - share)
     return jnp.sqrt(odds) if is_traced(odds) else np.sqrt(odds)

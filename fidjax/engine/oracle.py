@@ -129,12 +129,14 @@ def centred_costs(costs: object, share: Float[ArrayLike, "cells"]) -> tuple[Floa
 class Standardised(NamedTuple):
     """Sensitive columns with mean 0 and standard deviation 1. A constant one is 0, and has the spread 1."""
 
-    design: Floats
-    centre: Floats
-    spread: Floats
+    design: Float[AnyArray, "cells columns"]
+    centre: Float[AnyArray, "columns"]
+    spread: Float[AnyArray, "columns"]
 
 
-def checked_profiles(profiles: object, share: Floats) -> tuple[Floats, Flags]:
+def checked_profiles(
+    profiles: object, share: Float[AnyArray, "cells"]
+) -> tuple[Float[AnyArray, "cells columns"], Bool[AnyArray, ""]]:
     """The profiles, with the heaviest cell's values for the gaps of empty cells; and whether they are valid."""
     matrix = as_floats("profiles", profiles, "cells", "columns")
     check_lengths("cells", profiles=len(matrix), mass=len(share))
@@ -147,7 +149,7 @@ def checked_profiles(profiles: object, share: Floats) -> tuple[Floats, Flags]:
     return xp.where(finite, matrix, xp.asarray(matrix)[share.argmax()]), valid
 
 
-def standardised(profiles: Floats, share: Floats) -> Standardised:
+def standardised(profiles: Float[AnyArray, "cells columns"], share: Float[AnyArray, "cells"]) -> Standardised:
     xp = namespace(profiles, share)
     # Differences from a profile that occurs are exact, whatever the offset.
     origin = xp.asarray(profiles)[share.argmax()]

@@ -12,6 +12,7 @@ from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
 from fidjax.inference.metrics import Scoring, metric_table
 from fidjax.notices import note
+from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.passes import HeldOut, held_out_rows
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.tally import sum_cells
@@ -66,13 +67,14 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
     >>> fairness(audit, task.X["age"] > 60).index.tolist()
     ['mean absolute error', 'RMSE', 'bias']
     """
-    if isinstance(subgroup, int | np.integer):
-        id, subgroup = int(subgroup), audit.subgroup(int(subgroup))
-        if pd.notna(audit.candidates.at[id, "fid"]) and len(metrics := audit.details(id).metrics):
-            return metrics
-    scoring = scoring_of(audit.run)
-    with audit.run.resumed():
-        return metrics_on(*audit.run.locate(subgroup), scoring)
+    found = audit.subgroup(int(subgroup)) if isinstance(subgroup, int | np.integer) else None
+    is_described = found is not None and pd.notna(audit.candidates.at[subgroup, "fid"])
+    if is_described and len(metrics := audit.details(int(subgroup)).metrics):
+        return metrics
+    run, scoring = audit.run, scoring_of(audit.run)
+    with run.resumed():
+        held_out, group = run.masked(subgroup) if found is None else (run.tallied.held_out, found)
+        return metrics_on(held_out, group, scoring)
 
 
 class FalsePositives(NamedTuple):
@@ -162,6 +164,5 @@ def false_positives(audit: Audit) -> FalsePositives:
             )
         theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])[0]
         found = space.design.readable(theta, inside)
-        return FalsePositives(
-            str(found), plain_words([found], space)[0], metrics_on(held_out, found, scoring), run.evaluate(found)
-        )
+        metrics, fids = metrics_on(held_out, found, scoring), evaluate(run.tallied, run.tallied.held_out, found)
+        return FalsePositives(str(found), plain_words([found], space)[0], metrics, fids)

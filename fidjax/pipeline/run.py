@@ -11,9 +11,8 @@ from jaxtyping import Float
 from fidjax import runtime
 from fidjax.checks.protocol import Membership, Tests
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Subgroup
 from fidjax.errors import InputError
-from fidjax.pipeline.confirm import Confirmed, confirm, evaluate
+from fidjax.pipeline.confirm import Confirmed, confirm
 from fidjax.pipeline.details import Details, details_of
 from fidjax.pipeline.explain import Explained, explain
 from fidjax.pipeline.passes import HeldOut
@@ -74,19 +73,14 @@ class Run:
     def details(self, ids: Sequence[int]) -> list[Details]:
         return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])
 
-    def locate(self, subgroup: Subgroup | Column) -> tuple[HeldOut, Membership]:
-        """A subgroup or a user's mask, and the held-out rows with the attributes that it reads."""
+    def masked(self, given: Column) -> tuple[HeldOut, Membership]:
+        """The held-out rows with a user's mask for their only attribute, and the subgroup that reads it."""
         held_out, roles = self.tallied.held_out, self.prepared.request.roles
-        if isinstance(subgroup, Subgroup):
-            return held_out, subgroup
         assert roles.sensitive  # every audit has them
-        role = role_of(subgroup, roles.sensitive.source, "the mask", single=True)
+        role = role_of(given, roles.sensitive.source, "the mask", single=True)
         check_aligned([*roles.given.items(), ("the mask", role)])
         mask = numbers(next(role.source.chunks(roles.count, role.columns)), "The mask")[:, 0]
         if not ((mask >= 0) & (mask <= 1)).all():
             raise InputError("The mask must hold True or False, or a share from 0 to 1, for every row.")
         viewed = held_out.viewed(lambda rows: replace(rows, sensitive=pd.DataFrame({"member": mask[rows.positions]})))
         return replace(viewed, kinds={"member": "number"}), _Mask()
-
-    def evaluate(self, subgroup: Subgroup | Column) -> pd.DataFrame:
-        return evaluate(self.tallied, *self.locate(subgroup))

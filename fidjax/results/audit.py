@@ -14,6 +14,7 @@ from fidjax.encoding.subgroups import Subgroup
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.inference.verdicts import CONFIRMED, ranked
+from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
@@ -101,8 +102,7 @@ class Audit:
         Returns
         -------
         object
-            It prints as the column `subgroup` does. `evaluate` and `followup.fairness` take it in place of a mask,
-            also for another audit with the same attributes.
+            It prints as the column `subgroup` does, and two are equal if they have the same definition.
 
         Examples
         --------
@@ -169,7 +169,7 @@ class Audit:
         ['debt', 'debt']
         """
         with self.run.resumed():
-            return self.run.evaluate(mask)
+            return evaluate(self.run.tallied, *self.run.masked(mask))
 
     def details(self, id: int) -> Details:
         """Give the tables behind a candidate's pictures, and its fairness metrics.

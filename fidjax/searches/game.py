@@ -13,9 +13,9 @@ from fidjax.engine.arrays import AnyArray, require, run
 from fidjax.engine.estimators import estimator_oracle
 from fidjax.engine.game import GameSettings, GameStatus
 from fidjax.engine.game.batch import play, status_of
+from fidjax.engine.game.posing import Feature, Rules, pose
 from fidjax.engine.game.prices import best_answers
 from fidjax.engine.game.responses import response_of
-from fidjax.engine.game.rounds import Feature, Rules, pose
 from fidjax.engine.loop import over_grid
 from fidjax.engine.objective import Band
 from fidjax.engine.oracle import NO_MEMBERSHIPS, Oracle, as_argument

@@ -12,6 +12,8 @@ from fidjax.cli.main import main
 from fidjax.tables import cluster
 from tests.helpers import same_audit
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["age", "sex", "race"]
 QUICK = {"method": "marginal", "sizes": "auto"}
 

@@ -68,6 +68,7 @@ def test_a_large_offset_costs_no_accuracy(planted, noisy):
     )
 
 
+@pytest.mark.slow
 def test_sums_stay_accurate_at_a_hundred_million_rows(tmp_path):
     """A million rows, read a hundred times. In each group the values are constant, so the FID is known."""
     group = np.arange(1_000_000) % 10 == 0

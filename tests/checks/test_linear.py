@@ -85,6 +85,7 @@ def test_the_papers_preset_gives_soft_groups_in_their_band(planted, held):
     assert len(fidjax.followup.convergence(found, row.name)) == 1000
 
 
+@pytest.mark.slow
 def test_a_true_linear_model_has_no_findings_and_honest_intervals():
     alarms, covered = 0, []
     for seed in range(10):

@@ -88,6 +88,7 @@ def test_data_options_reach_the_audit(run, loans):
     )
 
 
+@pytest.mark.slow
 def test_saved_models(run, loans, tmp_path):
     X, y = loans[0].astype({"sex": "category", "race": "category"}), loans[1] == "yes"
     numbers, forest = X[["debt", "age"]], RandomForestClassifier(3, max_depth=3)
@@ -145,6 +146,7 @@ finally:
     assert "--sensitive" in python(code)
 
 
+@pytest.mark.slow
 def test_a_second_run_uses_the_compilation_cache(tmp_path):
     code = f"""
 import sys, jax
@@ -162,6 +164,7 @@ finally:
     assert int(first.split()[-1]) > int(second.split()[-1]) == 0
 
 
+@pytest.mark.slow
 def test_a_killed_audit_reuses_its_parts_and_gives_the_same_result(run, tmp_path, monkeypatch):
     words = f"{AUDIT} --chunk-rows 400 --notion lime --samples 4096"
     # The process ends itself at once after its third part, as if it were killed.

@@ -20,6 +20,7 @@ def sloppy(text):
     return [line for line in text.splitlines() if "stablehlo.dot_general" in line and "[HIGHEST, HIGHEST]" not in line]
 
 
+@pytest.mark.slow
 def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
     modules, original = {}, runtime._compiled
 
@@ -51,6 +52,7 @@ def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
     assert sloppy(lowered(lambda a: a @ a, sums))
 
 
+@pytest.mark.slow
 def test_the_accelerators_branches_give_the_cpus_results(monkeypatch):
     """A branch under `lax.platform_dependent` is lowered on a CPU but never run, so it is forced here."""
     profiles, index, X, y = regression(rows=500)
@@ -83,6 +85,7 @@ def test_the_check_fails_on_a_difference(capsys):
     assert "FAILED" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_result_of_one():
     code = """
 import fidjax, numpy as np
@@ -109,6 +112,7 @@ def test_a_missing_gpu_is_a_clear_error(planted, noisy):
         fidjax.search(noisy, planted.sensitive, device="gpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("notion", ["shap", "grad", "linear"])
 def test_a_second_audit_of_a_similar_shape_compiles_nothing(notion):
     def run(rows, seed):

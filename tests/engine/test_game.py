@@ -44,12 +44,17 @@ def test_binary_search_gives_the_iterates_of_a_loop_that_refits(settings):
         np.testing.assert_allclose(games.mixture[0, 0, side][index], loop["mixture"], atol=1e-12)
 
 
+def call(oracle, outside, inside):
+    return oracle(outside, inside)
+
+
 @pytest.mark.parametrize("settings", [GameSettings(rounds=300), replace(engine.PAPER_GAME, rounds=300)])
 @pytest.mark.parametrize("seed", range(2))
 def test_an_oracles_type_changes_nothing(settings, seed):
     *_, cells, oracle = problem(seed)
     fast, slow = (
-        engine.solve_games(o, cells.mass, cells.sums, settings=settings) for o in (oracle, lambda a, b: oracle(a, b))
+        engine.solve_games(o, cells.mass, cells.sums, settings=settings)
+        for o in (oracle, jax.tree_util.Partial(call, oracle))
     )
     for name, ours, theirs in zip(fast._fields[:-1], fast, slow, strict=False):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9, err_msg=name)
@@ -188,6 +193,7 @@ def test_unconstrained_optimum_is_the_best_of_all_sets():
     np.testing.assert_allclose(np.abs(engine.unconstrained(jnp.greater, np.ones(8), sums).total), best)
 
 
+@pytest.mark.slow
 def test_defaults_close_the_gap_on_compas(data):
     task = fidjax.datasets.compas_r(data)
     found = fidjax.audit(

@@ -79,7 +79,7 @@ def test_a_traced_call_reports_what_is_wrong_and_spares_the_rest():
         )
 
     weights = np.array([MASS, spoilt(MASS, -1), spoilt(MASS, np.nan), MASS])
-    valid, found, games, linear = jax.vmap(statuses)(weights, np.array([P, P, P, spoilt(P, np.nan)]))
+    valid, found, games, linear = jax.jit(jax.vmap(statuses))(weights, np.array([P, P, P, spoilt(P, np.nan)]))
     assert valid.tolist() == [True, False, False, True]
     assert found.tolist() == [True, False, False, False]
     assert (games == GameStatus.INVALID_INPUT).tolist() == [False, True, True, True]
@@ -133,3 +133,5 @@ def test_a_large_offset_costs_nothing(offset):
         for shift in (0, offset)
     )
     assert moved == pytest.approx(near, rel=1e-6)
+    weighted = jax.jit(lambda weights: engine.cell_grams(index, X + offset, y + offset, weights).products)
+    np.testing.assert_allclose(weighted(np.ones(len(y))), engine.cell_grams(index, X, y).products, atol=1e-2)

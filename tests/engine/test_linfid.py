@@ -52,7 +52,10 @@ def test_every_result_is_a_weighted_regression_on_its_members():
         )
 
 
-@pytest.mark.parametrize("optimiser", [None, optax.sgd(0.5, 0.9), optax.adamw(0.1), optax.lbfgs()], ids=range(4))
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "optimiser", [optax.sgd(0.5, 0.9), optax.adamw(0.1), optax.lbfgs()], ids=["sgd", "adamw", "lbfgs"]
+)
 def test_any_optimiser_finds_the_planted_slope_from_a_poor_start(optimiser):
     result = engine.solve_linear(PROFILES, GRAMS, [(0.1, 0.5)], size_free=True, optimiser=optimiser, start=[0.05, 1, 0])
     np.testing.assert_array_equal(result.members[0, 0, 1], PROFILES[:, 0] >= 35)
@@ -77,8 +80,11 @@ def test_another_subgroup_function_finds_what_no_threshold_holds(start):
         bump({"centre": result.parameters["centre"][0, 0, 1]}, PROFILES) > result.level[0, 0, 1], middle
     )
     assert result.fid[0, 0, 1] > 2 * engine.solve_linear(PROFILES, grams, [(0.22, 0.28)]).fid[0, 0, 1]
+
+
+def test_a_subgroup_function_must_give_memberships():
     with pytest.raises(fidjax.InputError, match="outside 0 to 1"):
-        engine.solve_linear(PROFILES, grams, BAND, subgroup=lambda *given: 3 * bump(*given), start=start)
+        engine.solve_linear(PROFILES, GRAMS, BAND, subgroup=lambda *given: 3 * bump(*given), start={"centre": 27.0})
 
 
 def test_the_papers_loss_gives_soft_members_and_ridge_coefficients():

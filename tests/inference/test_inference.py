@@ -8,6 +8,7 @@ from benchmarks.quality import NOISES
 from fidjax.inference import multiplicity
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 def test_no_disparity_is_found_where_there_is_none(noise, planted):
     alarms, covered = 0, []
@@ -20,6 +21,7 @@ def test_no_disparity_is_found_where_there_is_none(noise, planted):
     assert np.mean(covered) >= 0.93
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_true_disparity_in_a_small_skewed_group():
     group, covered = np.arange(800) % 20 == 0, []
     for seed in range(100):

@@ -47,6 +47,7 @@ def test_a_tree_oracles_subgroup_is_confirmed_worded_and_saved(tree, crossed, he
     assert "age ≤ 45 and sex = female" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_least_squares_gives_one_audit_however_it_is_wrapped(planted, noisy):
     def wrapped(profiles, mass):
         oracle = engine.least_squares(profiles, mass)

@@ -63,6 +63,7 @@ def awkward(planted):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["plain", "awkward"])
 def test_every_method_reports_exactly_what_it_prints(which, planted, awkward, noisy, held):
     table = planted.sensitive if which == "plain" else awkward

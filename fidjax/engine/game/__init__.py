@@ -4,7 +4,8 @@
 """
 
 from fidjax.engine.game.batch import GameResult, GameTrace, solve_games
-from fidjax.engine.game.rounds import GameProblem, GameRound, GameState, Iterate, Pair, init, problem, step
+from fidjax.engine.game.posing import GameProblem, problem
+from fidjax.engine.game.rounds import GameRound, GameState, Iterate, Pair, init, step
 from fidjax.engine.game.settings import PAPER_GAME, GameSettings, GameStatus
 
 __all__ = [

@@ -10,18 +10,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 
 from fidjax.engine.arrays import AnyArray, is_traced, require, run
-from fidjax.engine.game.rounds import (
-    Feature,
-    GameProblem,
-    GameRound,
-    GameState,
-    Player,
-    Rules,
-    first_state,
-    next_state,
-    pose,
-    set_up,
-)
+from fidjax.engine.game.posing import Feature, GameProblem, Player, Rules, pose, set_up
+from fidjax.engine.game.rounds import GameRound, GameState, first_state, next_state
 from fidjax.engine.game.settings import GameSettings, GameStatus
 from fidjax.engine.loop import GRID, first_that_holds, iterate, over_grid
 from fidjax.engine.objective import PAPER_BANDS, Band, as_bands

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from fidjax.engine.arrays import AnyArray, Flags, Floats, matmul, namespace
+from fidjax.engine.arrays import AnyArray, matmul, namespace
 from fidjax.engine.linfid.coefficient import Packed, pack_grams
 from fidjax.engine.linfid.grams import Grams
 from fidjax.engine.linfid.regression import pair_places, raw_penalty, solve_gram, solve_ridge, total_weight, unpacked
@@ -18,19 +18,21 @@ _RIDGE_ROWS = 50_000
 class Baseline(NamedTuple):
     """Coefficients are per standardised column, and leave out the Grams' `base`."""
 
-    coefficients: Floats
+    coefficients: Float[AnyArray, "coefficients"]
     """By least squares, with the intercept last."""
-    reference: Floats
+    reference: Float[AnyArray, "coefficients"]
     """What a subgroup's are compared with: the same or, for the paper's loss, those of its ridge regression."""
-    identified: Flags
+    identified: Bool[AnyArray, "coefficients"]
     influences: Float[AnyArray, "features cells"]
     """To first order, a subgroup moves a coefficient by the sum of its cells' influences."""
-    row_weight: Floats
-    penalty: Floats
+    row_weight: Float[AnyArray, ""]
+    penalty: Float[AnyArray, "coefficients coefficients"]
     """The ridge, for Grams whose rows have a mean weight of 1."""
 
 
-def _residual_products(products: Floats, coefficients: Floats) -> Floats:
+def _residual_products(
+    products: Float[AnyArray, "cells pairs"], coefficients: Float[AnyArray, "coefficients"]
+) -> Float[AnyArray, "cells coefficients"]:
     """Each cell's Xᵀ(y − Xβ)."""
     xp = namespace(products, coefficients)
     residual = xp.append(-coefficients, 1)
@@ -50,7 +52,7 @@ def baseline_of(grams: Grams, settings: LinearSettings) -> Baseline:
     return Baseline(fit.coefficients, reference, fit.identified & grams.finite, influences, row_weight, penalty)
 
 
-def systems_of(products: Floats, baseline: Baseline, crisp: bool) -> Packed:
+def systems_of(products: Float[AnyArray, "cells pairs"], baseline: Baseline, crisp: bool) -> Packed:
     """The cells' Grams as the optimiser takes them."""
     products = products / baseline.row_weight
     if crisp:
@@ -62,7 +64,9 @@ def systems_of(products: Floats, baseline: Baseline, crisp: bool) -> Packed:
     return pack_grams(products, baseline.penalty)
 
 
-def disparities(products: Floats, baseline: Baseline, crisp: bool) -> tuple[Floats, Flags]:
+def disparities(
+    products: Float[AnyArray, "*subgroups pairs"], baseline: Baseline, crisp: bool
+) -> tuple[Float[AnyArray, "*subgroups coefficients"], Bool[AnyArray, "*subgroups coefficients"]]:
     """From a subgroup's summed Grams, its coefficients less everyone's, and which of them it has."""
     grams = unpacked(products)
     if crisp:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from fidjax.engine.arrays import AnyArray, Floats, is_traced, namespace
+from fidjax.engine.arrays import AnyArray, is_traced, namespace
 from fidjax.runtime import HIGHEST, bucket, padded
 
 
@@ -27,7 +27,9 @@ class Packed(NamedTuple):
     """εI, or another positive definite matrix."""
 
 
-def pack_grams(products: Floats, penalty: Floats) -> Packed:
+def pack_grams(
+    products: Float[AnyArray, "cells triangle"], penalty: Float[AnyArray, "coefficients coefficients"]
+) -> Packed:
     """From the cells' Gram matrices of [X, y], given as the entries that `np.triu_indices` lists."""
     used = np.arange(products.shape[1]) if is_traced(products) else np.flatnonzero(products.any(0))
     size = bucket(len(used) + 1)

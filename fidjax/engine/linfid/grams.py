@@ -1,5 +1,6 @@
 """From rows to a Gram matrix for each cell. Any subgroup's regression is then a weighted sum of them."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from jaxtyping import ArrayLike, Bool, Float, Int, Num
 from fidjax import runtime
 from fidjax.engine.arrays import (
     AnyArray,
-    Flags,
     Floats,
     as_floats,
     check_lengths,
@@ -26,6 +26,7 @@ from fidjax.engine.chunks import sum_products
 from fidjax.engine.linfid.regression import (
     LINKS,
     NEWTON_STEPS,
+    Matrix,
     Scales,
     has_settled,
     linearised,
@@ -64,19 +65,19 @@ class Grams(NamedTuple):
         False, with NaN in `mass`, if a traced input was invalid. `solve_linear` then reports that in its status.
     """
 
-    mass: Floats
+    mass: Float[AnyArray, "cells"]
     rows: int | Int[AnyArray, ""]
-    products: Floats
+    products: Float[AnyArray, "cells pairs"]
     scales: Scales
-    base: Floats
-    finite: Flags
+    base: Float[AnyArray, "coefficients"]
+    finite: Bool[AnyArray, "coefficients"]
 
     @property
     def valid(self) -> Bool[AnyArray, "..."]:
         return namespace(self.mass).isfinite(self.mass).all(-1)
 
 
-def _traced_products(rows: Placed, matrix: Floats, weights: Floats) -> Float[jax.Array, "cells pairs"]:
+def _traced_products(rows: Placed, matrix: Matrix, weights: Float[AnyArray, "rows"]) -> Float[jax.Array, "cells pairs"]:
     first, second = np.triu_indices(matrix.shape[1])
     size = min(_TRACED_ROWS, len(matrix))
 
@@ -92,15 +93,17 @@ def _traced_products(rows: Placed, matrix: Floats, weights: Floats) -> Float[jax
     return lax.scan(add, jnp.zeros((rows.cells, len(first))), (blocks(rows.cell), blocks(matrix), blocks(weights)))[0]
 
 
-def _products(rows: Placed, matrix: Floats, weights: Floats) -> Floats:
+def _products(rows: Placed, matrix: Matrix, weights: Float[AnyArray, "rows"]) -> Float[AnyArray, "cells pairs"]:
     if is_traced(rows, matrix, weights):
         return _traced_products(rows, matrix, weights)
     index, known, amounts = np.asarray(rows.cell), np.asarray(matrix), np.asarray(weights)
     spans = runtime.spans(len(known), 16 * known.shape[1])
-    return sum(sum_products(index[span], known[span], amounts[span], rows.cells) for span in spans)  # type: ignore[return-value]
+    return functools.reduce(np.add, (sum_products(index[at], known[at], amounts[at], rows.cells) for at in spans))
 
 
-def base_fit(matrix: Floats, weights: Floats, link: str) -> tuple[Floats, Flags]:
+def base_fit(
+    matrix: Matrix, weights: Float[AnyArray, "rows"], link: str
+) -> tuple[Float[AnyArray, "coefficients"], Bool[AnyArray, "coefficients"]]:
     """The `base` and `finite` of `Grams`, from the standardised columns."""
 
     def gram_at(coefficients: Floats) -> Floats:
@@ -115,6 +118,16 @@ def base_fit(matrix: Floats, weights: Floats, link: str) -> tuple[Floats, Flags]
     else:
         (base,), _ = newton(lambda _, at: np.asarray(gram_at(at[0]))[None], np.asarray(gram_at(base))[None])
     return base, has_settled(solve_gram(gram_at(base)))
+
+
+def _origin(matrix: Matrix, link: str) -> Float[np.ndarray, "columns"]:
+    """What to take off known columns in float64, so that traced weights do not round a large offset to float32."""
+    origin = np.zeros(matrix.shape[1])
+    if not is_traced(matrix):
+        origin = np.where((matrix != 0).mean(0) > 0.5, np.median(matrix, 0), 0)
+        origin[-2] = 0  # the intercept
+        origin[-1] *= link != "logit"
+    return origin
 
 
 def cell_grams(
@@ -165,10 +178,10 @@ def cell_grams(
     target, sound_target = counted_values("y", target[:, None], rows.weights)
     valid, counted = rows.valid & sound_features & sound_target & shares_of(rows.weights)[1], rows.weights > 0
 
-    xp = namespace(rows, features, target)
     matrix = namespace(features, target).column_stack([features, np.ones(len(features)), target])
-    scales = scales_of(matrix, counted[:, None], link)
-    standard, information = (matrix - scales.centre) / scales.spread, rows.weights
+    origin = _origin(matrix, link)
+    scales = scales_of(matrix - origin, counted[:, None], link)
+    standard, information = (matrix - origin - scales.centre) / scales.spread, rows.weights
     if link == "logit":
         chances = ((target[:, 0] >= 0) & (target[:, 0] <= 1)) | ~counted
         valid = valid & require(
@@ -178,10 +191,12 @@ def cell_grams(
     if link == "logit":
         standard, variance = linearised(standard, base)
         information = rows.weights * variance
-    products = _products(rows, standard, information)
-    mass = (
-        np.bincount(rows.cell, rows.weights, rows.cells)
-        if xp is np
-        else jnp.bincount(rows.cell, rows.weights, length=rows.cells)
+    mass = rows.mass
+    return Grams(
+        mass=namespace(valid, mass).where(valid, mass, np.nan),
+        rows=counted.sum(),
+        products=_products(rows, standard, information),
+        scales=scales._replace(centre=origin + scales.centre),
+        base=base,
+        finite=finite,
     )
-    return Grams(xp.where(valid, mass, xp.nan), counted.sum(), products, scales, base, finite)

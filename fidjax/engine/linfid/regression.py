@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from jax import lax
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from fidjax.engine.arrays import AnyArray, Flags, Floats, is_traced, matmul, namespace
+from fidjax.engine.arrays import AnyArray, is_traced, matmul, namespace
+
+Matrix = Float[AnyArray, "rows columns"]
+Gram = Float[AnyArray, "*fits columns columns"]
 
 LINKS = "linear", "logit"
 NEWTON_STEPS = 30
@@ -28,15 +31,15 @@ class Scales(NamedTuple):
         What turns a standardised coefficient into the columns' own units.
     """
 
-    centre: Floats
-    spread: Floats
+    centre: Float[AnyArray, "columns"]
+    spread: Float[AnyArray, "columns"]
 
     @property
     def units(self) -> Float[AnyArray, "features"]:
         return self.spread[-1] / self.spread[:-2]
 
 
-def scales_of(matrix: Floats, counted: Flags, link: str) -> Scales:
+def scales_of(matrix: Matrix, counted: Bool[AnyArray, "rows #columns"], link: str) -> Scales:
     """From the `counted` entries of [X, 1, y]. A 0/1 target of the logit link stays as it is."""
     xp, columns = namespace(matrix, counted), np.arange(matrix.shape[1])
     counted = xp.broadcast_to(counted, matrix.shape)
@@ -51,7 +54,7 @@ def scales_of(matrix: Floats, counted: Flags, link: str) -> Scales:
     return Scales(xp.where(centred, mean, 0), xp.sqrt(xp.where(scaled & varies, variance, 1)))
 
 
-def raw_penalty(scales: Scales) -> Floats:
+def raw_penalty(scales: Scales) -> Float[AnyArray, "coefficients coefficients"]:
     """The identity on the coefficients of the raw columns, for those of the standardised ones."""
     xp, width = namespace(scales), len(scales.spread) - 1
     to_raw = (xp.eye(width) - xp.eye(width)[:, -1:] * scales.centre[:-1]) / scales.spread[:-1]
@@ -66,12 +69,11 @@ def pair_places(pairs: int) -> np.ndarray:
     return np.maximum(place, place.T)
 
 
-def unpacked(products: Floats) -> Floats:
-    """[..., pairs] → [..., columns, columns]."""
+def unpacked(products: Float[AnyArray, "*fits pairs"]) -> Gram:
     return products[..., pair_places(products.shape[-1])]
 
 
-def total_weight(grams: Floats) -> Floats:
+def total_weight(grams: Gram) -> Float[AnyArray, "*fits"]:
     """The intercept's product with itself."""
     return grams[..., -2, -2]
 
@@ -79,14 +81,14 @@ def total_weight(grams: Floats) -> Floats:
 class Fit(NamedTuple):
     """A regression on [X, 1], or a batch of them."""
 
-    inverse: Floats
+    inverse: Float[AnyArray, "*fits coefficients coefficients"]
     """The pseudo-inverse of XᵀWX."""
-    coefficients: Floats
-    identified: Flags
+    coefficients: Float[AnyArray, "*fits coefficients"]
+    identified: Bool[AnyArray, "*fits coefficients"]
     """Which coefficients the rows determine."""
 
 
-def solve_gram(grams: Floats) -> Fit:
+def solve_gram(grams: Gram) -> Fit:
     """Least squares, without a ridge. Any leading axes are a batch."""
     xp = namespace(grams)
     fixed = lax.stop_gradient(grams) if is_traced(grams) else grams
@@ -101,15 +103,17 @@ def solve_gram(grams: Floats) -> Fit:
     return Fit(inverse, beta[..., 0], (vectors**2 * ~kept[..., None, :]).sum(-1) < 10 * tolerance)
 
 
-def solve_ridge(grams: Floats, penalty: Floats) -> Floats:
+def solve_ridge(
+    grams: Gram, penalty: Float[AnyArray, "coefficients coefficients"]
+) -> Float[AnyArray, "*fits coefficients"]:
     return namespace(grams, penalty).linalg.solve(grams[..., :-1, :-1] + penalty, grams[..., :-1, -1:])[..., 0]
 
 
-def logistic(margin: Floats) -> Floats:
+def logistic(margin: Float[AnyArray, "rows"]) -> Float[AnyArray, "rows"]:
     return 0.5 + 0.5 * namespace(margin).tanh(margin / 2)
 
 
-def linearised(matrix: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+def linearised(matrix: Matrix, coefficients: Float[AnyArray, "coefficients"]) -> tuple[Matrix, Float[AnyArray, "rows"]]:
     """A logistic regression near these coefficients: [X, 1, working residual], and each row's p(1 − p).
 
     Least squares on that matrix, with the weights times p(1 − p), is one Newton step.
@@ -120,11 +124,11 @@ def linearised(matrix: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
     return xp.column_stack([matrix[:, :-1], (matrix[:, -1] - chance) / variance]), variance
 
 
-def weighted_gram(matrix: Floats, weights: Floats) -> Floats:
+def weighted_gram(matrix: Matrix, weights: Float[AnyArray, "rows"]) -> Float[AnyArray, "columns columns"]:
     return matmul(matrix.T * weights, matrix)
 
 
-def has_settled(step: Fit) -> Flags:
+def has_settled(step: Fit) -> Bool[AnyArray, "*fits coefficients"]:
     """Which logistic coefficients are finite and identified, by the Newton step that would follow."""
     return step.identified & (namespace(step).abs(step.coefficients) < _SETTLED)
 
