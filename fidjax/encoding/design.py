@@ -1,5 +1,7 @@
 """Profiles as the columns of a linear threshold, and the way back from coefficients to a readable one."""
 
+import itertools
+
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -56,8 +58,8 @@ class Design:
         theta = np.where(weight > 1e-13 * weight.max(), theta, 0)
         lead = np.argmax(weight * self.numeric if (theta * self.numeric).any() else np.abs(theta))
         theta = theta / abs(theta[lead])
-        options = [theta.round(), *(np.array([float(f"{x:.{digits}g}") for x in theta]) for digits in _DIGITS)]
-        for option in options:
+        by_digits = (np.array([float(f"{x:.{digits}g}") for x in theta]) for digits in _DIGITS)
+        for option in itertools.chain([theta.round()], by_digits):
             score = self.matrix @ option
             below, above = score[~inside].max(), score[inside].min()
             # The margin keeps the order of addition from moving anyone.

@@ -13,7 +13,6 @@ from fidjax.searches.problems import Space
 
 CONFIRMED = "confirmed"
 NOT_ESTIMABLE = "not estimable"
-_SIDE = ["measure", "direction"]
 SAME_ROWS = 0.7
 """Two subgroups are much the same if this share of the smaller lies within the larger."""
 
@@ -33,6 +32,10 @@ class _Kept(NamedTuple):
     members: Float[np.ndarray, "cells"]
     finding: int
     """Its own id, or that of the finding that it repeats."""
+
+
+def _side(row: pd.Series) -> tuple[str, int]:
+    return row["measure"], row["direction"]
 
 
 def _repeats(row: pd.Series, own: np.ndarray, kept: _Kept, share: np.ndarray) -> bool:
@@ -60,7 +63,7 @@ def with_verdicts(
             if finding != at:
                 verdict[at], duplicate_of[at] = "duplicate", finding
             # The best of each measure and direction stays in view, since its mirror repeats the finding too.
-            if finding == at or not any(row[_SIDE].equals(other.row[_SIDE]) for other in kept):
+            if finding == at or not any(_side(row) == _side(other.row) for other in kept):
                 kept.append(_Kept(row, own, finding))
     return table.assign(verdict=verdict, duplicate_of=duplicate_of)
 

@@ -92,26 +92,30 @@ def _span(low: float | None, high: float | None, whole: bool) -> str:
     return f"{number(low + 1) if whole else 'over ' + number(low)} to {number(high)}"
 
 
+def _levels(profiles: Profiles, name: str, mass: np.ndarray) -> tuple[Int[np.ndarray, "cells"], list[str]]:
+    """Each cell's level of one attribute, and the levels' names. A number's levels are its values, or spans of them."""
+    values = profiles.columns[name]
+    if name in profiles.levels:
+        return values + 1, ["(missing)", *profiles.levels[name]]
+    distinct, edges = np.unique(values[~np.isnan(values)]), edges_of(values, mass, _BARS).tolist()
+    spans = [_span(low, high, (distinct % 1 == 0).all()) for low, high in itertools.pairwise([None, *edges, None])]
+    codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+    return codes, [*(map(number, distinct) if len(distinct) == len(spans) else spans), "(missing)"]
+
+
 def _composition(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFrame:
-    tables, (rows, mass, _) = [], train.counts
-    for name, values in train.profiles.columns.items():
-        if name in train.profiles.levels:
-            codes, labels = values + 1, ["(missing)", *train.profiles.levels[name]]
-        else:
-            distinct = np.unique(values[~np.isnan(values)])
-            edges = edges_of(values, mass, _BARS).tolist()
-            codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-            limits, whole = list(itertools.pairwise([None, *edges, None])), (distinct % 1 == 0).all()
-            words = [_span(low, high, whole) for low, high in limits]
-            labels = [*(map(number, distinct) if len(distinct) == len(words) else words), "(missing)"]
+    rows, mass, _ = train.counts
+    bars: dict[tuple[str, str], np.ndarray] = {}
+    for name in train.profiles.columns:
+        codes, labels = _levels(train.profiles, name, mass)
         count, inside, everyone = (np.bincount(codes, amount, len(labels)) for amount in (rows, members * mass, mass))
-        table = pd.DataFrame(
-            {"level": labels, "subgroup": inside / inside.sum(), "everyone": everyone / everyone.sum()}
-        )
-        rank = (table["subgroup"] + table["everyone"]).rank(ascending=False, method="first")
-        table.loc[(count < MIN_SHOWN) | (rank > _BARS + 1), "level"] = "(other)"
-        tables.append(table[count > 0].groupby("level", sort=False, as_index=False).sum().assign(attribute=name))
-    return pd.concat(tables, ignore_index=True)[["attribute", "level", "subgroup", "everyone"]]
+        shares = np.column_stack([inside / inside.sum(), everyone / everyone.sum()])
+        largest = np.argsort(-shares.sum(1), kind="stable")[: _BARS + 1]
+        for at in np.flatnonzero(count):
+            bar = name, labels[at] if count[at] >= MIN_SHOWN and at in largest else "(other)"
+            bars[bar] = bars.get(bar, 0) + shares[at]
+    columns = ["attribute", "level", "subgroup", "everyone"]
+    return pd.DataFrame([(*bar, *shares) for bar, shares in bars.items()], columns=columns)
 
 
 def _side(members: np.ndarray, weights: np.ndarray, column: RowValues, axis: Axis | None, edges: np.ndarray) -> _Side:

@@ -3,13 +3,13 @@
 import hashlib
 import io
 import json
-import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import joblib
 import numpy as np
 
 from fidjax import runtime
@@ -109,9 +109,10 @@ class LocalParts(TableParts):
     def reduce_keeping(
         self, function: Callable[[Rows], T], merge: Callable[[T, T], T], label: str, view: View
     ) -> tuple[T, Parts]:
-        """Up to the memory budget is kept: in memory if the table is, and otherwise in the temporary folder."""
+        """Up to the memory budget is kept. Of a table on disk, what is past a quarter goes to the temporary folder."""
         scratch = None if self._in_memory else tempfile.TemporaryDirectory(prefix="fidjax-")
-        room, kept = runtime.current().budget, list[_KeptPart]()
+        room = budget = runtime.current().budget
+        kept: list[_KeptPart] = []
 
         def keep(rows: Rows) -> Rows | Path | None:
             nonlocal room
@@ -119,11 +120,10 @@ class LocalParts(TableParts):
                 return None
             chosen = view(rows)
             room -= 8 * len(chosen) * sum(np.prod(field.shape[1:], dtype=int) for field in vars(chosen).values())
-            if scratch is None:
+            if scratch is None or room >= budget * 3 // 4:
                 return chosen
             try:
-                with (path := Path(scratch.name) / str(rows.positions[0])).open("wb") as file:
-                    pickle.dump(chosen, file, pickle.HIGHEST_PROTOCOL)
+                joblib.dump(chosen, path := Path(scratch.name) / str(rows.positions[0]))
             except OSError:  # a full disk costs only the second reading
                 room = -1
             return path
@@ -150,7 +150,7 @@ class _KeptParts(Parts):
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
         # The files are this process's own, in a folder that only its user can write to.
         loaded = (
-            (count, pickle.loads(content.read_bytes()) if isinstance(content, Path) else content)
+            (count, joblib.load(content, mmap_mode="r") if isinstance(content, Path) else content)
             for count, content in self.parts
         )
         return runtime.in_threads(lambda part: (part[0], function(part[1])), loaded, 1)

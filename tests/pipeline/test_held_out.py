@@ -5,22 +5,24 @@ import gc
 import tempfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fidjax
 from fidjax.tables import local
 from tests.helpers import same_audit
 
-QUICK = {"method": "marginal", "sizes": "auto", "chunk_rows": 700}
+QUICK = {"method": "marginal", "sizes": "auto", "chunk_rows": 700, "memory": "1MB", "holdout": 0.5}
 NAMES = ["age", "sex", "race"]
 
 
 @pytest.fixture(scope="module")
 def table(planted, noisy):
-    return noisy.join(planted.sensitive)
+    """Its held-out rows take about half a megabyte."""
+    return pd.concat([*(noisy.add_suffix(f".{at}") for at in range(8)), planted.sensitive], axis=1)
 
 
-def test_they_wait_on_disk_until_the_audit_goes(table, tmp_path, monkeypatch):
+def test_some_wait_on_disk_until_the_audit_goes(table, tmp_path, monkeypatch):
     table.to_parquet(path := tmp_path / "table.parquet")
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
@@ -31,7 +33,7 @@ def test_they_wait_on_disk_until_the_audit_goes(table, tmp_path, monkeypatch):
     same_audit(audit, expected)
     path.unlink()
     assert audit.evaluate(table["age"] > 55).equals(expected.evaluate(table["age"] > 55))
-    assert len(list(scratch.glob("*/*"))) == 6
+    assert 0 < len(list(scratch.glob("*/*"))) < 6
     del audit
     gc.collect()
     assert not list(scratch.iterdir())
@@ -43,7 +45,7 @@ def test_a_full_disk_costs_only_a_second_reading(table, tmp_path, monkeypatch):
 
     table.to_parquet(path := tmp_path / "table.parquet")
     expected = fidjax.search(path, NAMES, **QUICK)
-    monkeypatch.setattr(local.pickle, "dump", full)
+    monkeypatch.setattr(local.joblib, "dump", full)
     same_audit(fidjax.search(path, NAMES, **QUICK), expected, 0)
 
 
