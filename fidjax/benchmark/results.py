@@ -67,7 +67,7 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
     >>> len(plot(table).axes)
     4
     """
-    from matplotlib import pyplot
+    from matplotlib import pyplot, ticker
 
     from fidjax.plots.style import axes, text
 
@@ -81,6 +81,10 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
         for ax, (y, x) in zip(map(axes, row), ((y, x) for y in labels for x in ("round", "seconds")), strict=True):
             lines = [ax.plot(path[x], path[y], marker="o", markersize=2)[0] for _, path in paths]
             ax.set(xlabel=x, xscale="log", ylabel=labels[y], yscale="log" if y == "gap" else "linear")
+            # The default labels of a short logarithmic axis run into each other.
+            ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if own[x].max() < 200 * own[x].min() else (1,)))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_formatter(ticker.NullFormatter())
         row[0].set_title(text(f"{data}: {solver}"), loc="left")
         names = [text(f"{oracle}, {rule}", 30, 2) for (oracle, rule), _ in paths]
         row[-1].legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")

@@ -89,7 +89,7 @@ def _tidy(paths: dict[tuple[str, str], pd.DataFrame], features: list[Name], band
         band_low=bands.low[band],
         band_high=bands.high[band],
         direction=2 * side - 1,
-        share_of_best=(reached / best).fillna(0).where(best > 0),
+        share_of_best=(reached / best).fillna(0).clip(0).where(best > 0),
     )
 
 

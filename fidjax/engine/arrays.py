@@ -138,7 +138,7 @@ def _may_hide_a_tracer(arguments: object) -> bool:
     if not any(isinstance(node, Fixed | jax.tree_util.Partial) for node in nodes):
         return False
     current = core.get_opaque_trace_state()
-    with core.take_current_trace():
+    with jax.core.eval_context():
         return current != core.get_opaque_trace_state()
 
 
@@ -146,7 +146,7 @@ def run(kernel: Callable[..., T], *arguments: object, **static: object) -> T:
     """Call a jitted kernel. On known arguments it works in float64, and gives NumPy arrays."""
     if is_traced(arguments) or _may_hide_a_tracer(arguments):
         return kernel(*arguments, **static)
-    with core.take_current_trace(), jax.enable_x64(True), jax.default_device(runtime.current().devices[0]):
+    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(runtime.current().devices[0]):
         # A user's function runs inside the kernel too, and a GPU would multiply it in TF32.
         with jax.default_matmul_precision("highest"):
             result = kernel(*arguments, **static)

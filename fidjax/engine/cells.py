@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 from jaxtyping import ArrayLike, Bool, Float, Int, Num
 
 from fidjax.engine.arrays import (
@@ -141,7 +140,7 @@ def cell_sums(
     cell, amounts = np.asarray(rows.cell), np.asarray(rows.weights)
 
     def powers_of(known: Floats) -> np.ndarray:
-        with core.take_current_trace():  # known rows are summed now, also inside a jitted function
+        with jax.core.eval_context():  # known rows are summed now, also inside a jitted function
             return sum_powers(cell, np.asarray(known), amounts, rows.cells, _VALUES_AND_SQUARES)[:, :, 0]
 
     sums, squares = powers_of(matrix)

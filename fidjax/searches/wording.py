@@ -69,7 +69,7 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
     return [Rule(case) for case in cases] if sum(map(len, cases)) <= _MAX_CONDITIONS else None
 
 
-def _overlap(rule: Rule, inside: np.ndarray, space: Space) -> float:
+def _overlap(rule: Rule | Union, inside: np.ndarray, space: Space) -> float:
     other = rule.members(space.profiles) > 0
     return float(space.share[inside & other].sum() / space.share[inside | other].sum())
 
@@ -90,8 +90,19 @@ def _roughly(rule: Rule, inside: np.ndarray, space: Space) -> str:
         if _overlap(best, inside, space) < enough:
             break
         rule = best
-    overlap = _overlap(rule, inside, space)
-    return str(rule) if overlap == 1 else f"roughly {rule} ({math.floor(100 * overlap)}% overlap)"
+    return _with_overlap(rule, inside, space)
+
+
+def _main_rules(union: Union, inside: np.ndarray, space: Space) -> Union:
+    """Without the rules that concern a handful of rows."""
+    largest_first = sorted(union.rules, key=lambda rule: -(rule.members(space.profiles) @ space.share))
+    shorter = (Union(tuple(largest_first[:count])) for count in range(1, min(len(union.rules), _MAX_CONDITIONS + 1)))
+    return next((one for one in shorter if _overlap(one, inside, space) >= _SAME), union)
+
+
+def _with_overlap(words: Rule | Union, inside: np.ndarray, space: Space) -> str:
+    overlap = _overlap(words, inside, space)
+    return str(words) if overlap == 1 else f"roughly {words} ({math.floor(100 * overlap)}% overlap)"
 
 
 def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
@@ -103,7 +114,9 @@ def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
         if isinstance(subgroup, Rule):
             words[at] = _roughly(subgroup, inside, space)
         elif isinstance(subgroup, Union):
-            if sum(len(rule.conditions) for rule in subgroup.rules) > _MAX_CONDITIONS:
+            main = _main_rules(subgroup, inside, space)
+            words[at] = _with_overlap(main, inside, space)
+            if sum(len(rule.conditions) for rule in main.rules) > _MAX_CONDITIONS:
                 hard[at] = inside
         elif not subgroup.soft and (cases := _cases(subgroup, space, inside)):
             words[at] = str(Union(tuple(cases)))

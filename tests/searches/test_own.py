@@ -1,6 +1,7 @@
 """A researcher's own oracle or search, carried into a confirmed audit."""
 
 import json
+import re
 import zipfile
 
 import jax.numpy as jnp
@@ -166,3 +167,11 @@ def test_a_simple_set_is_written_simply(query, kind, text):
     subgroup = as_subgroup(space, space.profiles.as_table().eval(query).to_numpy())
     assert isinstance(subgroup, kind)
     assert sorted(str(subgroup).split(", or ")) == ([text] if text else ["a > 7", "a ≤ 1"])
+
+
+def test_a_union_is_told_without_the_rules_of_a_handful(planted, noisy):
+    odd = everywhere(lambda cells: cells.attributes.eval("age > 55 or (age < 33 and sex == 'male')"))
+    values = {"f": noisy["x3"] + 2 * (planted.X["age"] > 55)}
+    top = fidjax.search(values, planted.sensitive, method=odd, measure="signed", sizes="auto").findings.iloc[0]
+    assert re.fullmatch(r"age > 55, or age ≤ 3[12] and sex = male", top["subgroup"])
+    assert top["in_words"].startswith("roughly age > 55 (9")
