@@ -27,9 +27,8 @@ class Dealer:
 
     def moments(self, first: int, x: Float[np.ndarray, "tests rows"], w: Float[np.ndarray, "rows"]) -> SubgroupMoments:
         """For the rows from place `first` on. The subgroups' sums have the axes [permutations, tests]."""
-        terms = dict(
-            zip(("w", "ww", "wx", "wwx", "wwxx"), (w + 0 * x, w**2 + 0 * x, w * x, w**2 * x, (w * x) ** 2), strict=True)
-        )
+        weights = np.broadcast_to(w, x.shape)
+        terms = {"w": weights, "ww": weights**2, "wx": w * x, "wwx": w**2 * x, "wwxx": (w * x) ** 2}
         size = runtime.power_of_two(len(w), 256)
         dealt = np.random.default_rng([self.seed, 3]).permuted(np.tile(self.deck, (PERMUTATIONS, 1)), axis=1)
         dealt = runtime.padded(dealt[:, first : first + len(w)], size, 1)

@@ -58,11 +58,8 @@ def _permutation_maxima(
     tallied: Tallied, tests: Tests, means: Float[np.ndarray, "tests"]
 ) -> Float[np.ndarray, "permutations"] | None:
     """None where Holm's method must serve: for what is no mean, with many rows, or where memory is short."""
-    if (
-        not (tallied.portrait.is_mean and tests.subgroups)
-        or tallied.is_sample
-        or tallied.counts.held_out > MAX_PERMUTED_ROWS
-    ):
+    is_affordable = tallied.counts.held_out <= MAX_PERMUTED_ROWS and not tallied.is_sample
+    if not (tallied.portrait.is_mean and is_affordable and tests.subgroups):
         return None
     held_out, kinds, values = tallied.held_out, tallied.held_out.kinds, tallied.portrait.values
 
@@ -70,6 +67,7 @@ def _permutation_maxima(
         return tuple(rows.positions[:1].tolist()), tally_rows(rows, kinds, lambda *_: None)
 
     first_rows, tallies = zip(*held_out.parts.results(census, only=()), strict=True)
+    # A part is known by its first row. Its place is the number of held-out rows before it.
     places = dict(zip(first_rows, np.cumsum([0, *(one.rows for one in tallies)]), strict=False))
     cells = fold(tallies, Tally.__add__)
     deck = np.repeat(np.arange(len(cells.profiles), dtype=np.int32), cells.counts.rows.astype(int))

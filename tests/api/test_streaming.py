@@ -29,6 +29,7 @@ def folder(table, tmp_path):
     return tmp_path / "table"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("notion", ["shap", "lime", "linear"])
 def test_chunks_and_files_change_no_result(notion, table, folder, tmp_path):
     whole = fidjax.audit(table, "y", sensitive=NAMES, notion=notion)

@@ -57,6 +57,7 @@ def test_a_classifier_is_fitted_to_the_cheaper_side_with_the_difference_for_a_we
     assert oracle(0, -MASS).all() and not oracle(0, MASS).any()
 
 
+@pytest.mark.slow
 def test_a_wrapped_regressor_plays_the_same_game_and_takes_bootstrap_weights():
     def fid(mass, wrapped=False):
         oracle = engine.estimator_oracle(DecisionTreeRegressor(max_depth=3), AGE, mass)

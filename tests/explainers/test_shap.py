@@ -151,6 +151,7 @@ def test_a_pipeline_that_mixes_columns_is_explained_by_permutation():
     np.testing.assert_allclose(ours, exact(model.predict, X), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_shap_package_can_stand_in():
     model = ensemble.RandomForestClassifier(5, max_depth=4).fit(X, THREE)
     ours, theirs = (fidjax.explain(model, X, target_class="top", package=package) for package in (False, True))
