@@ -72,3 +72,8 @@ def ranked(table: pd.DataFrame, by: pd.Series | None = None) -> pd.DataFrame:
     """The largest share first. Rounding leaves equal candidates in their own order."""
     values = (table["share"] if by is None else by[table.index]).to_numpy(float)
     return table.iloc[np.argsort(-(values / np.nanmax(np.abs(values), initial=1e-300)).round(10), kind="stable")]
+
+
+def findings_of(candidates: pd.DataFrame) -> pd.DataFrame:
+    """The confirmed candidates, best first."""
+    return ranked(candidates[candidates["verdict"] == CONFIRMED])

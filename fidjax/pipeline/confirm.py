@@ -15,7 +15,7 @@ from fidjax.engine.objective import impact_factor
 from fidjax.inference.means import SubgroupMoments
 from fidjax.inference.multiplicity import adjusted, by_holm, detectable, shortlist
 from fidjax.inference.permutation import MAX_PERMUTED_ROWS, Dealer, largest_statistics
-from fidjax.inference.verdicts import CONFIRMED, ranked, with_impact, with_verdicts
+from fidjax.inference.verdicts import findings_of, ranked, with_impact, with_verdicts
 from fidjax.notices import note, step
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.tally import Tallied
@@ -38,11 +38,6 @@ class Confirmed:
     candidates: pd.DataFrame
     columns: Int[np.ndarray, "candidates"]
     """Each one's place among the check's labels."""
-
-    @property
-    def findings(self) -> pd.Index:
-        """Their ids, best first."""
-        return ranked(self.candidates[self.candidates["verdict"] == CONFIRMED]).index
 
 
 def _labels(tallied: Tallied, columns: Int[np.ndarray, "n"]) -> pd.DataFrame:
@@ -105,7 +100,7 @@ def confirm(tallied: Tallied, searched: Searched, options: Options) -> Confirmed
             "larger subgroups."
         )
     table = with_verdicts(table, searched.subgroups, space, options.alpha, options.negligible)
-    findings = Confirmed(table, columns).findings
+    findings = findings_of(table).index
     words = pd.Series(plain_words([subgroups[at] for at in findings], space), findings, object)
     return Confirmed(
         table.assign(in_words=table["subgroup"].astype(object).mask(table.index.isin(findings), words)), columns

@@ -12,9 +12,8 @@ from fidjax.errors import InputError
 from fidjax.explainers.explainer import Explainer, make_explainer
 from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.inference.metrics import Scoring
-from fidjax.models.model import Model
 from fidjax.models.outcome import Outcome, outcome_of
-from fidjax.pipeline.prepare import Features, Prepared
+from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.stored import description_of
 from fidjax.tables.frames import row_hashes
 from fidjax.tables.parts import Checkpoints, Explanation, Parts
@@ -38,14 +37,15 @@ class Explained:
     """None where there is no target, or nothing predicts it."""
 
 
-def _outcome(prepared: Prepared, model: Model | None) -> Outcome | None:
+def _outcome(prepared: Prepared) -> Outcome | None:
     features, settings = prepared.features, prepared.request.settings
     if features is None or settings is None or not features.sample.has_target:
         return None
-    return outcome_of(features.sample.target, model, settings.target_class)
+    return outcome_of(features.sample.target, prepared.model, settings.target_class)
 
 
-def _scoring(features: Features | None, model: Model | None, outcome: Outcome | None) -> Scoring | None:
+def _scoring(prepared: Prepared, outcome: Outcome | None) -> Scoring | None:
+    features, model = prepared.features, prepared.model
     if features is None or outcome is None:
         return None
     classifier = outcome.positive is not None
@@ -56,8 +56,8 @@ def _scoring(features: Features | None, model: Model | None, outcome: Outcome | 
     return Scoring(outcome, classifier, 0.0 if classifier else float(np.nanmean(outcome(features.sample.target))))
 
 
-def _with_predictions(prepared: Prepared, model: Model | None) -> Parts:
-    if model is None or not prepared.parts.roles.target:
+def _with_predictions(prepared: Prepared) -> Parts:
+    if (model := prepared.model) is None or not prepared.parts.roles.target:
         return prepared.parts
     return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))[0]
 
@@ -80,7 +80,7 @@ def by_notion(prepared: Prepared) -> Explained:
     (features, model, settings), resume = prepared.fitted, prepared.request.resume
     explainer = make_explainer(model, features.sample.features, features.schema, settings)
     # Importances alone are never scored, so their target need not suit the model.
-    outcome = _outcome(prepared, model) if prepared.parts.roles.sensitive else None
+    outcome = _outcome(prepared) if prepared.parts.roles.sensitive else None
 
     def explain_part(rows: Rows) -> Explanation:
         return Explanation.of(explainer(rows), model.predictions(rows.features) if outcome else None)
@@ -89,20 +89,20 @@ def by_notion(prepared: Prepared) -> Explained:
         None if resume is None else _checkpoints(resume, explainer, features.sample, settings, outcome is not None)
     )
     parts, names = prepared.parts.explained(explain_part, checkpoints)
-    return Explained(parts, "importances", names, explainer.description, outcome, _scoring(features, model, outcome))
+    return Explained(parts, "importances", names, explainer.description, outcome, _scoring(prepared, outcome))
 
 
 def _as_given(prepared: Prepared, given: Role) -> Explained:
-    model, description = prepared.model, _GIVEN | description_of(given.source)
-    outcome = None if model is None else _outcome(prepared, model)
-    scoring = _scoring(prepared.features, model, outcome)
-    return Explained(_with_predictions(prepared, model), "importances", given.columns, description, outcome, scoring)
+    description = _GIVEN | description_of(given.source)
+    outcome = None if prepared.model is None else _outcome(prepared)
+    scoring = _scoring(prepared, outcome)
+    return Explained(_with_predictions(prepared), "importances", given.columns, description, outcome, scoring)
 
 
 def by_regression(prepared: Prepared, link: str) -> Explained:
     """LIN-FID has no importances. Without a model, the metrics are those of its own regression."""
     model = prepared.model
-    if (outcome := _outcome(prepared, model)) is None:
+    if (outcome := _outcome(prepared)) is None:
         raise InputError("LIN-FID regresses the target on the features. Give y (--target).")
     method = "logistic regression" if link == "logit" else "least squares"
     unit = "log-odds" if link == "logit" else "the target's unit" if outcome.positive is None else "probability"
@@ -113,8 +113,8 @@ def by_regression(prepared: Prepared, link: str) -> Explained:
         output="the target" if outcome.positive is None else f"whether the target is {outcome.positive}",
         unit=f"{unit} per unit of the feature",
     )
-    scoring = _scoring(prepared.features, model, outcome)
-    return Explained(_with_predictions(prepared, model), "linear", [], description, outcome, scoring)
+    scoring = _scoring(prepared, outcome)
+    return Explained(_with_predictions(prepared), "linear", [], description, outcome, scoring)
 
 
 def explain(prepared: Prepared, link: str) -> Explained:

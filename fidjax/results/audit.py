@@ -13,7 +13,7 @@ from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.errors import InputError
 from fidjax.files import replacing
-from fidjax.inference.verdicts import CONFIRMED, ranked
+from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.run import Run
@@ -83,7 +83,7 @@ class Audit:
 
     @property
     def findings(self) -> pd.DataFrame:
-        return ranked(self.candidates[self.candidates["verdict"] == CONFIRMED])
+        return findings_of(self.candidates)
 
     @property
     def run(self) -> Run:
@@ -309,7 +309,7 @@ class Audit:
 
 
 def audit_of(run: Run, notes: list[str]) -> Audit:
-    first_findings = run.confirmed.findings[:DETAILED].tolist()
+    first_findings = findings_of(run.confirmed.candidates).index[:DETAILED].tolist()
     details = dict(zip(first_findings, run.details(first_findings), strict=True))
     return Audit(tidy(run.confirmed.candidates), run.searched.subgroups, run.info, list(notes), details, run)
 
