@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-slow lint bench-setup
 
 demo: .venv/.base
-	$(BIN)/fidjax demo
+	$(BIN)/fidjax demo faulty
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"

@@ -1,8 +1,8 @@
-"""Find the subgroups in which a feature matters much more, or much less, than for everyone.
+"""Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone.
 
 `audit` does it all: it fits or takes a model, explains it, searches for subgroups, and confirms them on held-out
-rows. `explain` and `search` are its two halves. `followup` and `plots` look into a finding. `engine` has the method
-as JAX functions of plain arrays, and `benchmark` compares its solvers.
+rows. `explain` and `search` are its two halves. `followup` and `plots` look into a lead or a finding. `engine` has
+the method as JAX functions of plain arrays, and `benchmark` compares its solvers.
 """
 
 import importlib
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fidjax.api.explaining import explain, write_importances
     from fidjax.api.searching import search
     from fidjax.pipeline.details import Details
+    from fidjax.pipeline.leads.details import LeadDetails
     from fidjax.results.audit import Audit, load
     from fidjax.searches.custom import SearchInput
     from fidjax.tables.opening import read_table
@@ -26,6 +27,7 @@ __all__ = [
     "Details",
     "FidjaxWarning",
     "InputError",
+    "LeadDetails",
     "SearchInput",
     "__version__",
     "audit",
@@ -51,6 +53,7 @@ _HOMES = {
     "load": "results.audit",
     "read_table": "tables.opening",
     "Details": "pipeline.details",
+    "LeadDetails": "pipeline.leads.details",
     "SearchInput": "searches.custom",
 }
 

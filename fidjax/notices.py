@@ -23,13 +23,13 @@ def _outside() -> int:
     return level
 
 
-def note(text: str) -> None:
+def note(text: str, first: bool = False) -> None:
     """Record a note with the audit under way. Outside an audit, warn."""
     notes = _notes.get()
     if notes is None:
         warnings.warn(text, FidjaxWarning, stacklevel=_outside())
     elif text not in notes:
-        notes.append(text)
+        notes.insert(0 if first else len(notes), text)
 
 
 @contextmanager

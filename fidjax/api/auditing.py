@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fidjax.api.inputs import open_importances, open_table, table_roles, with_given
 from fidjax.api.parameters import public_call
+from fidjax.checks.leads import named_checks
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
@@ -44,6 +45,7 @@ def audit(
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
+    checks: Collection[str] | None = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
     measure: str = "both",
@@ -62,7 +64,7 @@ def audit(
     memory: int | str | None = None,
     progress: bool = False,
 ) -> Audit:
-    """Find the subgroups in which a feature matters much more, or much less, than for everyone.
+    """Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone.
 
     Subgroups are chosen on training rows, and measured and tested on held-out rows. Whatever is sampled, set aside
     or assumed is in the audit's `notes`, and is also given as a `FidjaxWarning`. A mistake raises `InputError`.
@@ -74,14 +76,15 @@ def audit(
     Returns
     -------
     Audit
-        Its `findings` are the confirmed disparities, best first.
+        Its `leads` say what to look into, and its `findings` are the confirmed disparities, best first.
 
     Examples
     --------
     >>> from fidjax.datasets import planted
     >>> task = planted()
-    >>> audit(task.X, task.y, sensitive=["age", "sex", "race"]).findings["feature"].iloc[0]
-    'x2'
+    >>> result = audit(task.X, task.y, sensitive=["age", "sex", "race"])
+    >>> result.leads[["check", "feature"]].iloc[0].tolist(), result.findings["feature"].iloc[0]
+    (['reliability', 'x2'], 'x2')
     """
     measure = "signed" if notion == "linear" and measure == "both" else measure
     options = Options(method, oracle, measure, sizes, part, link, alpha, negligible, max_rules, game, linear, seed)
@@ -104,6 +107,7 @@ def audit(
             fit_rows=fit_rows,
             chunk_rows=chunk_rows,
             client=client,
+            checks=named_checks(checks),
             resume=None if resume is None else Path(resume),
         )
         return audit_of(run_audit(request, options), notes)

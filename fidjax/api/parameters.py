@@ -52,6 +52,9 @@ PARAMETERS = {
     "fit_rows": """int, optional
         The table is sampled to about this many rows, whose training rows give the model, the background and the
         bins. By default 250,000, and fewer past 200 columns. All rows are explained and summed.""",
+    "checks": """list of str, optional
+        The checks that give leads: any of "recording", "reliability", "outcome", "use", "proxy" and "direct". They
+        run in that order. By default, all that the inputs allow; ``()`` for none.""",
     "method": """{"best", "game", "threshold", "rule", "marginal"} or callable, default "best"
         How subgroups are sought: by the paper's game, as refined linear thresholds, as rules of up to three
         conditions, by one condition, or by the best of these. A function is a search of your own: see
@@ -71,7 +74,7 @@ PARAMETERS = {
         LIN-FID's regression: least squares, or logistic for a target of classes. Under the linear link, a group
         with another base rate has another slope too.""",
     "alpha": """float, default 0.05
-        The chance of any false finding.""",
+        The chance of any false finding; and that of any false lead, over all checks together.""",
     "negligible": """float, default 0.01
         The least share of the model's total importance that a finding must have.""",
     "max_rules": """int, default 1,000,000

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fidjax.api.inputs import open_importances, search_roles
 from fidjax.api.parameters import public_call
+from fidjax.checks.leads import named_checks
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     sensitive="""table, or column names
         The attributes that define subgroups. Names refer to `features`, or without it to the importances' file.""",
     features="""table, optional
-        The features' own values. With them, each disparity is also split into values and use.""",
+        The features' own values. With them, each disparity is also split into values and use, and the checks
+        "recording" and "proxy" can run.""",
     ignore="""list of column names, optional
         Columns of `importances` to leave out.""",
     linear="""engine.LinearSettings, optional
@@ -37,6 +39,7 @@ def search(
     importances: Table,
     sensitive: Table,
     *,
+    checks: Collection[str] | None = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
     measure: str = "both",
@@ -70,7 +73,7 @@ def search(
     Returns
     -------
     Audit
-        Its `findings` are the confirmed disparities, best first.
+        Its `leads` say what to look into, and its `findings` are the confirmed disparities, best first.
 
     Examples
     --------
@@ -92,5 +95,6 @@ def search(
             categorical=as_names(categorical),
             chunk_rows=chunk_rows,
             client=client,
+            checks=named_checks(checks),
         )
         return audit_of(run_audit(request, options), notes)

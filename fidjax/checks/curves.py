@@ -23,6 +23,14 @@ class Points(NamedTuple):
     weights: Float[np.ndarray, "rows"]
 
 
+class Curve(NamedTuple):
+    axis: Axis
+    heights: Float[np.ndarray, "knots"]
+
+    def __call__(self, column: pd.Series) -> Float[np.ndarray, "rows"]:
+        return np.interp(np.add(*self.axis.place(column)), np.arange(len(self.heights)), self.heights)
+
+
 @dataclass(frozen=True)
 class Curves:
     axes: dict[Name, Axis]
@@ -60,6 +68,11 @@ def _heights(equations: _Equations) -> Float[np.ndarray, "knots measures"]:
     # A knot without rows takes the mean; so faint a pull leaves the others as they are.
     pull = max(1e-10 * mass.sum() / len(mass), 1e-300)
     return mean + solveh_banded([with_previous, diagonal + pull], sides - mass[:, None] * mean, check_finite=False)
+
+
+def fit_curve(axis: Axis, column: pd.Series, values: Float[np.ndarray, "rows"], weights: np.ndarray) -> Curve:
+    """Of rows that are at hand."""
+    return Curve(axis, _heights(_equations(axis, column, values[:, None], weights))[:, 0])
 
 
 def fit_curves(training: TrainingRows, axes: dict[Name, Axis], points_of: Callable[[Rows], Points]) -> Curves:

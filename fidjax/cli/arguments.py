@@ -38,6 +38,7 @@ class SearchFlags:
     negligible: float = 0.01
     max_rules: int = 1_000_000
     paper_constants: bool = False
+    checks: str | None = None
 
 
 @dataclass(frozen=True)

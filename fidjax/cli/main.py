@@ -19,7 +19,7 @@ OUT = Path("fidjax-out")
 
 @app.callback(invoke_without_command=True)
 def fidjax(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
-    """Find the subgroups in which a feature matters much more, or much less, than for everyone."""
+    """Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone."""
     if version:
         typer.echo(__version__)
         raise typer.Exit
@@ -37,17 +37,17 @@ def audit(
     fit_rows: o.FitRows = None, link: o.Link = "linear",
     method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None, part: o.Part = "all",
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
-    paper_constants: o.Preset = False, seed: o.Seed = 0,
+    paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Audit a table, and write findings.csv, report.html and audit.fidjax. A killed run resumes."""
+    """Audit a table, and write leads.csv, findings.csv, report.html and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
 
     table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
     explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
-    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants)
+    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(
         run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
@@ -83,7 +83,7 @@ def search(
     missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None, part: o.Part = "all",
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
-    paper_constants: o.Preset = False, seed: o.Seed = 0,
+    paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
@@ -92,24 +92,24 @@ def search(
     from fidjax.cli import run
 
     table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
-    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants)
+    searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(run.search(file, data, sensitive, seed, table, searching, results, machine))
 
 
 @app.command()
 def demo(
-    task: Annotated[str, typer.Argument(help="planted, baseline, or a task of the paper: compas-r, compas-d, "
-                                             "student, bank or folktables.")] = "planted",
+    task: Annotated[str, typer.Argument(help="faulty, planted, baseline, or a task of the paper: compas-r, "
+                                             "compas-d, student, bank or folktables.")] = "planted",
     data: Annotated[Path | None, typer.Option(help="A folder with the task's file, instead of a download.")] = None,
     forest: Annotated[bool, typer.Option("--forest", help="Fit the paper's 100-tree forest.")] = False,
     notion: o.Notion = None, method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None,
-    seed: o.Seed = 0, out: o.Out = OUT, json: o.Json = False, device: o.Device = None,
+    checks: o.Checks = None, seed: o.Seed = 0, out: o.Out = OUT, json: o.Json = False, device: o.Device = None,
 ) -> None:
-    """Audit data with a planted disparity, which needs no file and no network."""
+    """Audit data with planted faults, which needs no file and no network."""
     from fidjax.cli import run
 
-    searching, results = SearchFlags(method, measure, sizes), ResultFlags(out, json)
+    searching, results = SearchFlags(method, measure, sizes, checks=checks), ResultFlags(out, json)
     raise typer.Exit(run.demo(task, data, forest, notion, seed, searching, results, MachineFlags(device)))
 # fmt: on
 

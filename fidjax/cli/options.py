@@ -35,11 +35,17 @@ Importances = Annotated[Path | None, _option("Model", "A file from `fidjax expla
 Link = Annotated[str, _option("Model", "LIN-FID's regression: linear (default) or logit.", metavar="NAME")]
 FitRows = Annotated[int | None, _option("Model", "Rows to draw the training sample from (250,000).", metavar="N")]
 
+Checks = Annotated[
+    str | None,
+    _option("Search", "Of recording, reliability, outcome, use, proxy and direct (all); or none.", metavar="NAME,NAME"),
+]
 Method = Annotated[str, _option("Search", "best (default), game, threshold, rule or marginal.", metavar="NAME")]
 Measure = Annotated[str, _option("Search", "both (default), signed or magnitude.", metavar="NAME")]
 Sizes = Annotated[str | None, _option("Search", "auto, paper, or bands such as 0.01-0.05,0.05-0.2.", metavar="BANDS")]
 Part = Annotated[str, _option("Search", "all (default), or use: beyond the feature's own value.", metavar="NAME")]
-Alpha = Annotated[float, _option("Search", "The chance of any false finding (0.05).", metavar="SHARE")]
+Alpha = Annotated[
+    float, _option("Search", "The chance of any false finding, and of any false lead (0.05).", metavar="SHARE")
+]
 Negligible = Annotated[float, _option("Search", "The least share of total importance (0.01).", metavar="SHARE")]
 MaxRules = Annotated[int, _option("Search", "Rules to score before a beam takes over (1,000,000).", metavar="N")]
 Preset = Annotated[bool, _option("Search", "The paper's constants for the game and LIN-FID.", "--paper-constants")]

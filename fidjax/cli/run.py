@@ -20,7 +20,7 @@ from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFl
 from fidjax.errors import InputError
 from fidjax.notices import collect_notes, show_progress, step
 from fidjax.results.audit import Audit
-from fidjax.results.words import printable
+from fidjax.results.views import printable
 from fidjax.tables.sources import FrameSource
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 SAVED = "audit.fidjax"
 _PARTS = ".parts"
+_PLANTED = {
+    "planted": "x2 counts 50 times more for Hispanic people over 50, and for anyone over 60",
+    "faulty": "schooling is shuffled for women over 35, income is monthly in the north, and late_payments is 0 for "
+    "men over 55",
+}
 
 
 def _tell(text: str) -> None:
@@ -75,6 +80,7 @@ def _check_writable(folder: Path) -> None:
 def _write(result: Audit, out: Path) -> None:
     with step("Writing the report"):
         result.save(out / SAVED)
+        result.to_csv(out / "leads.csv", "leads")
         result.to_csv(out / "findings.csv")
         result.report(out / "report.html")
     shutil.rmtree(out / _PARTS, ignore_errors=True)
@@ -87,7 +93,7 @@ def _show(result: Audit, flags: ResultFlags) -> int:
         console = Console()
         console.width = console.width if console.is_terminal else max(console.width, 120)
         console.print(result)
-    _tell(f"Wrote report.html, findings.csv and {SAVED} to {flags.out}")
+    _tell(f"Wrote report.html, leads.csv, findings.csv and {SAVED} to {flags.out}")
     if flags.fail_above is None:
         return 0
     if result.candidates["p_adjusted"].isna().all():
@@ -175,8 +181,8 @@ def demo(
     with _working(machine):
         task = fidjax.datasets.load(name, folder)
         forest_kind = RandomForestClassifier if task.y.nunique() == 2 else RandomForestRegressor
-        if task.group is not None:
-            _tell("Planted: x2 counts 50 times more for Hispanic people over 50, and for anyone over 60.")
+        if name in _PLANTED:
+            _tell(f"Planted: {_PLANTED[name]}.")
         result = fidjax.audit(
             FrameSource(task.X, f"{task.name} ({task.credit})"),
             task.y,

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from fidjax.checks.leads import named_checks
 from fidjax.cli.arguments import ModelFlags, SearchFlags, TableFlags
 from fidjax.engine import PAPER_GAME, PAPER_LINEAR, GameSettings, LinearSettings
 from fidjax.errors import InputError, check_columns
@@ -35,7 +36,7 @@ class ModelKeywords(TypedDict):
     fit_rows: int | None
 
 
-class SearchKeywords(TypedDict):
+class _OptionKeywords(TypedDict):
     method: str
     measure: str
     sizes: Sizes
@@ -45,6 +46,10 @@ class SearchKeywords(TypedDict):
     max_rules: int
     game: GameSettings
     linear: LinearSettings
+
+
+class SearchKeywords(_OptionKeywords):
+    checks: tuple[str, ...] | None
 
 
 def _names(given: list[str] | None, columns: Collection[Name] = ()) -> list[str]:
@@ -111,7 +116,7 @@ def _sizes(text: str | None) -> Sizes:
 
 
 def search_keywords(flags: SearchFlags) -> SearchKeywords:
-    keywords = SearchKeywords(
+    keywords = _OptionKeywords(
         method=flags.method,
         measure=flags.measure,
         sizes=_sizes(flags.sizes),
@@ -123,4 +128,5 @@ def search_keywords(flags: SearchFlags) -> SearchKeywords:
         linear=PAPER_LINEAR if flags.paper_constants else LinearSettings(),
     )
     Options(**keywords)  # refuses a mistake before a large file is read
-    return keywords
+    names = None if flags.checks is None else [] if flags.checks == "none" else _names([flags.checks])
+    return SearchKeywords(**keywords, checks=named_checks(names))

@@ -1,4 +1,4 @@
-"""The synthetic data of the paper's Appendix J."""
+"""Simulated data: that of the paper's Appendix J, and a table with known faults."""
 
 import numpy as np
 import pandas as pd
@@ -70,3 +70,44 @@ def baseline(n: int = 4000, seed: int = 0) -> Task:
     """
     task = planted(n, seed, slope=1.0)
     return Task("baseline", task.X, task.y, task.sensitive, _CREDIT)
+
+
+def faulty(n: int = 12_000, seed: int = 0) -> Task:
+    """Simulate borrowers and whether they repaid, and then spoil the table in three ways.
+
+    `schooling` is shuffled among women over 35, `income` is monthly in the north, and `late_payments` is 0 for
+    men over 55.
+
+    Parameters
+    ----------
+    n : int, default 12,000
+        The number of rows.
+    seed : int, default 0
+        Seeds the draw.
+
+    Returns
+    -------
+    Task
+        Its `group` says whose schooling is shuffled.
+
+    Examples
+    --------
+    >>> faulty(500).X.columns.tolist()
+    ['age', 'sex', 'region', 'schooling', 'income', 'late_payments', 'purpose']
+    """
+    rng = np.random.default_rng(seed)
+    age, sex = rng.triangular(18, 30, 75, n).astype(int), rng.choice(["female", "male"], n)
+    region = rng.choice(["north", "east", "south", "west"], n, p=[0.15, 0.3, 0.3, 0.25])
+    schooling, late_payments = 8 + rng.binomial(12, 0.45, n), rng.poisson(1.2, n)
+    relative_income = 0.01 * (np.minimum(age, 50) - 38) - 0.25 * (sex == "female") + rng.normal(0, 0.4, n)
+    purpose = rng.choice(["car", "home", "study", "other"], n)
+    log_odds = 1 + 0.6 * (schooling - 13) + 1.5 * relative_income - 0.6 * late_payments + 0.4 * (purpose == "home")
+    repaid = pd.Series(np.where(log_odds + rng.logistic(size=n) > 0, "yes", "no"), name="repaid")
+
+    shuffled = (sex == "female") & (age > 35)
+    schooling[shuffled] = rng.permutation(schooling[shuffled])
+    income = (42_000 * np.exp(relative_income) / np.where(region == "north", 12, 1)).round()
+    late_payments[(sex == "male") & (age > 55)] = 0
+    people = pd.DataFrame({"age": age, "sex": sex, "region": region})
+    X = people.assign(schooling=schooling, income=income, late_payments=late_payments, purpose=purpose)
+    return Task("faulty", X, repaid, people, "simulated", group=pd.Series(shuffled, name="group"))

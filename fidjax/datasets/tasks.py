@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.datasets import sources
-from fidjax.datasets.synthetic import baseline, planted
+from fidjax.datasets.synthetic import baseline, faulty, planted
 from fidjax.datasets.task import Task
 from fidjax.errors import InputError, check_choice
 
@@ -189,6 +189,7 @@ _LOADERS: dict[str, Callable[[Folder], Task]] = {
     "compas-d": compas_d,
     "bank": bank,
     "folktables": folktables,
+    "faulty": lambda _: faulty(),
 }
 NAMES = tuple(_LOADERS)
 

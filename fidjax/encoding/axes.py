@@ -21,14 +21,15 @@ class Axis:
     """The commonest first."""
 
     @classmethod
-    def of(cls, column: pd.Series, is_number: bool) -> "Axis":
+    def of(cls, column: pd.Series, is_number: bool, most: int | None = None) -> "Axis":
+        """`most` limits the knots or the levels."""
         if not is_number:
             codes, levels = factorise(column)
             order = np.argsort(-np.bincount(codes + 1, minlength=len(levels) + 1)[1:], kind="stable")
-            return cls(None, tuple(levels[at] for at in order[: 8 * MAX_KNOTS]))
+            return cls(None, tuple(levels[at] for at in order[: most or 8 * MAX_KNOTS]))
         values = numbers(column, str(column.name))
         values = values[np.isfinite(values)]
-        knots, most = np.unique(values), np.clip(len(values) // ROWS_PER_KNOT, 8, MAX_KNOTS)
+        knots, most = np.unique(values), most or int(np.clip(len(values) // ROWS_PER_KNOT, 8, MAX_KNOTS))
         if len(knots) > most:
             knots = np.unique(np.quantile(values, np.linspace(0, 1, most), method="nearest"))
         return cls(knots if len(knots) else np.zeros(1))

@@ -8,21 +8,48 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.importances import ImportanceCheck
+from fidjax.checks.leads.claims import best_single_condition
+from fidjax.checks.leads.readings import Readings
 from fidjax.engine.game import GameTrace, solve_games
 from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
+from fidjax.inference.ratios import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
+from fidjax.pipeline.leads.confirm import Lead, least_size
 from fidjax.pipeline.prepare import Features, make_model
 from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.results.audit import Audit
 from fidjax.searches.game import own_oracle
 from fidjax.searches.problems import pad
+from fidjax.tables.rows import Rows
 
 _KEYS = ["feature", "measure", "band_low", "band_high", "size_free", "direction"]
 _COMPARED = ["subgroup", "train_fid", "size", "fid", "ci_low", "ci_high", "impact"]
+_OF_LEADS = ["subgroup", "size", "difference", "ci_low", "ci_high"]
+
+
+def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
+    assert run.sample  # the lead came from it
+    claim, study = lead.claim, run.sample.study
+    with run.resumed():
+        rules = {"": claim.rule, "marginal_": best_single_condition(claim, run.sample, least_size(run.tallied))}
+        found = {prefix: rule for prefix, rule in rules.items() if rule is not None}
+
+        def contrasts(rows: Rows) -> dict[str, Contrast]:
+            readings = Readings(study, rows)
+            scores = claim.searched.scores(readings)
+            return {prefix: Contrast.of(scores, rows.weights, readings.members(rule)) for prefix, rule in found.items()}
+
+        measured = run.tallied.held_out.total(contrasts)
+    row: dict[str, object] = {"check": claim.check, "feature": claim.probe.feature}
+    for prefix, contrast in measured.items():
+        value, reach = contrast.difference.value, contrast.difference.reach
+        figures = str(found[prefix]), contrast.size, value, value - reach, value + reach
+        row |= {f"{prefix}{name}": figure for name, figure in zip(_OF_LEADS, figures, strict=True)}
+    return pd.DataFrame([row], columns=["check", "feature", *(prefix + name for prefix in rules for name in _OF_LEADS)])
 
 
 def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
@@ -33,12 +60,13 @@ def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
     audit : Audit
         One that still has its rows, of any notion but LIN-FID.
     id : int, optional
-        One candidate. By default, all.
+        One candidate, or a lead. By default, all candidates.
 
     Returns
     -------
     DataFrame
         The candidates' subgroups and figures, and the same with the prefix ``marginal_``. `plots.marginal` draws it.
+        For a lead, the figures are the `difference` from everyone else in what was searched, and its interval.
 
     Examples
     --------
@@ -49,10 +77,12 @@ def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
     'age > 60'
     """
     run = audit.run
-    if not isinstance(run.tallied.check, ImportanceCheck):
-        raise InputError("LIN-FID has no marginal search. Give a marginal subgroup to Audit.evaluate as a mask.")
     if id is not None:
         audit.subgroup(id)
+        if lead := run.lead(id):
+            return _beside_one_condition(run, lead).set_axis(pd.Index([id], name="id"))
+    if not isinstance(run.tallied.check, ImportanceCheck):
+        raise InputError("LIN-FID has no marginal search. Give a marginal subgroup to Audit.evaluate as a mask.")
     options = replace(run.options, method="marginal", oracle=None)
     with run.resumed():
         single = confirm(run.tallied, search(run.tallied, options), options).candidates
@@ -77,14 +107,14 @@ def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion:
 def other_notions(
     audit: Audit, id: int, notions: Iterable[Notion] = ("shap", "lime", "grad", "linear")
 ) -> pd.DataFrame:
-    """Measure a candidate's feature and subgroup under each notion of importance.
+    """Measure the feature and the subgroup of a lead or a candidate under each notion of importance.
 
     Parameters
     ----------
     audit : Audit
         One from `fidjax.audit` that still has its rows.
     id : int
-        The candidate.
+        A lead or a candidate. An outcome lead has no feature, so all are measured in its subgroup.
     notions : list of str or callable, default ("shap", "lime", "grad", "linear")
         As `fidjax.audit` takes them.
 
@@ -101,7 +131,8 @@ def other_notions(
     >>> round(other_notions(audit, audit.findings.index[0], ["linear"])["in_subgroup"].item())
     50
     """
-    subgroup, run, feature = audit.subgroup(id), audit.run, audit.candidates.at[id, "feature"]
+    subgroup, run, own = audit.subgroup(id), audit.run, audit.run.features_of(id)
+    feature = own[0] if own else None
     features, settings = run.prepared.features, run.prepared.request.settings
     if features is None or settings is None:
         raise InputError("Other notions need the model. Use fidjax.audit, not search.")
@@ -111,7 +142,7 @@ def other_notions(
             with run.resumed():
                 tallied = _tallied_under(run, features, settings, notion)
                 table = evaluate(tallied, tallied.held_out, subgroup)
-            table = table[table["feature"] == feature].assign(status="ok")
+            table = (table[table["feature"].isin(own)] if own else table).assign(status="ok")
             if table.empty:
                 raise InputError(f"This notion has no column {feature!r}.")
         except InputError as error:
@@ -161,6 +192,8 @@ def convergence(audit: Audit, id: int) -> pd.DataFrame:
     """
     audit.subgroup(id)
     run = audit.run
+    if run.lead(id):
+        raise InputError(f"Lead {id} comes from a search of rules, which has no path. Choose a candidate.")
     if callable(run.options.method):
         raise InputError("This audit's subgroups come from your own search, whose path it does not know.")
     if not isinstance(check := run.tallied.check, ImportanceCheck):

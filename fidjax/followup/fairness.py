@@ -48,9 +48,9 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
     Parameters
     ----------
     audit : Audit
-        One with a model and a target. A saved audit has the metrics of its first findings only.
+        One with a model and a target. A saved audit has the metrics of its leads and first findings only.
     subgroup : int, or a value for each row
-        A candidate's id, or a mask.
+        The id of a lead or a candidate, or a mask.
 
     Returns
     -------
@@ -68,7 +68,9 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
     ['mean absolute error', 'RMSE', 'bias']
     """
     found = audit.subgroup(int(subgroup)) if isinstance(subgroup, int | np.integer) else None
-    is_described = found is not None and pd.notna(audit.candidates.at[subgroup, "fid"])
+    is_described = found is not None and (
+        subgroup in audit.leads.index or pd.notna(audit.candidates.at[subgroup, "fid"])
+    )
     if is_described and len(metrics := audit.details(int(subgroup)).metrics):
         return metrics
     run, scoring = audit.run, scoring_of(audit.run)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.importances import ImportanceCheck
+from fidjax.checks.protocol import Tests
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
 from fidjax.explainers.explainer import make_explainer
@@ -30,15 +31,16 @@ def _refittable(run: Run) -> Fitted:
     return run.prepared.fitted
 
 
-def _before_and_after(run: Run, id: int, change: View) -> pd.DataFrame:
-    tests, tables = run.tests([id]), {}
+def _before_and_after(audit: Audit, id: int, change: View) -> pd.DataFrame:
+    run, subgroup, tables = audit.run, audit.subgroup(id), {}
+    column = run.column_of(id)
     for when, held_out in (("before", run.tallied.held_out), ("after", run.tallied.held_out.viewed(change))):
-        table = metrics_on(held_out, tests.subgroups[0], scoring_of(run))
-        figures = estimate(run.tallied, held_out, tests).iloc[0]
-        means, fid = figures[["in_subgroup", "population", "fid"]], figures[["fid", "ci_low", "ci_high"]]
-        table.loc["importance", ["subgroup", "everyone", "difference"]] = means.to_numpy()
-        table.loc["FID", ["subgroup", "subgroup_low", "subgroup_high"]] = fid.to_numpy()
-        tables[when] = table
+        table = tables[when] = metrics_on(held_out, subgroup, scoring_of(run))
+        if column is not None:
+            figures = estimate(run.tallied, held_out, Tests([subgroup], np.array([column]))).iloc[0]
+            means, fid = figures[["in_subgroup", "population", "fid"]], figures[["fid", "ci_low", "ci_high"]]
+            table.loc["importance", ["subgroup", "everyone", "difference"]] = means.to_numpy()
+            table.loc["FID", ["subgroup", "subgroup_low", "subgroup_high"]] = fid.to_numpy()
     return pd.concat(tables, axis=1)
 
 
@@ -53,12 +55,13 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
     audit : Audit
         One that still has its rows, with a target and a model that can be fitted again.
     id : int
-        The candidate.
+        A lead or a candidate.
 
     Returns
     -------
     DataFrame
         The metrics of `fairness`, the feature's importance and its FID, under the headings "before" and "after".
+        A lead that is not about one feature has only the metrics.
 
     Examples
     --------
@@ -91,11 +94,11 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
             table = pd.DataFrame(importances, rows.importances.index, rows.importances.columns)
             return replace(rows, importances=table, predicted=predicted)
 
-        return _before_and_after(run, id, change)
+        return _before_and_after(audit, id, change)
 
 
 def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
-    """Fit the model again without a candidate's feature.
+    """Fit the model again without the feature of a lead or a candidate; for a direct lead, without the attribute.
 
     The feature's importance is then 0 by construction. Judge by the metrics, since others may stand in for it.
 
@@ -104,7 +107,7 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     audit : Audit
         One that still has its rows, with a target and a model that can be fitted again.
     id : int
-        The candidate.
+        A lead or a candidate.
 
     Returns
     -------
@@ -121,18 +124,21 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     True
     """
     audit.subgroup(id)
-    run, feature = audit.run, audit.candidates.at[id, "feature"]
+    run, dropped = audit.run, audit.run.features_of(id)
     features, first_model, _ = _refittable(run)
-    if feature not in features.sample.features:
+    if not dropped:
+        raise InputError(f"Lead {id} is about the target, and has no feature to drop. Try separate_model.")
+    if dropped[0] not in features.sample.features:
         raise InputError(
-            f"{feature!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
+            f"{dropped[0]!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
         )
     # A pipeline may ask for the column by name, so it stays, with one value in every row.
-    usual = features.sample.features[feature].dropna().iloc[0]
+    usual = {name: features.sample.features[name].dropna().iloc[0] for name in dropped}
 
     def flattened(rows: Rows) -> Rows:
         table = rows.features.copy(deep=False)
-        table[feature] = pd.Series(usual, table.index).astype(table[feature].dtype)
+        for name, value in usual.items():
+            table[name] = pd.Series(value, table.index).astype(table[name].dtype)
         return replace(rows, features=table)
 
     with run.resumed():
@@ -142,4 +148,4 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
             rows = rows.with_predictions(model.predictions(flattened(rows).features)) if len(rows) else rows
             return replace(rows, importances=rows.importances * 0.0)
 
-        return _before_and_after(run, id, change)
+        return _before_and_after(audit, id, change)

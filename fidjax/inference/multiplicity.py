@@ -23,9 +23,12 @@ def shortlist(table: pd.DataFrame, promise: pd.Series) -> pd.Index:
     return distinct.groupby("feature", sort=False).head(PER_FEATURE).index[:SHORTLIST]
 
 
-def holm(p: Float[np.ndarray, "n"]) -> Float[np.ndarray, "n"]:
-    order = np.argsort(p, kind="stable")
-    return np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))[np.argsort(order)]
+def holm(p: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"] | None = None) -> Float[np.ndarray, "n"]:
+    """`weights` share out the error rate. They must be fixed without the rows that gave `p`."""
+    weights = np.ones(len(p)) if weights is None else weights
+    order = np.argsort(p / weights, kind="stable")
+    remaining = weights[order][::-1].cumsum()[::-1]
+    return np.maximum.accumulate((p / weights)[order] * remaining)[np.argsort(order)]
 
 
 def _statistic(table: pd.DataFrame) -> pd.Series:

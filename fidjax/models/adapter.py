@@ -82,6 +82,10 @@ class Adapter(Protocol):
         """The `library`'s own tree SHAP values, with the base value last."""
         raise InputError(f"{self.name} has no SHAP values of its own. Give a background.")
 
+    def levels(self) -> dict[int, Sequence[object]]:
+        """The levels that it knows, by the place of each column that it encodes itself."""
+        return {}
+
     def slopes(self) -> Float[np.ndarray, "features classes"] | None:
         """Its coefficients, if it is linear before any link."""
         return None

@@ -103,7 +103,7 @@ def _levels(profiles: Profiles, name: str, mass: np.ndarray) -> tuple[Int[np.nda
     return codes, [*(map(number, distinct) if len(distinct) == len(spans) else spans), "(missing)"]
 
 
-def _composition(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFrame:
+def composition_of(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFrame:
     rows, mass, _ = train.counts
     bars: dict[tuple[str, str], np.ndarray] = {}
     for name in train.profiles.columns:
@@ -169,7 +169,7 @@ def details_of(tallied: Tallied, scoring: Scoring | None, tests: Tests, candidat
         Details(
             _distribution(sums, own_edges)[: None if portrait.is_mean else 0],
             _dependence(sums, axis),
-            _composition(cells, subgroup.members(cells.profiles)),
+            composition_of(cells, subgroup.members(cells.profiles)),
             pd.DataFrame() if sums.metrics is None else metric_table(sums.metrics),
         )
         for subgroup, axis, own_edges, sums in zip(tests.subgroups, axes, edges, totals, strict=True)

@@ -32,6 +32,8 @@ class Request:
     chunk_rows: int | None = None
     client: "Client | None" = None
     resume: Path | None = None
+    checks: tuple[str, ...] | None = None
+    """Those that give leads. None for all that the inputs allow."""
 
     @property
     def is_linear(self) -> bool:

@@ -9,12 +9,17 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
+from fidjax.checks.leads.readings import Readings
 from fidjax.checks.protocol import Membership, Tests
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
 from fidjax.pipeline.confirm import Confirmed, confirm
 from fidjax.pipeline.details import Details, details_of
 from fidjax.pipeline.explain import Explained, explain
+from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
+from fidjax.pipeline.leads.details import LeadDetails, describe_leads
+from fidjax.pipeline.leads.study import study_sample
+from fidjax.pipeline.leads.suitability import check_suitability
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.request import Request
@@ -25,17 +30,20 @@ from fidjax.searches.outcome import Searched
 from fidjax.tables.frames import numbers
 from fidjax.tables.roles import role_of
 from fidjax.tables.rows import check_aligned
-from fidjax.types import Column
+from fidjax.types import Column, Name
 
 
 def run_audit(request: Request, options: Options) -> "Run":
     prepared = prepare(request)
+    suitability = check_suitability(prepared)
     explained = explain(prepared, options.link)
     tallied = tally(prepared, explained, options)
     searched = search(tallied, options)
     confirmed = confirm(tallied, searched, options)
-    info = summarise(prepared, explained, tallied, options)
-    return Run(options, runtime.current(), prepared, explained, tallied, searched, confirmed, info)
+    sample = study_sample(prepared, explained, tallied, suitability)
+    leads = confirm_leads(sample, tallied, searched, confirmed, options.alpha)
+    info = summarise(prepared, explained, tallied, suitability, sample, options)
+    return Run(options, runtime.current(), prepared, explained, tallied, searched, confirmed, sample, leads, info)
 
 
 def search(tallied: Tallied, options: Options) -> Searched:
@@ -59,16 +67,43 @@ class Run:
     tallied: Tallied
     searched: Searched
     confirmed: Confirmed
+    sample: Readings | None
+    """The training rows that leads were sought on."""
+    leads: Leads
     info: Info
 
     def resumed(self) -> AbstractContextManager[list[str]]:
         """Work on with the audit's own devices and budget."""
         return runtime.running(self.runtime.device, self.runtime.memory, False)
 
+    def lead(self, id: int) -> Lead | None:
+        """None for a candidate's id. The leads' ids follow those."""
+        place = id - len(self.confirmed.candidates)
+        return self.leads.leads[place] if place >= 0 else None
+
+    def features_of(self, id: int) -> list[Name]:
+        """What a candidate or a lead is about: a feature, an attribute's own columns, or none for an outcome."""
+        if (lead := self.lead(id)) is None:
+            return [self.confirmed.candidates.at[id, "feature"]]
+        assert self.sample  # the lead came from it
+        probe = lead.claim.probe
+        if lead.claim.check == "direct":
+            return self.sample.study.attributes[str(probe.feature)]
+        return [] if probe.feature is None else [probe.feature]
+
+    def column_of(self, id: int) -> int | None:
+        """Among the check's labels: a candidate's own, or the first of a lead's feature."""
+        if self.lead(id) is None:
+            return int(self.confirmed.columns[id])
+        features = self.features_of(id)
+        return next((at for at, label in enumerate(self.tallied.check.labels) if [label.feature] == features), None)
+
     def tests(self, ids: Sequence[int]) -> Tests:
         """These candidates, which have subgroups."""
-        subgroups = [self.searched.subgroups[id] for id in ids]
-        return Tests([subgroup for subgroup in subgroups if subgroup is not None], self.confirmed.columns[list(ids)])
+        return Tests([self.searched.subgroups[id] for id in ids], self.confirmed.columns[list(ids)])  # type: ignore[misc]
+
+    def lead_details(self) -> list[LeadDetails]:
+        return describe_leads(self.leads.leads, self.sample, self.tallied, self.explained.scoring)
 
     def details(self, ids: Sequence[int]) -> list[Details]:
         return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])

@@ -5,10 +5,14 @@ from importlib.metadata import version
 from typing import NotRequired, TypedDict
 
 from fidjax._version import __version__
+from fidjax.checks.importances import ImportanceCheck
+from fidjax.checks.leads.readings import Readings
+from fidjax.encoding.profiles import Kinds
 from fidjax.inference.metrics import Scoring
 from fidjax.models.fitting import needs_fitting
 from fidjax.notices import note
 from fidjax.pipeline.explain import Explained
+from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.tally import Tallied
 from fidjax.searches.options import Options
@@ -32,6 +36,9 @@ class Info(TypedDict):
     weighted: bool
     features: int
     sensitive: dict[str, str]
+    checks: NotRequired[list[str]]
+    uses_directly: NotRequired[list[str]]
+    mismatches: NotRequired[list[str]]
     options: dict[str, Json]
     device: str
     versions: dict[str, str]
@@ -48,7 +55,24 @@ def _score(tallied: Tallied, scoring: Scoring | None) -> dict[str, float]:
     return score
 
 
-def summarise(prepared: Prepared, explained: Explained, tallied: Tallied, options: Options) -> Info:
+def _used_attributes(tallied: Tallied, suitability: Suitability, kinds: Kinds) -> list[str] | None:
+    """Without the model, its importances tell. LIN-FID alone has neither."""
+    if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck):
+        return suitability.used
+    magnitudes = dict(zip(tallied.check.names, tallied.training.baseline, strict=True))
+    least = 1e-9 * max(magnitudes.values())
+    columns = {attribute: suitability.attributes.get(attribute, [attribute]) for attribute in kinds}
+    return [attribute for attribute, own in columns.items() if any(magnitudes.get(name, 0) > least for name in own)]
+
+
+def summarise(
+    prepared: Prepared,
+    explained: Explained,
+    tallied: Tallied,
+    suitability: Suitability,
+    sample: Readings | None,
+    options: Options,
+) -> Info:
     request, description = prepared.request, explained.description
     libraries = {name: version(name) for name in ("jax", "numpy", "pandas", "scikit-learn")}
     info = Info(
@@ -64,6 +88,8 @@ def summarise(prepared: Prepared, explained: Explained, tallied: Tallied, option
         weighted=request.roles.weights is not None,
         features=len({label.feature for label in tallied.check.labels}),
         sensitive=dict(prepared.kinds),
+        checks=list(sample.study.checks) if sample else [],
+        mismatches=suitability.mismatches,
         options=options.record(),
         device=tallied.parts.describe(),
         versions={"fidjax": __version__, "python": platform.python_version(), **libraries},
@@ -72,4 +98,6 @@ def summarise(prepared: Prepared, explained: Explained, tallied: Tallied, option
         info["model"] = description["model"]
     if request.settings is not None:
         info["fitted_here"] = needs_fitting(request.estimator)
+    if (used := _used_attributes(tallied, suitability, prepared.kinds)) is not None:
+        info["uses_directly"] = used
     return info

@@ -1,25 +1,27 @@
-"""One finding."""
+"""One finding or lead."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, nothing, text
+from fidjax.pipeline.leads.details import LeadDetails
+from fidjax.plots.lead import draw_bars, draw_curves
+from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, legend_above, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import measure_name, quantity
-
-_SIDES = (True, "subgroup", INSIDE), (False, "everyone else", OUTSIDE)
 
 
 def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     """Draw the audited quantity inside a subgroup and outside it. The end bins hold the tails.
+
+    For a lead, it is the distribution of the column, or of what its evidence is drawn against.
 
     Parameters
     ----------
     audit : Audit
         A live or a saved one.
     id : int
-        The candidate, from the index of `findings` or `candidates`.
+        From the index of `leads`, `findings` or `candidates`.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -34,31 +36,34 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
     >>> ax = distribution(audit, audit.findings.index[0])
     """
-    table, row, ax = audit.details(id).distribution, audit.candidates.loc[id], axes(ax)
+    details, ax = audit.details(id), axes(ax)
+    if isinstance(details, LeadDetails):
+        return draw_bars(details, ax)
+    table, row = details.distribution, audit.candidates.loc[id]
     if table.empty:
         return nothing(ax, "A coefficient has no value for each row.")
     edges = np.append(table["low"], table["high"].iloc[-1])
-    for inside, name, colour in _SIDES:
+    for inside, name, colour in SIDES:
         shares = table["inside" if inside else "outside"]
         ax.stairs(shares, edges, fill=True, color=colour, alpha=0.5, label=name)
     ax.set(xlabel=text(f"{quantity(row['measure'], audit.info)} of {row['feature']}", 44, 2), ylabel="share of rows")
     ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.legend(frameon=False)
-    return ax
+    return legend_above(ax)
 
 
 def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     """Draw the mean importance, or its magnitude, against the feature's value.
 
-    Where the subgroup's curve parts from everyone else's, the model uses the same values differently.
+    Where the subgroup's curve parts from everyone else's, the model uses the same values differently. For a
+    lead, it is the curve of `evidence`, if that has one.
 
     Parameters
     ----------
     audit : Audit
         A live or a saved one.
     id : int
-        The candidate, from the index of `findings` or `candidates`.
+        From the index of `leads`, `findings` or `candidates`.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -73,22 +78,16 @@ def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
     >>> ax = dependence(audit, audit.findings.index[0])
     """
-    table, row, ax = audit.details(id).dependence, audit.candidates.loc[id], axes(ax)
-    if table.empty:
-        return nothing(ax, "The feature's values are not known, or too few.")
-    levels = list(dict.fromkeys(table["level"])) if "level" in table else []
-    for inside, name, colour in _SIDES:
-        side = table[table["inside"] == inside]
-        where = side["level"].map(levels.index) if levels else side["value"]
-        ax.plot(where, side["importance"], "o" if levels else "o-", color=colour, label=name, markersize=4)
-    if levels:
-        ax.set_xticks(range(len(levels)), [text(level, 14) for level in levels], rotation=30, ha="right")
-    linear = audit.info["notion"] == "linear"
-    ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    name = measure_name(row["measure"], audit.info)
-    ax.set(xlabel=text(row["feature"], 44, 2), ylabel="partial residual" if linear else f"mean {name}")
-    ax.legend(frameon=False)
-    return ax
+    details, ax = audit.details(id), axes(ax)
+    if isinstance(details, LeadDetails):
+        if not details.drawn:
+            return nothing(ax, "This lead has no curve. Draw its evidence.")
+        return draw_curves(details.dependence, "mean", details.across, details.drawn, ax)
+    row = audit.candidates.loc[id]
+    drawn = (
+        "partial residual" if audit.info["notion"] == "linear" else f"mean {measure_name(row['measure'], audit.info)}"
+    )
+    return draw_curves(details.dependence, "importance", row["feature"], drawn, ax)
 
 
 def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
@@ -99,7 +98,7 @@ def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     audit : Audit
         A live or a saved one.
     id : int
-        The candidate, from the index of `findings` or `candidates`.
+        From the index of `leads`, `findings` or `candidates`.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -127,13 +126,4 @@ def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.xaxis.set_major_locator(MaxNLocator(4))
-    ax.legend(
-        frameon=False,
-        ncols=2,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        borderaxespad=0,
-        columnspacing=1,
-        handlelength=1,
-    )
-    return ax
+    return legend_above(ax)

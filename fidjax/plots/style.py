@@ -7,6 +7,7 @@ import unicodedata
 from matplotlib.axes import Axes
 
 INSIDE, OUTSIDE, FAINT = "#c8461e", "#2b6a99", "#b9c0c7"
+SIDES = (True, "subgroup", INSIDE), (False, "everyone else", OUTSIDE)
 
 
 def axes(ax: Axes | None, height: float = 3.6) -> Axes:
@@ -28,6 +29,12 @@ def text(name: object, width: int = 40, lines: int = 1) -> str:
         wrapped if len(wrapped) <= lines else [*wrapped[: lines - 1], " ".join(wrapped[lines - 1 :])[: width - 1] + "…"]
     )
     return "\n".join(shown).replace("$", r"\$")
+
+
+def legend_above(ax: Axes) -> Axes:
+    """There it covers nothing."""
+    ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, handlelength=1)
+    return ax
 
 
 def nothing(ax: Axes, reason: str) -> Axes:

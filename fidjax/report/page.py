@@ -20,6 +20,7 @@ from fidjax.results import words
 from fidjax.results.audit import Audit
 
 FEATURED = 5
+PICTURED_LEADS = 12
 TABLE_ROWS = 500
 # Text stays text, so that the reader's fonts draw every script.
 _STYLE = {
@@ -40,10 +41,10 @@ class _Featured(NamedTuple):
     """Each one's name, and then its value and interval for the subgroup and for everyone."""
 
 
-def _picture(draw: Callable[[Audit, int, Axes], Axes], audit: Audit, id: int) -> str:
+def _picture(draw: Callable[[Audit, int, Axes], Axes], audit: Audit, id: int, width: float = 3.6) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure((3.6, 2.9), layout="constrained")
+        figure = Figure((width, 2.9), layout="constrained")
         draw(audit, id, figure.subplots())
         figure.savefig(
             drawn := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
@@ -52,7 +53,7 @@ def _picture(draw: Callable[[Audit, int, Axes], Axes], audit: Audit, id: int) ->
 
 
 def _featured(audit: Audit, id: int) -> _Featured:
-    details, row = audit.details(id), audit.candidates.loc[id]
+    details, row = audit.details(id), audit.findings.loc[id]
     pictures = [
         (plots.distribution, details.distribution, "How much it matters, inside the group and outside"),
         (plots.dependence, details.dependence, "Its importance at each of its values"),
@@ -79,12 +80,18 @@ def render(audit: Audit) -> str:
     files = resources.files("fidjax.report")
     script, style, template = (files.joinpath(name).read_text("utf-8") for name in ("sort.js", "page.css", "page.html"))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value}
+    environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value, "kind": words.kind_of}
     findings, candidates = audit.findings, audit.candidates
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     return environment.from_string(template).render(
         info=audit.info,
         notes=audit.notes,
+        leads_headline=words.leads_headline(audit.leads, audit.info),
+        direct_use=words.direct_use(audit.info),
+        leads=[
+            (id, lead, _picture(plots.evidence, audit, id, 4.6) if at < PICTURED_LEADS else None)
+            for at, (id, lead) in enumerate(audit.leads.iterrows())
+        ],
         headline=words.headline(candidates),
         facts=words.facts(audit.info),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],

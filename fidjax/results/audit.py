@@ -1,7 +1,7 @@
 """The result of an audit."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,17 @@ from rich.console import Group
 
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.errors import InputError
+from fidjax.errors import InputError, check_choice
 from fidjax.files import replacing
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.leads.confirm import Mark
+from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
-from fidjax.results import saved, words
+from fidjax.results import saved, views, words
+from fidjax.results.leads import lead_record, tidy_leads, with_marks
 from fidjax.results.table import as_text_cells, tidy
 from fidjax.tables.opening import open_source
 from fidjax.types import Column, Table
@@ -29,10 +32,21 @@ DETAILED = 12
 
 @dataclass(eq=False, repr=False)
 class Audit:
-    """Every candidate subgroup with its held-out figures. `audit`, `search` and `load` make one.
+    """The leads, and every candidate subgroup with its held-out figures. `audit`, `search` and `load` make one.
 
     Attributes
     ----------
+    leads : DataFrame
+        What is worth a person's time: the best of each check, then each one's second, and so on. Its index is the
+        lead's id, which is none of the candidates'. Figures come from held-out rows.
+
+        - `check`, `feature`, `subgroup`: the kind of cause, the column (None for an outcome), and the group's rule.
+        - `size`, `rows`: the group's share of the weight, and its held-out rows.
+        - `measure`, `in_subgroup`, `elsewhere`: what was measured, and its value in the group and outside it.
+        - `effect`, `ci_low`, `ci_high`: the group's factor if the measure is one, or else its difference from
+          everyone else; with a 95% interval.
+        - `p_adjusted`: adjusted over all checks.
+        - `summary`, `advice`, `also`: one sentence, what to check next, and the leads that were folded into it.
     candidates : DataFrame
         A row for each feature × measure × band × direction, whose index is the candidate's id. What cannot be
         estimated is NaN. Figures come from held-out rows, unless their name begins with ``train_``.
@@ -58,7 +72,11 @@ class Audit:
         - `spread`, `spread_inside`: the standard deviation for everyone, and in the subgroup.
         - `solver`, `rounds`, `gap`: how the game or LIN-FID's optimiser ended.
     findings : DataFrame
-        The candidates that are confirmed, large enough and not near-duplicates, best first.
+        The candidates that are confirmed, large enough and not near-duplicates, best first. One that is about the
+        model's use of a feature or of an attribute has four more figures.
+
+        - `backed`: whether the data backs that use.
+        - `backing`, `backing_low`, `backing_high`: the share of the use that it bears out, with a 95% interval.
     info : dict
         What was audited, and how.
 
@@ -66,6 +84,8 @@ class Audit:
         - `sensitive`: each attribute's kind, "number" or "category".
         - `model`, `fitted_here`, `score`: its name, whether the audit fitted it, and its held-out score.
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
+        - `checks`, `uses_directly`: the checks that ran, and the attributes that change the model's output.
+        - `mismatches`: how the table does not suit a fitted model. They are the first `notes` too.
         - `options`, `device`, `versions`: the search's options, and where and with what it ran.
     notes : list of str
         What was sampled, set aside or assumed.
@@ -78,12 +98,14 @@ class Audit:
     _subgroups: list[Subgroup | None]
     info: Info
     notes: list[str]
-    _details: dict[int, Details]
+    _details: dict[int, Details | LeadDetails]
     _run: Run | None = None
+    leads: pd.DataFrame = field(default_factory=lambda: tidy_leads([], 0))
+    _marks: dict[int, Mark] = field(default_factory=dict)
 
     @property
     def findings(self) -> pd.DataFrame:
-        return findings_of(self.candidates)
+        return with_marks(findings_of(self.candidates), self._marks)
 
     @property
     def run(self) -> Run:
@@ -92,12 +114,12 @@ class Audit:
         return self._run
 
     def subgroup(self, id: int) -> Subgroup:
-        """Give a candidate's subgroup.
+        """Give the subgroup of a lead or a candidate.
 
         Parameters
         ----------
         id : int
-            From the index of `findings` or `candidates`.
+            From the index of `leads`, `findings` or `candidates`.
 
         Returns
         -------
@@ -112,18 +134,18 @@ class Audit:
         age > 40
         """
         if isinstance(id, bool) or not isinstance(id, int | np.integer) or not 0 <= id < len(self._subgroups):
-            raise InputError(f"There is no candidate {id!r}. Take an id from the index of findings or candidates.")
+            raise InputError(f"There is no candidate {id!r}, and no such lead. Take an id from the index of a table.")
         if (subgroup := self._subgroups[id]) is None:
             raise InputError(f"Candidate {id} has no subgroup: {self.candidates.at[id, 'status']}.")
         return subgroup
 
     def members(self, id: int, table: Table) -> Float[np.ndarray, "rows"]:
-        """Give each row's membership of a candidate's subgroup.
+        """Give each row's membership of the subgroup of a lead or a candidate.
 
         Parameters
         ----------
         id : int
-            From the index of `findings` or `candidates`.
+            From the index of `leads`, `findings` or `candidates`.
         table : table or path
             Any rows that have the sensitive columns.
 
@@ -171,19 +193,19 @@ class Audit:
         with self.run.resumed():
             return evaluate(self.run.tallied, *self.run.masked(mask))
 
-    def details(self, id: int) -> Details:
-        """Give the tables behind a candidate's pictures, and its fairness metrics.
+    def details(self, id: int) -> Details | LeadDetails:
+        """Give the tables behind the pictures of a lead or a candidate, and its fairness metrics.
 
-        A saved audit has them for its first 12 findings, and for any others that were asked for before saving.
+        A saved audit has them for all leads, its first 12 findings, and any others that were asked for before saving.
 
         Parameters
         ----------
         id : int
-            From the index of `findings` or `candidates`.
+            From the index of `leads`, `findings` or `candidates`.
 
         Returns
         -------
-        Details
+        LeadDetails or Details
 
         Examples
         --------
@@ -201,12 +223,12 @@ class Audit:
         return self._details[id]
 
     def describe(self, id: int) -> str:
-        """Tell a candidate in plain sentences.
+        """Tell a lead or a candidate in plain sentences.
 
         Parameters
         ----------
         id : int
-            From the index of `findings` or `candidates`.
+            From the index of `leads`, `findings` or `candidates`.
 
         Returns
         -------
@@ -220,7 +242,10 @@ class Audit:
         'debt is higher where age > 40'
         """
         self.subgroup(id)
-        return " ".join(words.sentences(self.candidates.loc[id], self.info))
+        if id in self.leads.index:
+            return " ".join(self.leads.loc[id, ["summary", "also", "advice"]].dropna())
+        row = with_marks(self.candidates.loc[[id]], self._marks).iloc[0]
+        return " ".join(words.sentences(row, self.info))
 
     def save(self, path: str | Path) -> None:
         """Write the audit for `fidjax.load`, without its rows and without pickle.
@@ -236,7 +261,8 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.save("audit.fidjax")
         """
-        saved.write(path, saved.Contents(self.candidates, self._subgroups, self.info, self.notes, self._details))
+        tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
+        saved.write(path, saved.Contents(*tables))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -258,13 +284,15 @@ class Audit:
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
 
-    def to_csv(self, path: str | Path) -> None:
-        """Write the findings for a spreadsheet. Text that it would run as a formula gets an apostrophe.
+    def to_csv(self, path: str | Path, table: str = "findings") -> None:
+        """Write the findings or the leads for a spreadsheet. Text that it would run as a formula gets an apostrophe.
 
         Parameters
         ----------
         path : path
             The file, which is written whole or not at all.
+        table : {"findings", "leads"}, default "findings"
+            Which to write.
 
         Examples
         --------
@@ -272,8 +300,9 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.to_csv("findings.csv")
         """
+        check_choice("table", table, ("findings", "leads"))
         with replacing(path) as draft:
-            as_text_cells(self.findings).to_csv(draft, encoding="utf-8-sig")
+            as_text_cells(getattr(self, table)).to_csv(draft, encoding="utf-8-sig")
 
     def to_json(self) -> str:
         """Give the audit as JSON text.
@@ -281,7 +310,8 @@ class Audit:
         Returns
         -------
         str
-            An object with a `summary`, the `findings`, the `notes` and `info`. What cannot be estimated is null.
+            An object with the `leads`, a `summary`, the `findings`, the `notes` and `info`. What cannot be estimated
+            is null.
 
         Examples
         --------
@@ -291,7 +321,8 @@ class Audit:
         'age > 40'
         """
         content = {
-            "summary": words.headline(self.candidates),
+            "leads": saved.records(self.leads.reset_index()),
+            "summary": words.overview(self.candidates, self.leads, self.info),
             "findings": saved.records(self.findings.reset_index()),
             "notes": self.notes,
             "info": self.info,
@@ -299,19 +330,25 @@ class Audit:
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
 
     def __rich__(self) -> Group:
-        return words.terminal(self.candidates, self.findings, self.info, self.notes)
+        return views.terminal(self._shown())
 
     def __repr__(self) -> str:
-        return words.as_text(self.__rich__())
+        return views.as_text(self.__rich__())
 
     def _repr_html_(self) -> str:
-        return words.notebook(self.candidates, self.findings, self.info, self.notes)
+        return views.notebook(self._shown())
+
+    def _shown(self) -> views.Shown:
+        return views.Shown(self.leads, self.findings, self.candidates, self.info, self.notes)
 
 
 def audit_of(run: Run, notes: list[str]) -> Audit:
     first_findings = findings_of(run.confirmed.candidates).index[:DETAILED].tolist()
-    details = dict(zip(first_findings, run.details(first_findings), strict=True))
-    return Audit(tidy(run.confirmed.candidates), run.searched.subgroups, run.info, list(notes), details, run)
+    leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], len(run.confirmed.candidates))
+    subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
+    described: list[Details | LeadDetails] = [*run.details(first_findings), *run.lead_details()]
+    details = dict(zip([*first_findings, *leads.index], described, strict=True))
+    return Audit(tidy(run.confirmed.candidates), subgroups, run.info, list(notes), details, run, leads, run.leads.marks)
 
 
 def load(path: str | Path) -> Audit:
@@ -335,4 +372,5 @@ def load(path: str | Path) -> Audit:
     >>> load("audit.fidjax").findings["subgroup"].tolist()
     ['age > 40']
     """
-    return Audit(*saved.read(path))
+    candidates, subgroups, info, notes, details, leads, marks = saved.read(path)
+    return Audit(candidates, subgroups, info, notes, details, None, leads, marks)

@@ -16,21 +16,28 @@ from fidjax.encoding.subgroups import Subgroup, Union, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.leads.confirm import Mark
+from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.summary import Info
+from fidjax.results.leads import tidy_leads
 from fidjax.results.table import tidy
 from fidjax.types import Json
 
 FORMAT = "fidjax-audit"
 VERSION = 2
-"""Version 2 adds unions of rules. An audit without one is written as version 1, which every release opens."""
+"""Version 2 adds leads, marks and unions of rules. An audit with none is written as version 1, for every release."""
+_NOT_NUMBERS = "metric", "attribute", "level", "inside", "column"
 
 
 class Contents(NamedTuple):
     candidates: pd.DataFrame
     subgroups: list[Subgroup | None]
+    """The candidates', and then the leads'."""
     info: Info
     notes: list[str]
-    details: dict[int, Details]
+    details: dict[int, Details | LeadDetails]
+    leads: pd.DataFrame
+    marks: dict[int, Mark]
 
 
 def plain(value: object) -> Json:
@@ -49,24 +56,37 @@ def _table_to_plain(table: pd.DataFrame) -> dict[str, Json]:
 
 def _table_from_plain(content: dict[str, Json]) -> pd.DataFrame:
     table = pd.DataFrame(content["rows"], columns=content["columns"] or None)
-    table = table.astype({name: float for name in table if name not in ("metric", "attribute", "level", "inside")})
+    table = table.astype({name: float for name in table if name not in _NOT_NUMBERS})
     return table.set_index("metric") if "metric" in table else table
+
+
+def _details_to_plain(details: Details | LeadDetails) -> dict[str, Json]:
+    return {name: part if isinstance(part, str) else _table_to_plain(part) for name, part in details._asdict().items()}
+
+
+def _details_from_plain(parts: dict[str, Json], is_lead: bool) -> Details | LeadDetails:
+    tables = {name: part if isinstance(part, str) else _table_from_plain(part) for name, part in parts.items()}
+    return LeadDetails(**tables) if is_lead else Details(**tables)
+
+
+def _marks_to_plain(marks: dict[int, Mark]) -> dict[str, Json]:
+    return dict(zip(map(str, marks), records(pd.DataFrame(list(marks.values()))), strict=True))
 
 
 def write(path: str | Path, contents: Contents) -> None:
     codes, features = pd.factorize(contents.candidates["feature"])
+    has_unions = any(isinstance(subgroup, Union) for subgroup in contents.subgroups)
     manifest = {
         "format": FORMAT,
-        "version": VERSION if any(isinstance(subgroup, Union) for subgroup in contents.subgroups) else 1,
+        "version": VERSION if has_unions or len(contents.leads) or contents.marks else 1,
         "info": contents.info,
         "notes": contents.notes,
         "features": list(features),
         "subgroups": [to_plain(subgroup) for subgroup in contents.subgroups],
-        "details": {
-            str(id): {name: _table_to_plain(table) for name, table in details._asdict().items()}
-            for id, details in contents.details.items()
-        },
+        "details": {str(id): _details_to_plain(details) for id, details in contents.details.items()},
     }
+    if manifest["version"] == VERSION:
+        manifest |= {"leads": records(contents.leads), "marks": _marks_to_plain(contents.marks)}
     table = pa.Table.from_pandas(contents.candidates.assign(feature=codes), preserve_index=False)
     pq.write_table(table.replace_schema_metadata(), buffer := io.BytesIO())
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -89,13 +109,12 @@ def read(path: str | Path) -> Contents:
             table = pq.read_table(pa.BufferReader(archive.read("candidates.parquet"))).to_pandas()
         table["feature"] = pd.Series([manifest["features"][code] for code in table["feature"]], dtype=object)
         subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
-        if len(subgroups) != len(table):
+        leads = tidy_leads(manifest.get("leads", []), len(table))
+        if len(subgroups) != len(table) + len(leads):
             raise ValueError("its parts disagree")
-        details = {
-            int(id): Details(**{name: _table_from_plain(content) for name, content in tables.items()})
-            for id, tables in manifest["details"].items()
-        }
-        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details)
+        details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
+        marks = {int(id): Mark(**mark) for id, mark in manifest.get("marks", {}).items()}
+        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details, leads, marks)
     except InputError:
         raise
     except (

@@ -30,4 +30,4 @@ def as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
     def guarded(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else cell
 
-    return table.assign(**{name: table[name].map(guarded) for name in TEXT if name in table})
+    return table.assign(**{name: column.map(guarded) for name, column in table.items() if column.dtype == object})

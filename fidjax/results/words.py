@@ -1,21 +1,13 @@
 """An audit in words: for a terminal, a notebook and the report alike."""
 
-import html
-import io
-import re
-
 import pandas as pd
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.table import Table
-from rich.text import Text
 
 from fidjax.inference.verdicts import CONFIRMED
+from fidjax.numerals import figure, multiple, p_value, percent
 from fidjax.pipeline.summary import Info
 
-SHOWN = 10
 CAUTION = (
-    "A disparity is a lead, not proof of unfairness. It says that the model leans on a feature differently for a "
+    "A lead or a finding is not proof of unfairness. It says that a column, or the model's use of it, differs for a "
     "group. Whether that is a fault of the data, of the model, or a true difference takes knowledge of the field."
 )
 _NOTIONS = {
@@ -30,21 +22,6 @@ _KINDS = {
     "values": "Mostly, this group has other values of the feature; the same values are treated much alike.",
     "both": "This group has other values of the feature, and the same values are treated differently too.",
 }
-
-
-def figure(value: float, signed: bool = False) -> str:
-    if pd.isna(value):
-        return "n/a"
-    text = f"{value:+,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:+.3g}"
-    return (text if signed else text.removeprefix("+")).replace("-", "−")
-
-
-def percent(share: float) -> str:
-    return "n/a" if pd.isna(share) else f"{share:.1%}"
-
-
-def p_value(p: float) -> str:
-    return "n/a" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def measure_name(measure: str, info: Info) -> str:
@@ -83,7 +60,54 @@ def sentences(row: pd.Series, info: Info) -> list[str]:
     ]
     if row["verdict"] != CONFIRMED:
         return [*told, f"This is no finding: its verdict is '{row['verdict']}'."]
-    return told + ([_KINDS[row["kind"]]] if row["kind"] else [])
+    return told + [text for text in (_KINDS.get(row["kind"]), _backing(row)) if text]
+
+
+def _backing(finding: pd.Series) -> str | None:
+    if pd.isna(finding["backed"]):
+        return None
+    told = (
+        "The data backs this use" if finding["backed"] else "This is the model's doing, and the data does not back it"
+    )
+    if pd.isna(finding["backing"]):
+        return f"{told}."
+    low, high = multiple(finding["backing_low"]), multiple(finding["backing_high"])
+    return f"{told}: it shows {multiple(finding['backing'])} times as much (95% interval {low} to {high})."
+
+
+def kind_of(row: pd.Series) -> str:
+    """With the mark of a use that the data does not back."""
+    return (row["kind"] or "n/a") + ", not backed" * (pd.notna(row.get("backed")) and not row["backed"])
+
+
+def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
+    """None if no check ran."""
+    if not (checks := info.get("checks")):
+        return None
+    if len(leads):
+        return f"{len(leads):,} lead{'s' * (len(leads) != 1)}, confirmed on held-out rows."
+    return f"No lead is confirmed on the {info['held_out_rows']:,} held-out rows (checks: {', '.join(checks)})."
+
+
+def direct_use(info: Info) -> str | None:
+    """None where there is no model to say it of."""
+    if (used := info.get("uses_directly")) is None:
+        return None
+    return f"The model uses {', '.join(used) or 'no sensitive attribute'} directly."
+
+
+def overview(candidates: pd.DataFrame, leads: pd.DataFrame, info: Info) -> str:
+    told = *info.get("mismatches", ()), leads_headline(leads, info), direct_use(info), headline(candidates)
+    return " ".join(filter(None, told))
+
+
+def _how_checked(info: Info) -> str:
+    checks, told = info["checks"], [", ".join(info["checks"])]
+    if {"reliability", "outcome", "use", "direct"} & set(checks):
+        told.append("what the data supports comes from a reference model, cross-fitted on the training rows")
+    if "model" in info and not info.get("fitted_here") and {"outcome", "use", "proxy", "direct"} & set(checks):
+        told.append("your model, as it is, gave only the importances and its own errors")
+    return "; ".join(told)
 
 
 def headline(candidates: pd.DataFrame) -> str:
@@ -113,6 +137,7 @@ def facts(info: Info) -> dict[str, str]:
         "Sensitive": ", ".join(info["sensitive"]),
         "Model": f"{info.get('model', 'not stated')}; held-out score: {score or 'not available'}",
         "Importance": f"{info['explainer']}; output: {info['output']}; unit: {info['unit']}",
+        **({"Checks": _how_checked(info)} if info.get("checks") else {}),
     }
 
 
@@ -123,52 +148,9 @@ def summary(findings: pd.DataFrame, info: Info) -> pd.DataFrame:
             id, str(row["feature"]), claim(row, info), row["in_words"], percent(row["size"]),
             figure(row["population"]), figure(row["in_subgroup"]),
             f"{figure(row['fid'], True)} ({figure(row['ci_low'])} to {figure(row['ci_high'])})",
-            p_value(row["p_adjusted"]), row["kind"] or "n/a",
+            p_value(row["p_adjusted"]), kind_of(row),
         )
         for id, row in findings.iterrows()
     ]  # fmt: skip
     headings = ["id", "Feature", "Finding", "Subgroup", "Size", "Everyone", "Group", "FID (95%)", "p", "Kind"]
     return pd.DataFrame(rows, columns=headings).set_index("id")
-
-
-def printable(text: str) -> Text:
-    """A name must not be read as markup, nor as a terminal's control code."""
-    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text))
-
-
-def terminal(candidates: pd.DataFrame, findings: pd.DataFrame, info: Info, notes: list[str]) -> Group:
-    lines: list[RenderableType] = [
-        Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in facts(info).items()
-    ]
-    lines += [Text.assemble(("Note: ", "yellow"), printable(text)) for text in notes]
-    lines += ["", Text.assemble(printable(headline(candidates)), style="bold")]
-    if len(findings):
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind"):
-            table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size", "Kind"))
-        for id, row in summary(findings[:SHOWN], info).iterrows():
-            cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
-            table.add_row(
-                *map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"]))
-            )
-        lines += [
-            table,
-            *[Text(f"{len(findings) - SHOWN:,} more are in the findings table.")] * (len(findings) > SHOWN),
-        ]
-    return Group(*lines)
-
-
-def as_text(shown: Group) -> str:
-    Console(file=(text := io.StringIO()), width=120, force_jupyter=False, color_system=None).print(shown)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).rstrip()
-
-
-def notebook(candidates: pd.DataFrame, findings: pd.DataFrame, info: Info, notes: list[str]) -> str:
-    lines = [
-        f"<b>{key}:</b> {html.escape(value)}" for key, value in [*facts(info).items(), *(("Note", n) for n in notes)]
-    ]
-    with pd.option_context("display.max_colwidth", None):
-        table = summary(findings[:SHOWN], info).to_html(border=0) if len(findings) else ""
-    # The classes keep MathJax from reading a dollar sign in a name as mathematics.
-    opening = '<div class="tex2jax_ignore mathjax_ignore">'
-    return f"{opening}<p><b>{html.escape(headline(candidates))}</b></p>{table}<p>{'<br>'.join(lines)}</p></div>"

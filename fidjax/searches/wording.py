@@ -74,7 +74,7 @@ def _overlap(rule: Rule | Union, inside: np.ndarray, space: Space) -> float:
     return float(space.share[inside & other].sum() / space.share[inside | other].sum())
 
 
-def _simpler(rule: Rule) -> Iterator[Rule]:
+def simpler_rules(rule: Rule) -> Iterator[Rule]:
     """The rule without one of its conditions, or without one end of an interval."""
     for at, condition in enumerate(rule.conditions):
         options: list[tuple] = [()] * (len(rule.conditions) > 1)
@@ -86,7 +86,7 @@ def _simpler(rule: Rule) -> Iterator[Rule]:
 def _roughly(rule: Rule, inside: np.ndarray, space: Space) -> str:
     """Leave out what concerns a handful of rows, and say how much of the subgroup is still told."""
     enough = _SAME * _overlap(rule, inside, space)
-    while (best := max(_simpler(rule), key=lambda r: _overlap(r, inside, space), default=None)) is not None:
+    while (best := max(simpler_rules(rule), key=lambda r: _overlap(r, inside, space), default=None)) is not None:
         if _overlap(best, inside, space) < enough:
             break
         rule = best

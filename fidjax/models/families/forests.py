@@ -1,5 +1,7 @@
 """scikit-learn's trees, forests and boosting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from sklearn import ensemble, tree
@@ -56,6 +58,12 @@ class BoostedTrees(EstimatorAdapter):
         return prediction._replace(
             margin=lambda: self.model._raw_predict(rows if self.histogram else np.asarray(rows, np.float32))
         )
+
+    def levels(self) -> dict[int, Sequence[object]]:
+        if not self.histogram or self.model.is_categorical_ is None:
+            return {}
+        encoder = self.model._preprocessor.named_transformers_["encoder"]
+        return dict(zip(np.flatnonzero(self.model.is_categorical_).tolist(), encoder.categories_, strict=True))
 
     def trees(self, column: int) -> Trees | None:
         if not self.tree_outputs:

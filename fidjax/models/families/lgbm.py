@@ -1,5 +1,7 @@
 """LightGBM."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
@@ -25,6 +27,11 @@ class LightGBMAdapter(BoosterAdapter):
             Inputs(None if unnamed else names, self.core.num_feature()),
             levelled if self.core.pandas_categorical else [],
         )
+
+    def levels(self) -> dict[int, Sequence[object]]:
+        # It lists the levels of ordered and of unused columns too, and then does not say whose they are.
+        recorded = self.core.pandas_categorical or []
+        return dict(zip(self.categorical, recorded, strict=True)) if len(recorded) == len(self.categorical) else {}
 
     def scores(self, rows: ModelInput, margin: bool) -> Float[np.ndarray, "rows *classes"]:
         return self.core.predict(self.with_categories(rows), raw_score=margin)

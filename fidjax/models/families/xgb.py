@@ -1,6 +1,7 @@
 """XGBoost."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,12 @@ class XGBoostAdapter(BoosterAdapter):
                 "from a DataFrame, or give the codes as a NumPy array."
             )
         return xgboost.DMatrix(rows, missing=self.missing, enable_categorical=True)
+
+    def levels(self) -> dict[int, Sequence[object]]:
+        if not self.categorical or self.core.get_categories().empty():
+            return {}
+        recorded = self.core.get_categories(export_to_arrow=True).to_arrow()
+        return {at: levels.to_pylist() for at, (_, levels) in enumerate(recorded) if levels is not None}
 
     def scores(self, rows: ModelInput, margin: bool) -> Float[np.ndarray, "rows *classes"]:
         return self.core.predict(self._matrix(rows), output_margin=margin, iteration_range=self.rounds)

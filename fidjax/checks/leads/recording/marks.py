@@ -1,0 +1,124 @@
+"""Values that are suspect wherever they stand: missing, misspelt, unknown to the model, or rare."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.readings import Readings, Study
+from fidjax.errors import listed
+from fidjax.inference.ratios import Contrast, Scores
+from fidjax.numerals import rough_percent
+from fidjax.searches.contrasts import Aim
+
+PLACEHOLDERS = frozenset({"", "?", "-", "--", "n/a", "nan", "null", "unknown", "missing", "not recorded", "not stated"})
+_LEAST_EXCESS = 0.05
+_OFTEN = 2.0
+_FAR_MORE_OFTEN = 8.0
+
+
+def shares(contrast: Contrast) -> str:
+    return f"{rough_percent(contrast.inside.ratio)} of rows, against {rough_percent(contrast.outside.ratio)} elsewhere"
+
+
+def excess(contrast: Contrast) -> float:
+    """The share of the group's rows that would otherwise have had another value."""
+    return (contrast.inside.ratio - contrast.outside.ratio) / (1 - contrast.outside.ratio)
+
+
+def is_more_often(contrast: Contrast, factor: float) -> bool:
+    inside, outside = contrast.inside.ratio, contrast.outside.ratio
+    return inside - outside >= _LEAST_EXCESS and (inside >= factor * outside or excess(contrast) >= 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Missing(Probe):
+    placeholders: frozenset[str] = frozenset()
+    """The column's levels that stand for no value."""
+
+    aim = Aim(signs=(1,), groups=3, is_wide=True)
+
+    def scores(self, readings: Readings) -> Scores:
+        is_blank = readings.rows.features[self.feature].isna().to_numpy()
+        return Scores.of_mean(is_blank | readings.is_among(self.feature, self.placeholders))
+
+    def focus(self, group: Group) -> Focus | None:
+        if not is_more_often(group.contrast, _OFTEN):
+            return None
+        return Focus(self, excess(group.contrast), Role.CAUSE, precision=9)
+
+    def tell(self, evidence: Evidence, study: Study) -> Telling:
+        written = f" (written as {listed(sorted(self.placeholders), 2)})" if self.placeholders else ""
+        statement = f"{self.feature} is missing{written} in {shares(evidence.main)}"
+        advice = "Find out why it was not collected for them, and what the model does with the gap."
+        return share_telling(evidence.main, "share missing", statement, advice)
+
+
+@dataclass(frozen=True, eq=False)
+class _OutsideOf(Probe):
+    """A value that is none of the usual ones."""
+
+    usual: frozenset[str] | frozenset[float]
+    examples: tuple[str, ...] = ()
+    """The group's commonest such levels."""
+
+    aim = Aim(signs=(1,), is_wide=True)
+
+    def scores(self, readings: Readings) -> Scores:
+        return Scores.of_mean(~readings.is_among(self.feature, self.usual), readings.is_present(self.feature))
+
+    def with_examples(self, group: Group) -> "_OutsideOf":
+        if group.sample.study.schema.is_number(self.feature):
+            return self
+        codes, levels = group.sample.levels(self.feature)
+        counts = pd.Series(codes[group.inside & (self.scores(group.sample).score > 0)]).value_counts()
+        return replace(self, examples=tuple(levels[code] for code in counts[counts >= 5].index[:2]))
+
+    @property
+    def such_as(self) -> str:
+        return f", such as {listed(self.examples)}," if self.examples else ""
+
+
+class Unseen(_OutsideOf):
+    def focus(self, group: Group) -> Focus | None:
+        if not is_more_often(group.contrast, _OFTEN):
+            return None
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=8)
+
+    def tell(self, evidence: Evidence, study: Study) -> Telling:
+        statement = f"{self.feature} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
+        advice = "Map these levels to those that the model knows, or fit it again."
+        return share_telling(evidence.main, "share of unseen levels", statement, advice)
+
+
+class Misspelt(_OutsideOf):
+    def focus(self, group: Group) -> Focus | None:
+        if not is_more_often(group.contrast, _OFTEN):
+            return None
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=7)
+
+    def tell(self, evidence: Evidence, study: Study) -> Telling:
+        statement = f"{self.feature} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
+        advice = "Spell the levels alike, and look for a second source of these rows."
+        return share_telling(evidence.main, "share spelt otherwise", statement, advice)
+
+
+class Unusual(_OutsideOf):
+    def focus(self, group: Group) -> Focus | None:
+        inside, outside = group.contrast.inside.ratio, group.contrast.outside.ratio
+        if group.is_gradual or inside < max(2 * _LEAST_EXCESS, _FAR_MORE_OFTEN * outside):
+            return None
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=2)
+
+    def tell(self, evidence: Evidence, study: Study) -> Telling:
+        statement = f"{self.feature} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"
+        advice = "Check whether it was coded, converted or estimated in another way for them."
+        return share_telling(evidence.main, "share of unusual values", statement, advice)
+
+    def picture(self, readings: Readings) -> Picture:
+        if not readings.study.schema.is_number(self.feature):
+            return super().picture(readings)
+        is_unusual, is_present = self.scores(readings)
+        kinds = np.where(is_unusual > 0, "a rare value", "a common value")
+        return Picture(pd.Series(kinds, name=self.feature).where(is_present > 0), is_number=False)

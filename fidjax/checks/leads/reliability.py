@@ -1,0 +1,77 @@
+"""Does a feature's effect on the target hold in a group? It is LIN-FID's question, for a curve of any shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fidjax.checks.leads.agreement import agreement_probes
+from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling
+from fidjax.checks.leads.readings import Readings, Study
+from fidjax.checks.leads.slopes import GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
+from fidjax.inference.ratios import Scores
+from fidjax.models.additive import ByRow
+
+_REFITTED = 8
+"""The strongest other features, which get a slope of their own in the group. The rest share one."""
+_SLIGHT = 0.02
+"""A feature's standard deviation in the margin, over that of the strongest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reliability(Slope):
+    place: int
+    """Among the reference model's features."""
+    strongest: list[int]
+
+    def part(self, readings: Readings) -> ByRow:
+        return readings.terms.features[:, self.place]
+
+    def other_parts(self, readings: Readings) -> list[ByRow]:
+        named = [readings.terms.features[:, at] for at in self.strongest if at != self.place]
+        return [*named, readings.terms.total - self.part(readings) - sum(named)]
+
+    def _role(self, group: Group, own: Factors) -> Role:
+        """If the other features' effects change as much, the target is at fault, and not this column."""
+        change = change_without(self.place, group, own)
+        if is_shared(change):
+            return Role.SYMPTOM
+        return Role.CAUSE if change.value + change.reach < 0.5 else Role.PLAIN
+
+    def focus(self, group: Group) -> Focus | None:
+        probe = self.refitted(group)
+        factors = Factors.of(group.measure(probe.scores(group.sample)))
+        if not (factors.is_weaker if group.sign < 0 else factors.is_stronger):
+            return None
+        return Focus(probe, factors.change, self._role(group, factors), precision=1)
+
+    def tell(self, evidence: Evidence, study: Study) -> Telling:
+        assert study.target
+        factor, factors, target = factor_of(evidence), Factors.of(evidence.main), study.target.name
+        advice = "Check how it was recorded for them, and whether it means the same."
+        if factors.inside > factors.outside:
+            verdict = f"counts for more in {target}"
+            advice = "Check its unit and meaning for them. If the difference is real, a model must allow for it."
+        elif factor.value + factor.reach < 0 and factor.value < -GONE:
+            verdict, advice = f"predicts {target} the other way round", "Check its sign and its codes for them."
+        else:
+            verdict = f"no longer predicts {target}" if abs(factor.value) <= GONE else f"predicts {target} less"
+        statement = f"{self.feature} {verdict}: its effect there is {factor_words(evidence)}"
+        return Telling("factor on the effect", *factors, factor, statement, advice)
+
+    def picture(self, readings: Readings) -> Picture:
+        """The feature's curve plus the residuals, which is what the rows themselves say of its effect."""
+        target, curve = readings.target, readings.target.reference.curve(self.feature, readings.rows)
+        drawn = Scores(readings.variances * curve + readings.residuals, readings.variances)
+        label = f"effect on {target.name}{' (log-odds)' * target.is_class}"
+        return Picture.of_column(readings, self.feature, drawn, label)
+
+
+def reliability_probes(sample: Readings) -> Iterator[Probe]:
+    information = (sample.weights * sample.variances) @ sample.terms.features**2
+    strongest = np.argsort(-information, kind="stable")[:_REFITTED].tolist()
+    for place, name in enumerate(sample.target.reference.names):
+        probe = Reliability(name, place, strongest)
+        if information[place] >= _SLIGHT**2 * information.max() and probe.is_established(sample):
+            yield probe
+    yield from agreement_probes(sample)

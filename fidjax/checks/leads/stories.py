@@ -1,0 +1,165 @@
+"""Fold the confirmed claims that tell one story. All is decided on training rows."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fidjax.checks.leads.agreement import Agreement
+from fidjax.checks.leads.claims import Claim
+from fidjax.checks.leads.probe import Role
+from fidjax.checks.leads.readings import Readings, deviation
+from fidjax.inference.ratios import Contrast, Scores
+from fidjax.searches.contrasts import LEAST_Z
+
+_SAME_GROUP = 0.6
+"""In Jaccard's index."""
+_WITHIN = 0.7
+_EFFECT_LEFT = 0.4
+_FAR_OFF = 0.25
+"""In standard deviations of the margin."""
+_MANY_COLUMNS = 3
+_CORRELATED = 0.25
+
+
+@dataclass
+class Story:
+    head: Claim
+    folded: list[Claim] = field(default_factory=list)
+
+
+class Overlap(NamedTuple):
+    is_same: bool
+    is_mirror: bool
+    """The second group is about everyone who is not in the first."""
+    is_within: bool
+    """The second lies in the first."""
+    is_outside: bool
+
+    @classmethod
+    def of(cls, first: Claim, second: Claim, sample: Readings) -> "Overlap":
+        one, other, weights = sample.members(first.rule), sample.members(second.rule), sample.weights
+
+        def is_same(side: np.ndarray) -> bool:
+            return weights @ (side & other) >= _SAME_GROUP * (weights @ (side | other))
+
+        within = weights @ (one & other) / (weights @ other)
+        return cls(is_same(one), is_same(~one), within >= _WITHIN, within <= 1 - _WITHIN)
+
+
+def _is_explained(claim: Claim, head: Claim, sample: Readings) -> bool:
+    """Whether its effect fades once rows are compared only with those on the same side of the head's rule."""
+    scores, inside, of_head = claim.probe.scores(sample), sample.members(claim.rule), sample.members(head.rule)
+    strata = [Contrast.of(scores, sample.weights * side, inside).difference for side in (of_head, ~of_head)]
+    strata = [one for one in strata if one.error > 0]
+    if not strata:
+        return True
+    precision = sum(one.error**-2 for one in strata)
+    left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
+    whole = abs(Contrast.of(scores, sample.weights, inside).difference.value)
+    return left < _EFFECT_LEFT * whole or left * np.sqrt(precision) < LEAST_Z
+
+
+def _misleads_prediction(head: Claim, claim: Claim, sample: Readings) -> bool:
+    """Whether the head's column pushes its group's predictions far off, in the way that the claim then sees."""
+    reference = sample.target.reference
+    if head.probe.feature not in reference.names:
+        return False
+    curve = Scores.of_mean(reference.curve(head.probe.feature, sample.rows))
+    push = Contrast.of(curve, sample.weights, sample.members(head.rule)).difference.value
+    return -claim.sign * push >= _FAR_OFF * deviation(sample.terms.blind, sample.weights)
+
+
+def _subject(claim: Claim) -> tuple[str, object]:
+    """A proxy lead is about its group, whichever column carries the most."""
+    return claim.check, None if claim.check == "proxy" else claim.probe.feature
+
+
+def _absorbs(head: Claim, claim: Claim, sample: Readings) -> bool:
+    overlap, is_cause = Overlap.of(head, claim, sample), head.role is Role.CAUSE
+
+    def is_covered() -> bool:
+        return overlap.is_same or (is_cause and overlap.is_within) or _is_explained(claim, head, sample)
+
+    if "direct" in (head.check, claim.check):
+        return False
+    is_other_side = overlap.is_outside and head.sign != claim.sign
+    if claim.check == "use" and head.probe.feature == claim.probe.feature and is_other_side:
+        return True
+    if _subject(head) == _subject(claim):
+        # Two error rates of one model can be mirrors and still be two things to know.
+        return (overlap.is_mirror and type(head.probe) is type(claim.probe) and head.sign != claim.sign) or is_covered()
+    if head.probe.feature == claim.probe.feature:
+        follows = is_cause if claim.check == "proxy" else claim.check in ("reliability", "use")
+        return head.check in ("recording", "reliability") and follows and is_covered()
+    if isinstance(claim.probe, Agreement):
+        return is_cause and head.probe.feature in claim.probe.partner_names and is_covered()
+    if head.check == "outcome":
+        follows = claim.role is Role.SYMPTOM or (claim.check == "use" and is_cause)
+        return head.role is not Role.SYMPTOM and follows and is_covered()
+    if claim.check == "outcome" and is_cause:
+        is_gross = claim.role is Role.CAUSE
+        return overlap.is_same and (not is_gross or _misleads_prediction(head, claim, sample))
+    return False
+
+
+def _turn(claim: Claim) -> tuple[int, bool, float]:
+    """Causes come before what may follow from them; and of one kind, the best-drawn group comes first."""
+    order = ["recording", "reliability", "outcome", "symptom", "use", "proxy", "direct"]
+    is_symptom = claim.role is Role.SYMPTOM
+    place = "symptom" if is_symptom and claim.check == "reliability" else claim.check
+    return order.index(place) if place in order else len(order), is_symptom, -round(claim.z, 6)
+
+
+def _with_precise_head(story: Story, sample: Readings) -> Story:
+    head = story.head
+    rivals = [one for one in story.folded if _subject(one) == _subject(head) and Overlap.of(head, one, sample).is_same]
+    best = max([head, *rivals], key=lambda claim: claim.precision)
+    return Story(best, [one for one in (head, *story.folded) if one is not best])
+
+
+def _are_kin(first: Claim, second: Claim, sample: Readings) -> bool:
+    """Two faults of recording in one group: of one kind, or in columns that go together."""
+    if not (first.check == second.check == "recording" and first.rule == second.rule):
+        return False
+    if type(first.probe) is type(second.probe):
+        return True
+    names = first.probe.feature, second.probe.feature
+    if not all(map(sample.study.schema.is_number, names)):
+        return False
+    outside = ~sample.members(first.rule)
+    one, other = (pd.Series(sample.numbers(name)[outside]) for name in names)
+    return bool(abs(one.corr(other)) >= _CORRELATED)
+
+
+def _with_blocks_folded(stories: list[Story], sample: Readings) -> list[Story]:
+    """Many columns that are off in one group, as when a form was skipped, are one story."""
+    kept: list[Story] = []
+    while stories:
+        block, stories = stories[:1], stories[1:]
+        for member in block:  # it grows while it is read
+            block += [story for story in stories if story not in block and _are_kin(member.head, story.head, sample)]
+        first, *others = block if len(block) >= _MANY_COLUMNS else block[:1]
+        stories = [story for story in stories if story not in others]
+        kept.append(Story(first.head, [*(story.head for story in others), *first.folded]))
+    return kept
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def fold_stories(claims: list[Claim], sample: Readings) -> list[Story]:
+    """The best of each check comes first, then each one's second, and so on."""
+    stories: list[Story] = []
+    for claim in sorted(claims, key=_turn):
+        if story := next((story for story in stories if _absorbs(story.head, claim, sample)), None):
+            story.folded.append(claim)
+        else:
+            stories.append(Story(claim))
+    stories = sorted((_with_precise_head(story, sample) for story in stories), key=lambda story: story.head.rank)
+    stories, checks = _with_blocks_folded(stories, sample), sample.study.checks
+
+    def place(at: int) -> tuple[int, int]:
+        check = stories[at].head.check
+        return sum(story.head.check == check for story in stories[:at]), checks.index(check)
+
+    return [stories[at] for at in sorted(range(len(stories)), key=place)]

@@ -1,0 +1,47 @@
+"""The levels that a fitted model knows for each of the table's columns, wherever it records them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+
+from fidjax.models.fitting import PlainColumns
+from fidjax.models.model import Model
+from fidjax.tables.frames import label
+from fidjax.types import Estimator, Name
+
+
+class _Known(NamedTuple):
+    column: Name
+    levels: Iterable[object]
+
+
+def _keeps_levels(step: Estimator, width: int) -> bool:
+    """Whether each column comes out in its place, with the levels that went in."""
+    if isinstance(step, SimpleImputer):
+        return len(step.get_feature_names_out()) == width
+    is_identity = isinstance(step, FunctionTransformer) and step.func is None
+    return is_identity or step is None or isinstance(step, str | PlainColumns)
+
+
+def _of_steps(steps: list[Estimator], columns: list[Name]) -> Iterator[_Known]:
+    """Past a step that may change a level, such as a user's own function, nothing is known."""
+    step = next((step for step in steps if not _keeps_levels(step, len(columns))), None)
+    if isinstance(step, OneHotEncoder | OrdinalEncoder | TargetEncoder):
+        yield from map(_Known, columns, step.categories_)
+    elif isinstance(step, Pipeline):
+        yield from _of_steps([inner for _, inner in step.steps], columns)
+    elif isinstance(step, ColumnTransformer):
+        for name, inner, _ in step.transformers_:
+            if taken := [columns[at] for at in step._transformer_to_input_indices[name]]:
+                yield from _of_steps([inner], taken)
+
+
+def known_levels(model: Model) -> dict[Name, frozenset[str]]:
+    known = list(_of_steps(model.steps, model.columns))
+    if all(_keeps_levels(step, len(model.columns)) for step in model.steps):
+        known += [_Known(model.columns[at], levels) for at, levels in model.adapter.levels().items()]
+    return {column: frozenset(map(label, levels)) for column, levels in known}

@@ -1,0 +1,135 @@
+"""Test the claims on the held-out rows, and fold those that hold into leads. It is one pass, which also asks whether
+the data backs the findings that are about the model's use of a column."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fidjax.checks.leads.backing import Backing, Departure, OwnCurve, OwnImportance, backing_scores
+from fidjax.checks.leads.claims import Claim, error_shares, find_claims
+from fidjax.checks.leads.probe import Evidence, Telling
+from fidjax.checks.leads.readings import Readings
+from fidjax.checks.leads.stories import Overlap, Story, fold_stories
+from fidjax.inference.estimates import MIN_ROWS
+from fidjax.inference.multiplicity import holm
+from fidjax.inference.ratios import Contrast
+from fidjax.inference.verdicts import findings_of
+from fidjax.notices import note, step
+from fidjax.numerals import rough_percent
+from fidjax.pipeline.confirm import Confirmed
+from fidjax.pipeline.tally import Tallied
+from fidjax.searches.outcome import Searched
+from fidjax.tables.rows import Rows
+from fidjax.types import Name
+
+SMALLEST_GROUP = 0.005
+_EXPECTED_ROWS = 1.5 * MIN_ROWS
+"""Held-out rows that the smallest group should have."""
+_ALSO = 3
+
+
+class Lead(NamedTuple):
+    claim: Claim
+    evidence: Evidence
+    telling: Telling
+    p_adjusted: float
+    summary: str
+    also: str | None = None
+    """The summaries of other leads that were folded into it."""
+
+
+class Mark(NamedTuple):
+    """Whether the data backs a finding. The fields are columns of `Audit.findings`."""
+
+    backed: bool | None
+    backing: float
+    backing_low: float
+    backing_high: float
+
+
+@dataclass(frozen=True)
+class Leads:
+    leads: list[Lead] = field(default_factory=list)
+    marks: dict[int, Mark] = field(default_factory=dict)
+    """By the finding's id."""
+
+
+def least_size(tallied: Tallied) -> float:
+    return max(SMALLEST_GROUP, _EXPECTED_ROWS / tallied.counts.held_out)
+
+
+def _departures(sample: Readings, findings: pd.DataFrame, searched: Searched) -> dict[int, Departure]:
+    study, departures = sample.study, dict[int, Departure]()
+    owners = {name: attribute for attribute, names in study.attributes.items() for name in names}
+    for id, feature, kind in zip(findings.index, findings["feature"], findings["kind"], strict=True):
+        subgroup = searched.subgroups[id]
+        if feature in owners:
+            if "direct" in study.checks:
+                departures[id] = OwnImportance.of(sample, owners[feature])
+        elif "use" in study.checks and kind in ("use", "both") and (own := OwnCurve.of(sample, feature, subgroup)):
+            departures[id] = own
+    return departures
+
+
+def _mark(backing: Backing, alpha: float) -> Mark:
+    share, reach = backing.share.value, backing.share.reach
+    return Mark(None if np.isnan(backing.p) else bool(backing.p <= alpha), share, share - reach, share + reach)
+
+
+def _lead(claim: Claim, evidence: Evidence, p_adjusted: float, sample: Readings) -> Lead:
+    telling = claim.probe.tell(evidence, sample.study)
+    summary = f"Where {claim.rule} ({rough_percent(evidence.main.size)} of rows), {telling.statement}."
+    return Lead(claim, evidence, telling, p_adjusted, summary)
+
+
+def _also(story: Story, leads: dict[Claim, Lead], sample: Readings) -> str | None:
+    """What else shows in the same group, once for each column or measure."""
+
+    def topic(claim: Claim) -> tuple[str, Name]:
+        return claim.check, leads[claim].telling.measure if claim.probe.feature is None else claim.probe.feature
+
+    told: dict[tuple[str, Name], str] = {}
+    for claim in story.folded:
+        if topic(claim) != topic(story.head) and Overlap.of(story.head, claim, sample).is_same:
+            statement = leads[claim].telling.statement
+            told.setdefault(
+                topic(claim), f"There, {statement}." if claim.rule == story.head.rule else leads[claim].summary
+            )
+    more = [str(subject) for _, subject in list(told)[_ALSO:]]
+    return " ".join([*list(told.values())[:_ALSO], *[f"It shows in {', '.join(more)} too."] * bool(more)]) or None
+
+
+def confirm_leads(
+    sample: Readings | None, tallied: Tallied, searched: Searched, confirmed: Confirmed, alpha: float
+) -> Leads:
+    if sample is None:
+        return Leads()
+    if tallied.counts.held_out < 2 * _EXPECTED_ROWS:
+        note(f"No lead can be tested on {tallied.counts.held_out} held-out rows. Hold out more.")
+        return Leads()
+    with step("Seeking leads"):
+        claims = find_claims(sample, least_size(tallied))
+    study, departures = sample.study, _departures(sample, findings_of(confirmed.candidates), searched)
+
+    def of_part(rows: Rows) -> tuple[list[Evidence], list[dict[str, Contrast]]]:
+        readings, everyone = Readings(study, rows), np.ones(len(rows), bool)
+        backings = [backing_scores(departure, readings) for departure in departures.values()]
+        return [claim.evidence(readings) for claim in claims], [
+            {name: Contrast.of(scores, rows.weights, everyone) for name, scores in own.items()} for own in backings
+        ]
+
+    evidence, backings = tallied.held_out.total(of_part, "Confirming leads") if claims or departures else ([], [])
+    p = np.array([claim.probe.p_value(own, claim.sign) for claim, own in zip(claims, evidence, strict=True)])
+    p_adjusted = holm(np.nan_to_num(p, nan=1), error_shares(claims))
+    leads = {
+        claim: _lead(claim, own, adjusted, sample)
+        for claim, own, adjusted in zip(claims, evidence, p_adjusted, strict=True)
+        if adjusted <= alpha
+    }
+    stories = fold_stories(list(leads), sample)
+    return Leads(
+        [leads[story.head]._replace(also=_also(story, leads, sample)) for story in stories],
+        {id: _mark(Backing.of(contrasts), alpha) for id, contrasts in zip(departures, backings, strict=True)},
+    )

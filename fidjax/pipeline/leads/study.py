@@ -1,0 +1,138 @@
+"""Draw the training sample that leads are sought on, and learn from it what the checks share. It is one pass."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
+from fidjax.checks.leads.errors import loss
+from fidjax.checks.leads.readings import Readings, Study, Target
+from fidjax.errors import InputError
+from fidjax.inference.estimates import MIN_ROWS
+from fidjax.inference.metrics import Scoring
+from fidjax.inference.ratios import RatioSums
+from fidjax.models.additive import Link
+from fidjax.models.fitting import needs_fitting
+from fidjax.models.outcome import Outcome, outcome_of
+from fidjax.models.reference import fit_reference, folds_of
+from fidjax.notices import note, step
+from fidjax.pipeline.explain import Explained
+from fidjax.pipeline.leads.suitability import Suitability
+from fidjax.pipeline.prepare import Features, Prepared, refit_model
+from fidjax.pipeline.tally import Tallied
+from fidjax.tables.rows import Rows
+from fidjax.types import Name
+
+SAMPLE_ROWS = 125_000
+SAMPLE_CELLS = 20_000_000
+_ADDITIVE = "shap", "integrated", "importance"
+"""Importances that come without a notion are taken to add up."""
+_MEMORISED = 0.7
+"""Below this share of the held-out loss, the training rows do not show a model's errors."""
+
+
+def additive_features(prepared: Prepared, explained: Explained) -> list[Name]:
+    """The features, if each has an importance, and those add up to the output."""
+    names = prepared.parts.roles.feature_names
+    return names if explained.description["notion"] in _ADDITIVE and set(names) == set(explained.importances) else []
+
+
+def _outcome(prepared: Prepared, explained: Explained, features: Features) -> Outcome | None:
+    settings = prepared.request.settings
+    if explained.outcome is not None or settings is None or not features.sample.has_target:
+        return explained.outcome
+    try:
+        return outcome_of(features.sample.target, None, settings.target_class)
+    except InputError as error:
+        note(f"The checks of the target were left out. {error}")
+        return None
+
+
+def _is_on_scale(scoring: Scoring, outcome: Outcome) -> bool:
+    """A function that gives a margin for a target of classes is not."""
+    return scoring.classifier == (outcome.positive is not None)
+
+
+def _draw(tallied: Tallied, width: int) -> Rows:
+    parts, size = tallied.parts, min(SAMPLE_ROWS, SAMPLE_CELLS // width)
+    drawn = parts.split.drawn(size / parts.count)
+    rows = parts.reduce(lambda rows: drawn(rows.where(rows.weights > 0)), Rows.__add__, "Drawing a sample for leads")
+    if size < parts.count:
+        note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")
+    return rows
+
+
+def _target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | None:
+    y = outcome(rows.target)
+    rows, y = rows.where(np.isfinite(y)), y[np.isfinite(y)]
+    if len(y) - np.unique(y, return_counts=True)[1].max(initial=0) < MIN_ROWS:
+        note(f"The checks of the target were left out: it varies in fewer than {MIN_ROWS} training rows.")
+        return None
+    with step("Fitting the reference model"):
+        link = Link(outcome.positive is not None)
+        reference = fit_reference(rows, y, study.columns, study.schema, study.kinds, link, seed)
+    return Target(str(rows.target.name), outcome, reference)
+
+
+def _cross_fitted(prepared: Prepared, rows: Rows) -> Rows:
+    """Each half of the rows is predicted by a copy of the model that was fitted on the other."""
+    (features, model, settings), predicted = prepared.fitted, rows.predicted.copy()
+    halves, of_fit = (folds_of(own, settings.seed) % 2 for own in (rows, features.sample))
+    for half in range(2):
+        copy = refit_model(model, features, features.sample.where(of_fit != half))
+        predicted[halves == half] = np.column_stack(copy.predictions(rows.features[halves == half]))
+    return replace(rows, predicted=predicted)
+
+
+def _has_memorised(sample: Readings, tallied: Tallied) -> bool:
+    study = sample.study
+    held_out = tallied.held_out.total(lambda rows: RatioSums.of(loss(Readings(study, rows)), rows.weights), only=())
+    return RatioSums.of(loss(sample), sample.weights).ratio < _MEMORISED * held_out.ratio
+
+
+def _with_honest_errors(prepared: Prepared, tallied: Tallied, sample: Readings) -> Readings:
+    """Groups that the model serves badly must be sought on rows that it was not fitted on."""
+    if needs_fitting(prepared.request.estimator):
+        try:
+            with step("Cross-fitting the model"):
+                return Readings(sample.study, _cross_fitted(prepared, sample.rows))
+        except InputError:
+            reason = "The model could not be fitted on half of the training rows"
+    elif _has_memorised(sample, tallied):
+        reason = "The model has memorised its training rows"
+    else:
+        return sample
+    note(f"{reason}, so the groups that it serves badly were sought by the reference model's errors.")
+    expected = sample.target.reference.link.mean(sample.terms.margin)
+    return Readings(sample.study, replace(sample.rows, predicted=np.column_stack([expected, expected > 0.5])))
+
+
+def study_sample(
+    prepared: Prepared, explained: Explained, tallied: Tallied, suitability: Suitability
+) -> Readings | None:
+    """None if no check runs."""
+    request, features, additive = prepared.request, prepared.features, additive_features(prepared, explained)
+    outcome = None if features is None or request.checks == () else _outcome(prepared, explained, features)
+    checks = allowed_checks(request.checks, features is not None, outcome is not None, bool(additive))
+    if features is None or not checks:
+        return None
+    rows, scoring = _draw(tallied, len(prepared.parts.roles.feature_names)), explained.scoring
+    owned = {name for names in suitability.attributes.values() for name in names}
+    study = Study(
+        checks=checks,
+        kinds=prepared.kinds,
+        schema=features.schema,
+        columns=[name for name in rows.features.columns if name not in owned],
+        attributes=suitability.attributes,
+        target=None,
+        explained=additive,
+        unit=explained.description["unit"],
+        has_predictions=bool(prepared.model and scoring and outcome and _is_on_scale(scoring, outcome)),
+        known_levels=suitability.known_levels,
+    )
+    if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):
+        target = _target(rows, outcome, study, request.split.seed)
+        checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
+        study = replace(study, checks=checks, target=target)
+    sample = Readings(study, rows)
+    return _with_honest_errors(prepared, tallied, sample) if study.has_predictions and "outcome" in checks else sample

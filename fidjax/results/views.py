@@ -1,0 +1,118 @@
+"""An audit as a terminal and a notebook show it: mismatches, leads, findings, and how it was made."""
+
+import html
+import io
+import re
+from typing import NamedTuple
+
+import pandas as pd
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from fidjax.pipeline.summary import Info
+from fidjax.results import words
+
+LEADS_SHOWN = 8
+FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
+
+
+class Shown(NamedTuple):
+    leads: pd.DataFrame
+    findings: pd.DataFrame
+    candidates: pd.DataFrame
+    info: Info
+    notes: list[str]
+
+    @property
+    def mismatches(self) -> list[str]:
+        return self.info.get("mismatches", [])
+
+    @property
+    def other_notes(self) -> list[str]:
+        return [text for text in self.notes if text not in self.mismatches]
+
+    @property
+    def first_findings(self) -> pd.DataFrame:
+        return words.summary(
+            self.findings[: FINDINGS_SHOWN_AFTER_LEADS if len(self.leads) else FINDINGS_SHOWN], self.info
+        )
+
+    @property
+    def opening(self) -> str:
+        return " ".join(filter(None, (words.leads_headline(self.leads, self.info), words.direct_use(self.info))))
+
+
+def _more(table: pd.DataFrame, shown: int, name: str) -> list[str]:
+    return [f"{len(table) - shown:,} more {'is' if len(table) == shown + 1 else 'are'} in the {name} table."] * (
+        len(table) > shown
+    )
+
+
+def printable(text: str, style: str = "") -> Text:
+    """A name must not be read as markup, nor as a terminal's control code."""
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), style)
+
+
+def _lead_lines(leads: pd.DataFrame) -> list[RenderableType]:
+    table = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
+    for is_text in (False, False, True):
+        table.add_column(overflow="fold", no_wrap=not is_text)
+    for id, lead in leads[:LEADS_SHOWN].iterrows():
+        aside = " ".join(lead[["also", "advice"]].dropna())
+        told = Text("\n").join([printable(lead["summary"]), printable(aside, "dim")])
+        table.add_row(str(id), Text(lead["check"], "cyan"), told)
+    return ["", table, *_more(leads, LEADS_SHOWN, "leads")] if len(leads) else []
+
+
+def _finding_lines(shown: Shown) -> list[RenderableType]:
+    table, rows = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), shown.first_findings
+    for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind"):
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size"))
+    for id, row in rows.iterrows():
+        cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
+        table.add_row(*map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"])))
+    return [table, *_more(shown.findings, len(rows), "findings")] if len(rows) else []
+
+
+def terminal(shown: Shown) -> Group:
+    lines: list[RenderableType] = [printable(text, "bold red") for text in shown.mismatches]
+    if shown.opening:
+        lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads), ""]
+    lines += [printable(words.headline(shown.candidates), "bold"), *_finding_lines(shown), ""]
+    lines += [Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in words.facts(shown.info).items()]
+    return Group(*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in shown.other_notes))
+
+
+def as_text(lines: Group) -> str:
+    Console(file=(text := io.StringIO()), width=120, force_jupyter=False, color_system=None).print(lines)
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.getvalue().splitlines())).rstrip()
+
+
+def _lead_rows(leads: pd.DataFrame) -> str:
+    def row(id: int, lead: pd.Series) -> str:
+        aside = html.escape(" ".join(lead[["also", "advice"]].dropna()))
+        told = f'<td style="text-align: left">{html.escape(lead["summary"])}<br><small>{aside}</small></td>'
+        return f"<tr><th>{id}</th><td>{html.escape(lead['check'])}</td>{told}</tr>"
+
+    return f"<table>{''.join(row(*lead) for lead in leads[:LEADS_SHOWN].iterrows())}</table>" if len(leads) else ""
+
+
+def notebook(shown: Shown) -> str:
+    def bold(*texts: str) -> str:
+        return "".join(f"<p><b>{html.escape(text)}</b></p>" for text in texts if text)
+
+    facts = [*words.facts(shown.info).items(), *(("Note", text) for text in shown.other_notes)]
+    with pd.option_context("display.max_colwidth", None):
+        findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
+    parts = [
+        bold(*shown.mismatches, shown.opening),
+        _lead_rows(shown.leads),
+        *_more(shown.leads, LEADS_SHOWN, "leads"),
+        bold(words.headline(shown.candidates)),
+        findings,
+        f"<p>{'<br>'.join(f'<b>{key}:</b> {html.escape(value)}' for key, value in facts)}</p>",
+    ]
+    # The classes keep MathJax from reading a dollar sign in a name as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

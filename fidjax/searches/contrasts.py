@@ -1,0 +1,256 @@
+"""Short rules in which a column's effect, Σ score / Σ information, differs from everyone else's.
+
+The strongest group is often an ordinary one, and hides the rest. So each winner's effect is taken out, and the
+column is searched again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from fidjax.encoding.bins import MAX_BINS, Bins, edges_of
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.subgroups import Interval, Levels, Rule
+from fidjax.engine.objective import Amounts, Band
+from fidjax.searches.problems import Problems, Space, merged
+from fidjax.searches.rules import search_rules
+from fidjax.searches.wording import simpler_rules
+
+LEAST_Z = 3.5
+LARGEST, LARGEST_IF_WIDE = 0.5, 0.8
+_ROOM_TO_SIMPLIFY = 0.1
+_CHARGE = 5.0
+"""What a condition must add to z², about what a cut that is fitted to noise does."""
+_END, _LEVEL = 0.7, 0.3
+"""What an interval's second end and each further level count, as parts of a condition."""
+_SCREENED_RULES = 20_000
+_EDGE_SHARE = 0.2
+
+ByCell = Float[np.ndarray, "cells"]
+
+
+class Aim(NamedTuple):
+    """What is sought in one column."""
+
+    signs: tuple[int, ...] = (-1, 1)
+    groups: int = 2
+    is_wide: bool = False
+    """Whether a group may hold most rows. Where both signs are sought, the smaller side tells the same."""
+    plainness: float = 0.03
+    """The share of z² that a condition must add, beyond `_CHARGE`."""
+
+
+class CellScores(NamedTuple):
+    score: ByCell
+    information: ByCell
+    deviation: float
+    """The standard deviation of the total score."""
+    aim: Aim
+    trends: Float[np.ndarray, "cells terms"] | None = None
+    """Smooth functions of the attributes, which are fitted beside the groups."""
+    attribute: str | None = None
+    """If given, a group is one condition on this attribute."""
+
+
+class Winner(NamedTuple):
+    column: int
+    rule: Rule
+    sign: int
+    z: float
+    """With the column's other winners taken out."""
+    abruptness: float
+    """The part of its effect that sets in at once, at the softest of its numeric edges; NaN if it has none."""
+
+
+def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profiles:
+    """A number with more values than a rule can tell apart is rounded up to the end of its bin."""
+    columns = dict(profiles.columns)
+    for name, values in profiles.columns.items():
+        if name not in profiles.levels and len(np.unique(values)) > 2 * MAX_BINS:
+            edges = edges_of(values, weights, MAX_BINS)
+            ends = np.append(edges, np.nanmax(values))
+            columns[name] = np.where(np.isnan(values), np.nan, ends[np.searchsorted(edges, values)])
+    return replace(profiles, columns=columns)
+
+
+def _length(rule: Rule) -> float:
+    def of(condition: Interval | Levels) -> float:
+        if isinstance(condition, Levels):
+            return 1 + _LEVEL * (len(condition.levels) - 1)
+        return 1 + _END * (None not in (condition.low, condition.high))
+
+    return sum(map(of, rule.conditions))
+
+
+def _shorter_rules(rule: Rule) -> Iterator[Rule]:
+    yield from simpler_rules(rule)
+    for at, condition in enumerate(rule.conditions):
+        if isinstance(condition, Levels) and len(condition.levels) > 1:
+            for level in condition.levels:
+                fewer = replace(condition, levels=tuple(other for other in condition.levels if other != level))
+                yield Rule((*rule.conditions[:at], fewer, *rule.conditions[at + 1 :]))
+
+
+@dataclass(frozen=True)
+class _Cells:
+    space: Space
+    least: float
+    """Of a group's size."""
+
+    @cached_property
+    def _held(self) -> dict[Interval | Levels, Bool[np.ndarray, "cells"]]:
+        return {}
+
+    def members(self, rule: Rule) -> Bool[np.ndarray, "cells"]:
+        inside = np.ones(len(self.space.mass), bool)
+        for condition in rule.conditions:
+            if condition not in self._held:
+                self._held[condition] = condition.holds(self.space.profiles)
+            inside &= self._held[condition]
+        return inside
+
+    @cached_property
+    def bins(self) -> dict[str, Bins]:
+        return {name: Bins.of(self.space.profiles, name, self.space.share) for name in self.space.profiles.columns}
+
+    def allows(self, size: float | np.ndarray, aim: Aim) -> bool | np.ndarray:
+        return (size >= self.least) & (size <= (LARGEST_IF_WIDE if aim.is_wide else LARGEST) + _ROOM_TO_SIMPLIFY)
+
+
+class _Residual(NamedTuple):
+    """A column less the effects of some groups, scaled so that the engine's objective is z."""
+
+    totals: ByCell
+    information: ByCell
+    aim: Aim
+
+    def z(self, inside: Bool[np.ndarray, "cells"]) -> float:
+        share = self.information @ inside
+        return self.totals @ inside / np.sqrt(share * (1 - share)) if 1e-9 < share < 1 - 1e-9 else 0.0
+
+
+def _without(column: CellScores, cells: _Cells, rules: list[Rule], kept: int | None = None) -> _Residual:
+    """The groups' effects are fitted together. That of the `kept` one stays in."""
+    trends = np.ones(len(column.score)) if column.trends is None else column.trends
+    groups = np.column_stack([*map(cells.members, rules), trends])
+    effects = np.linalg.lstsq(groups.T @ (column.information[:, None] * groups), groups.T @ column.score)[0]
+    if kept is not None:
+        effects[kept] = 0
+    residuals, information = column.score - column.information * (groups @ effects), column.information
+    shares = information / information.sum()
+    return _Residual((residuals - shares * residuals.sum()) / column.deviation, shares, column.aim)
+
+
+def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
+    z = column.z(cells.members(rule))
+    charge = _CHARGE + column.aim.plainness * z**2
+
+    def worth(one: Rule) -> float:
+        inside = cells.members(one)
+        own = column.z(inside)
+        is_allowed = own * z > 0 and cells.allows(cells.space.share @ inside, column.aim)
+        return own**2 - charge * _length(one) if is_allowed else -np.inf
+
+    while (best := max(_shorter_rules(rule), key=worth, default=None)) and worth(best) > worth(rule):
+        rule = best
+    return rule
+
+
+def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rule | None]:
+    """One batch of the engine's rule search."""
+    if not columns:
+        return []
+    asked = [(at, int(one.aim.is_wide), sign) for at, one in enumerate(columns) for sign in one.aim.signs]
+    column, band, sign = np.transpose(asked)
+    amounts = Amounts(np.array([one.totals for one in columns]), np.array([one.information for one in columns]))
+    bands = Band(np.full(2, cells.least), np.array([LARGEST, LARGEST_IF_WIDE]), np.ones(2, bool))
+    found = search_rules(Problems(cells.space, amounts, bands, column, band, sign), depth, _SCREENED_RULES)
+    rules: list[Rule | None] = []
+    for at, residual in enumerate(columns):
+        best = max(np.flatnonzero(column == at).tolist(), key=lambda problem: found.value[problem])
+        rule = found.subgroup(best) if found.value[best] >= LEAST_Z else None
+        rules.append(_simplified(rule, residual, cells) if isinstance(rule, Rule) else None)
+    return rules
+
+
+def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
+    """Each level of each attribute is tried by itself, whatever the search preferred."""
+    for bins in (bins for bins in cells.bins.values() if bins.edges is None):
+        amounts = np.column_stack([column.totals, column.information, cells.space.share])
+        totals, shares, sizes = merged(bins.codes, amounts, bins.count).T
+        z = totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))
+        is_sought = np.isin(np.sign(z), column.aim.signs) & (np.abs(z) >= LEAST_Z) & cells.allows(sizes, column.aim)
+        for at in np.flatnonzero(is_sought[: len(bins.levels)]):
+            yield Rule((Levels(bins.attribute, (bins.levels[at],)),))
+
+
+def _best_condition(column: _Residual, cells: _Cells, bins: Bins) -> Rule | None:
+    conditions = bins.conditions()
+    amounts = np.column_stack([column.totals, column.information, cells.space.share])
+    totals, shares, sizes = (conditions @ merged(bins.codes, amounts, bins.count)).T
+    is_sought = np.isin(np.sign(totals), column.aim.signs) & cells.allows(sizes, column.aim)
+    # Rounding leaves a condition equal to its opposite, and then the plainer of the two comes first.
+    z = (is_sought * np.abs(totals) / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))).round(6)
+    return _simplified(Rule((bins.condition(conditions[z.argmax()]),)), column, cells) if z.max() >= LEAST_Z else None
+
+
+def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
+    inside, information = cells.members(rule), column.information
+
+    def effect(among: np.ndarray) -> float:
+        return column.score[among].sum() / information[among].sum()
+
+    def nearest(side: Bool[np.ndarray, "cells"], distance: ByCell) -> Bool[np.ndarray, "cells"]:
+        order = np.flatnonzero(side)[np.argsort(distance[side])]
+        last = np.searchsorted(information[order].cumsum(), _EDGE_SHARE * information[inside].sum())
+        return side & (distance <= distance[order[min(last, len(order) - 1)]])
+
+    jumps = []
+    for interval in (one for one in rule.conditions if isinstance(one, Interval)):
+        values = cells.space.profiles.columns[interval.attribute]
+        others = cells.members(Rule(tuple(one for one in rule.conditions if one != interval))) & (information > 0)
+        for edge, is_high in ((interval.low, False), (interval.high, True)):
+            if edge is not None and (beyond := others & (values > edge if is_high else values <= edge)).any():
+                distance = np.abs(values - edge)
+                jumps.append(effect(nearest(inside, distance)) - effect(nearest(beyond, distance)))
+    whole = effect(inside) - effect(~inside)
+    return min(jump / whole for jump in jumps) if jumps and whole else np.nan
+
+
+def search_contrasts(space: Space, columns: list[CellScores], least: float, depth: int = 3) -> list[Winner]:
+    """`least` is the smallest share of the mass that a group may have."""
+    cells, rules = _Cells(space, least), [list[Rule]() for _ in columns]
+    searchable = [at for at, column in enumerate(columns) if column.deviation > 0]
+    active = [at for at in searchable if columns[at].attribute is None]
+    for at in searchable:
+        if (attribute := columns[at].attribute) is not None:
+            rule = _best_condition(_without(columns[at], cells, []), cells, cells.bins[attribute])
+            rules[at] += [rule] if rule else []
+    while active:
+        found = _best_rules([_without(columns[at], cells, rules[at]) for at in active], cells, depth)
+        winners = [(at, rule) for at, rule in zip(active, found, strict=True) if rule and rule not in rules[at]]
+        for at, rule in winners:
+            rules[at].append(rule)
+        active = [at for at, _ in winners if len(rules[at]) < columns[at].aim.groups]
+
+    # An early winner may be a blend of two groups, so each is sought again with the others taken out.
+    again = [(at, kept) for at in searchable if len(rules[at]) > 1 for kept in range(len(rules[at]))]
+    found = _best_rules([_without(columns[at], cells, rules[at], kept) for at, kept in again], cells, depth)
+    for (at, kept), rule in zip(again, found, strict=True):
+        rules[at][kept] = rule or rules[at][kept]
+
+    results = []
+    for at in searchable:
+        column, own = columns[at], list(dict.fromkeys(rules[at]))
+        residuals = {rule: _without(column, cells, own, kept) for kept, rule in enumerate(own)}
+        rest = _without(column, cells, own)
+        levels = dict.fromkeys(_single_levels(rest, cells) if column.attribute is None else (), rest)
+        for rule, residual in (levels | residuals).items():
+            z = residual.z(cells.members(rule))
+            if abs(z) >= LEAST_Z and np.sign(z) in column.aim.signs:
+                results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells)))
+    return results
