@@ -6,7 +6,7 @@ import pandas as pd
 def figure(value: float, signed: bool = False, digits: int = 3) -> str:
     if pd.isna(value):
         return "n/a"
-    text = f"{value:+,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:+.{digits}g}"
+    text = f"{value:+,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:+,.{digits}g}"
     return (text if signed else text.removeprefix("+")).replace("-", "−")
 
 

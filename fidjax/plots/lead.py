@@ -30,10 +30,14 @@ def draw_curves(table: pd.DataFrame, heights: str, across: object, drawn: str, a
     if table.empty:
         return nothing(ax, "The feature's values are not known, or too few.")
     levels = list(dict.fromkeys(table["level"])) if "level" in table else []
+    shift = 0.2 * (len(levels) < len(table))
     for inside, name, colour in SIDES:
         side = table[table["inside"] == inside]
-        where = side["level"].map(levels.index) if levels else side["value"]
-        ax.plot(where, side[heights], "o" if levels else "o-", color=colour, label=name, markersize=4)
+        if levels:
+            places = side["level"].map(levels.index).to_numpy(float) + (-shift if inside else shift)
+            ax.bar(places, side[heights], 0.4, color=colour, label=name)
+        else:
+            ax.plot(side["value"], side[heights], "o-", color=colour, label=name, markersize=4)
     if levels:
         ax.set_xticks(range(len(levels)), [text(level, 14) for level in levels], rotation=30, ha="right")
     if table[heights].min() <= 0 <= table[heights].max():

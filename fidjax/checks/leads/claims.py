@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from fidjax import runtime
 from fidjax.checks.leads import LEAD_CHECKS
-from fidjax.checks.leads.probe import Evidence, Group, Probe, Role
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Group, Probe, Role
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.ratios import Contrast, RatioSums
@@ -38,7 +38,7 @@ class Claim:
     """On training rows."""
     severity: float
     role: Role
-    precision: int
+    diagnosis: Diagnosis
 
     @property
     def rank(self) -> tuple[bool, float]:

@@ -104,10 +104,10 @@ class Errors(Probe):
     def picture(self, readings: Readings) -> Picture:
         if self.among is None:
             return _by_prediction(readings, self.scores(readings), self.measure)
-        picture = _by_prediction(readings, self.scores(readings), "")
-        actual = f"{readings.target.name} {'=' if self.among else '≠'} {readings.target.outcome.positive}"
-        across = picture.across.where(readings.y == self.among).rename(f"the model's prediction, where {actual}")
-        return Picture(across, is_number=True, counted=readings.y == self.among)
+        target, is_wrong = readings.target, self.scores(readings).score > 0
+        rows = f"rows with {target.name} {'=' if self.among else '≠'} {target.outcome.positive}"
+        decisions = pd.Series(np.where(is_wrong, "decided wrongly", "decided rightly"), name=rows)
+        return Picture(decisions, is_number=False, counted=readings.y == self.among)
 
 
 def error_probes(sample: Readings) -> Iterator[Probe]:

@@ -8,10 +8,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax.checks.leads.errors import error_probes
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.recording.marks import excess, is_more_often, shares
-from fidjax.checks.leads.slopes import GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
+from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
 from fidjax.checks.leads.words import observed_and_predicted, target_label
 from fidjax.encoding.profiles import Profiles
 from fidjax.inference.ratios import Scores
@@ -42,7 +42,7 @@ class MissingTarget(Probe):
     def focus(self, group: Group) -> Focus | None:
         if not is_more_often(group.contrast, 2):
             return None
-        return Focus(self, excess(group.contrast), Role.CAUSE, precision=4)
+        return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         assert study.target
@@ -99,7 +99,7 @@ class Level(Probe):
         if group.sign * shift < least:
             return None
         is_gross = abs(shift) >= gross and not group.is_gradual
-        return Focus(probe, min(abs(shift) / gross, 1), Role.CAUSE if is_gross else Role.PLAIN, precision=2)
+        return Focus(probe, min(abs(shift) / gross, 1), Role.CAUSE if is_gross else Role.PLAIN, Diagnosis.OTHER_LEVEL)
 
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {
@@ -146,16 +146,17 @@ class AllEffects(Slope):
         if not (factors.is_weaker and is_shared(change_without(most_changed, group, factors))):
             return None
         role = Role.CAUSE if factors.inside <= 0.5 * factors.outside else Role.PLAIN
-        return Focus(probe, factors.change, role, precision=3 if factors.inside < -GONE else 1)
+        diagnosis = Diagnosis.INVERTED if factors.inside < -GONE else Diagnosis.OTHER_EFFECT
+        return Focus(probe.settled(group), factors.change, role, diagnosis)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         assert study.target
-        factor, target = factor_of(evidence), study.target.name
+        factor, target = factor_of(evidence.sides[FACTOR]), study.target.name
         verdict, advice = "follows the features less", f"Check whether {target} is noisier or means the same for them."
         if factor.value + factor.reach < 0 and factor.value < -GONE:
             verdict, advice = "runs against the features", f"Check whether {target} is inverted for them."
-        statement = f"{target} {verdict}: together, their effect there is {factor_words(evidence)}"
-        return Telling("factor on all effects", *Factors.of(evidence.main), factor, statement, advice)
+        statement = f"{target} {verdict}: together, their effect there is {factor_words(evidence.sides[FACTOR])}"
+        return Telling("factor on all effects", *Factors.of(evidence.sides[FACTOR]), factor, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         return _against_prediction(readings, readings.terms.blind)

@@ -6,7 +6,7 @@ a test, and fixes that test. Held-out rows then give the `Evidence`, which the p
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum, auto
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -53,14 +53,33 @@ class Role(Enum):
     SYMPTOM = "It is likely to follow from something else in its group."
 
 
+class Diagnosis(IntEnum):
+    """From the vaguest to the most exact. Of the probes that see one fault, the most exact names it."""
+
+    NONE = auto()
+    FEW_AT_ONE_VALUE = auto()
+    UNUSUAL_VALUES = auto()
+    DIGITS = auto()
+    MANY_AT_ONE_VALUE = auto()
+    NOISE = auto()
+    UNIT = auto()
+    LIMIT = auto()
+    ALL_AT_ONE_VALUE = auto()
+    SPELLING = auto()
+    UNSEEN_LEVELS = auto()
+    OTHER_EFFECT = auto()
+    OTHER_LEVEL = auto()
+    INVERTED = auto()
+    MISSING = auto()
+
+
 class Focus(NamedTuple):
     probe: "Probe"
     """As it is tested."""
     severity: float = 1.0
     """From 0 to 1: how unlike an ordinary difference it is. With z, it ranks a check's leads."""
     role: Role = Role.PLAIN
-    precision: int = 0
-    """Of the probes that see one fault, the one with the highest names it."""
+    diagnosis: Diagnosis = Diagnosis.NONE
 
 
 class Evidence(NamedTuple):

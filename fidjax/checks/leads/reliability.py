@@ -1,14 +1,14 @@
 """Does a feature's effect on the target hold in a group? It is LIN-FID's question, for a curve of any shape."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fidjax.checks.leads.agreement import agreement_probes
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling
 from fidjax.checks.leads.readings import Readings, Study
-from fidjax.checks.leads.slopes import GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
+from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
 from fidjax.inference.ratios import Scores
 from fidjax.models.additive import ByRow
 
@@ -23,6 +23,8 @@ class Reliability(Slope):
     place: int
     """Among the reference model's features."""
     strongest: list[int]
+    is_alone: bool = True
+    """Whether the other features are known to hold in the group."""
 
     def part(self, readings: Readings) -> ByRow:
         return readings.terms.features[:, self.place]
@@ -43,20 +45,27 @@ class Reliability(Slope):
         factors = Factors.of(group.measure(probe.scores(group.sample)))
         if not (factors.is_weaker if group.sign < 0 else factors.is_stronger):
             return None
-        return Focus(probe, factors.change, self._role(group, factors), precision=1)
+        role = self._role(group, factors)
+        return Focus(
+            replace(probe.settled(group), is_alone=role is Role.CAUSE), factors.change, role, Diagnosis.OTHER_EFFECT
+        )
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         assert study.target
-        factor, factors, target = factor_of(evidence), Factors.of(evidence.main), study.target.name
-        advice = "Check how it was recorded for them, and whether it means the same."
+        factor, factors, target = (
+            factor_of(evidence.sides[FACTOR]),
+            Factors.of(evidence.sides[FACTOR]),
+            study.target.name,
+        )
+        advice = f"Check how it was recorded for them{'' if self.is_alone else f', and how {target} was'}."
         if factors.inside > factors.outside:
             verdict = f"counts for more in {target}"
             advice = "Check its unit and meaning for them. If the difference is real, a model must allow for it."
         elif factor.value + factor.reach < 0 and factor.value < -GONE:
             verdict, advice = f"predicts {target} the other way round", "Check its sign and its codes for them."
         else:
-            verdict = f"no longer predicts {target}" if abs(factor.value) <= GONE else f"predicts {target} less"
-        statement = f"{self.feature} {verdict}: its effect there is {factor_words(evidence)}"
+            verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"
+        statement = f"{self.feature} {verdict}: its effect there is {factor_words(evidence.sides[FACTOR])}"
         return Telling("factor on the effect", *factors, factor, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:

@@ -1,7 +1,8 @@
 """The factor by which a part of the reference model should be scaled in a group: 1 where it holds, 0 where it is gone.
 
-It is one Newton step from 1. In the test, the group's other slopes and its base rate are refitted with it, so that a
-correlated feature can neither take the blame nor hide it.
+The search and the test take one Newton step from 1. In the test, the group's other slopes and its base rate are
+refitted with it, so that a correlated feature can neither take the blame nor hide it. One step overshoots a factor
+that is far from 1, so the figure that is told is one step, on held-out rows, from the group's own fit.
 """
 
 from abc import abstractmethod
@@ -11,48 +12,60 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from fidjax.checks.leads.probe import Evidence, Group, Probe
+from fidjax.checks.leads.probe import Group, Probe
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, Estimate, Scores
-from fidjax.models.additive import ByRow
+from fidjax.inference.ratios import Contrast, Estimate, RatioSums, Scores
+from fidjax.models.additive import ByRow, fit_with_offset
 from fidjax.numerals import interval, multiple
 
 WEAKER, STRONGER = 0.7, 1.4
 GONE = 0.3
+FACTOR = "factor"
 _ESTABLISHED = 5.0
 """The z of a part's effect over all rows. Below it, there is no effect that could fail to hold."""
 
+Parts = Float[np.ndarray, "rows parts"]
 
-class _Refit(NamedTuple):
-    """The regression of a part on the other parts, on each side of a rule."""
+
+class _BySide(NamedTuple):
+    """Coefficients for each side of a rule."""
 
     rule: Rule
-    inside: Float[np.ndarray, "others"]
-    outside: Float[np.ndarray, "others"]
+    inside: Float[np.ndarray, "parts"]
+    outside: Float[np.ndarray, "parts"]
 
-    @classmethod
-    def of(cls, group: Group, part: ByRow, other_parts: list[ByRow]) -> "_Refit":
-        others = np.column_stack([np.ones(len(part)), *other_parts])
+    def __call__(self, readings: Readings, parts: Parts) -> ByRow:
+        return np.where(readings.members(self.rule), parts @ self.inside, parts @ self.outside)
 
-        def regression(side: np.ndarray) -> np.ndarray:
-            weighted = others.T * (group.sample.weights * group.sample.variances * side)
-            return np.linalg.lstsq(weighted @ others, weighted @ part, rcond=1e-10)[0]
 
-        return cls(group.rule, regression(group.inside), regression(~group.inside))
+def _with_intercept(count: int, parts: list[ByRow]) -> Parts:
+    return np.column_stack([np.ones(count), *parts])
 
-    def remainder(self, readings: Readings, part: ByRow, other_parts: list[ByRow]) -> ByRow:
-        others = np.column_stack([np.ones(len(part)), *other_parts])
-        return part - np.where(readings.members(self.rule), others @ self.inside, others @ self.outside)
+
+def _regression(group: Group, part: ByRow, others: Parts, variances: ByRow) -> _BySide:
+    def of(side: np.ndarray) -> np.ndarray:
+        weighted = others.T * (group.sample.weights * variances * side)
+        return np.linalg.lstsq(weighted @ others, weighted @ part, rcond=1e-10)[0]
+
+    return _BySide(group.rule, of(group.inside), of(~group.inside))
 
 
 def _slope_scores(readings: Readings, part: ByRow) -> Scores:
     return Scores(readings.residuals * part, readings.variances * part**2)
 
 
+class _OwnFit(NamedTuple):
+    change: _BySide
+    """Of the margin, for the other parts and then the part itself."""
+    on_others: _BySide
+
+
 @dataclass(frozen=True, eq=False)
 class Slope(Probe):
-    refit: _Refit | None = field(default=None, kw_only=True)
+    on_others: _BySide | None = field(default=None, kw_only=True)
+    """What the other parts say of this one, which is taken out of it."""
+    own_fit: _OwnFit | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def part(self, readings: Readings) -> ByRow:
@@ -61,18 +74,42 @@ class Slope(Probe):
     def other_parts(self, readings: Readings) -> list[ByRow]:
         return []
 
+    def _others(self, readings: Readings) -> Parts:
+        return _with_intercept(len(readings.rows), self.other_parts(readings))
+
     def scores(self, readings: Readings) -> Scores:
         part = self.part(readings)
-        if self.refit:
-            part = self.refit.remainder(readings, part, self.other_parts(readings))
-        return _slope_scores(readings, part)
+        return _slope_scores(
+            readings, part - self.on_others(readings, self._others(readings)) if self.on_others else part
+        )
 
     def is_established(self, sample: Readings) -> bool:
-        overall = Contrast.of(self.scores(sample), sample.weights, np.ones(len(sample.rows), bool)).overall
-        return overall.scaled(1, 1).z >= _ESTABLISHED
+        return RatioSums.of(self.scores(sample), sample.weights).estimate.scaled(1, 1).z >= _ESTABLISHED
 
     def refitted(self, group: Group) -> Self:
-        return replace(self, refit=_Refit.of(group, self.part(group.sample), self.other_parts(group.sample)))
+        sample = group.sample
+        return replace(self, on_others=_regression(group, self.part(sample), self._others(sample), sample.variances))
+
+    def settled(self, group: Group) -> Self:
+        """With each side's own fit, from which the factor is measured."""
+        sample, part, others = group.sample, self.part(group.sample), self._others(group.sample)
+        parts, link = np.column_stack([others, part]), sample.target.reference.link
+        fits = (
+            fit_with_offset(parts[side], sample.terms.margin[side], sample.y[side], sample.weights[side], link)
+            for side in (group.inside & sample.has_y, ~group.inside & sample.has_y)
+        )
+        change = _BySide(group.rule, *fits)
+        variances = sample.variances_at(sample.terms.margin + change(sample, parts))
+        return replace(self, own_fit=_OwnFit(change, _regression(group, part, others, variances)))
+
+    def side_scores(self, readings: Readings) -> dict[str, Scores]:
+        assert self.own_fit  # only a settled probe is tested
+        (change, on_others), part, others = self.own_fit, self.part(readings), self._others(readings)
+        margin = readings.terms.margin + change(readings, np.column_stack([others, part]))
+        remainder = part - on_others(readings, others)
+        information = readings.variances_at(margin) * remainder**2
+        fitted = np.where(readings.members(change.rule), change.inside[-1], change.outside[-1])
+        return {FACTOR: Scores(readings.residuals_from(margin) * remainder + fitted * information, information)}
 
 
 class Factors(NamedTuple):
@@ -94,14 +131,14 @@ class Factors(NamedTuple):
     @property
     def change(self) -> float:
         """From 0 to 1."""
-        return min(abs(self.inside - self.outside) / max(self), 1.0)
+        return min(abs(self.inside - self.outside) / max(map(abs, self)), 1.0)
 
 
 def change_without(place: int, group: Group, own: Factors) -> Estimate:
     """How the effect of all features but one changes in a group, as a share of the change `own`."""
     sample, one = group.sample, group.sample.terms.features[:, place]
-    rest = sample.terms.total - one
-    remainder = _Refit.of(group, rest, [one]).remainder(sample, rest, [one])
+    rest, others = sample.terms.total - one, _with_intercept(len(one), [one])
+    remainder = rest - _regression(group, rest, others, sample.variances)(sample, others)
     return group.measure(_slope_scores(sample, remainder)).difference.scaled(1 / (own.inside - own.outside))
 
 
@@ -109,12 +146,12 @@ def is_shared(change: Estimate) -> bool:
     return change.value >= 0.5 and change.z >= 2
 
 
-def factor_of(evidence: Evidence) -> Estimate:
-    return evidence.main.within.scaled(1, 1)
+def factor_of(contrast: Contrast) -> Estimate:
+    return contrast.within.scaled(1, 1)
 
 
-def factor_words(evidence: Evidence) -> str:
-    factor, elsewhere = factor_of(evidence), Factors.of(evidence.main).outside
+def factor_words(contrast: Contrast) -> str:
+    factor, elsewhere = factor_of(contrast), Factors.of(contrast).outside
     return (
         f"{multiple(factor.value)} times everyone's ({interval(factor.value, factor.reach)}), "
         f"against {multiple(elsewhere)} elsewhere"

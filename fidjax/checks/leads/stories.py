@@ -115,7 +115,7 @@ def _turn(claim: Claim) -> tuple[int, bool, float]:
 def _with_precise_head(story: Story, sample: Readings) -> Story:
     head = story.head
     rivals = [one for one in story.folded if _subject(one) == _subject(head) and Overlap.of(head, one, sample).is_same]
-    best = max([head, *rivals], key=lambda claim: claim.precision)
+    best = max([head, *rivals], key=lambda claim: claim.diagnosis)
     return Story(best, [one for one in (head, *story.folded) if one is not best])
 
 

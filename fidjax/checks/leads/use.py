@@ -48,10 +48,10 @@ class Use(Probe):
         factors = Factors.of(evidence.main)
         statement = (
             f"the model gives {self.feature} {'more' if factors.inside > factors.outside else 'less'} weight: "
-            f"{factor_words(evidence)}; {Backing.of(evidence.sides)}"
+            f"{factor_words(evidence.main)}; {Backing.of(evidence.sides)}"
         )
         advice = "The model learnt this from the table. Decide whether the difference is real, and fair to act on."
-        return Telling("factor on the importance", *factors, factor_of(evidence), statement, advice)
+        return Telling("factor on the importance", *factors, factor_of(evidence.main), statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         drawn = Scores.of_mean(readings.importance([self.feature]))

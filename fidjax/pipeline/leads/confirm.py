@@ -128,6 +128,7 @@ def confirm_leads(
         for claim, own, adjusted in zip(claims, evidence, p_adjusted, strict=True)
         if adjusted <= alpha
     }
+    leads = {claim: lead for claim, lead in leads.items() if np.isfinite(lead.telling.effect.reach)}
     stories = fold_stories(list(leads), sample)
     return Leads(
         [leads[story.head]._replace(also=_also(story, leads, sample)) for story in stories],

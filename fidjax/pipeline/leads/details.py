@@ -79,7 +79,9 @@ class _Bars:
             edges = np.append(edges, distinct[distinct <= singled_out][-2:])
         edges = np.setdiff1d(edges, distinct[-1:])
         spans = np.split(distinct, np.searchsorted(distinct, edges, "right")) if len(distinct) else []
-        return cls([_span_label(span, at == 0, at == len(edges)) for at, span in enumerate(spans)], edges)
+        ends = {end for span in spans for end in (span[0], span[-1])}
+        digits = next((n for n in range(3, 17) if len({figure(end, digits=n) for end in ends}) == len(ends)), 17)
+        return cls([_span_label(span, at == 0, at == len(edges), digits) for at, span in enumerate(spans)], edges)
 
     def places(self, column: pd.Series) -> Int[np.ndarray, "rows"]:
         other, missing = len(self.labels), len(self.labels) + 1
@@ -96,9 +98,9 @@ def _finite(column: pd.Series) -> Float[np.ndarray, "rows"]:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _span_label(values: np.ndarray, is_first: bool, is_last: bool) -> str:
+def _span_label(values: np.ndarray, is_first: bool, is_last: bool, digits: int) -> str:
     """It does not name the extremes, which are one person's."""
-    low, high = (figure(value, digits=4) for value in values[[0, -1]])
+    low, high = (figure(value, digits=digits) for value in values[[0, -1]])
     return low if low == high else f"≤ {high}" if is_first else f"≥ {low}" if is_last else f"{low} to {high}"
 
 

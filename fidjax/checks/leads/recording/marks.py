@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import listed
 from fidjax.inference.ratios import Contrast, Scores
@@ -46,7 +46,7 @@ class Missing(Probe):
     def focus(self, group: Group) -> Focus | None:
         if not is_more_often(group.contrast, _OFTEN):
             return None
-        return Focus(self, excess(group.contrast), Role.CAUSE, precision=9)
+        return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         written = f" (written as {listed(sorted(self.placeholders), 2)})" if self.placeholders else ""
@@ -84,7 +84,7 @@ class Unseen(_OutsideOf):
     def focus(self, group: Group) -> Focus | None:
         if not is_more_often(group.contrast, _OFTEN):
             return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=8)
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNSEEN_LEVELS)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.feature} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
@@ -96,7 +96,7 @@ class Misspelt(_OutsideOf):
     def focus(self, group: Group) -> Focus | None:
         if not is_more_often(group.contrast, _OFTEN):
             return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=7)
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.SPELLING)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.feature} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
@@ -109,7 +109,7 @@ class Unusual(_OutsideOf):
         inside, outside = group.contrast.inside.ratio, group.contrast.outside.ratio
         if group.is_gradual or inside < max(2 * _LEAST_EXCESS, _FAR_MORE_OFTEN * outside):
             return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, precision=2)
+        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNUSUAL_VALUES)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.feature} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import Unusual, excess, shares
 from fidjax.inference.ratios import Scores
@@ -78,17 +78,20 @@ class Default(_Pile):
         if group.is_gradual or inside - outside < least:
             return None
         if filled >= _NEARLY_ALL:
-            return Focus(self, filled, Role.CAUSE, precision=6)
+            return Focus(self, filled, Role.CAUSE, Diagnosis.ALL_AT_ONE_VALUE)
         if self.distinct <= 2:
             return None
         if outside <= _NEXT_TO_NONE * inside:
             if not isinstance(self.value, str):
-                return Focus(self, filled, Role.CAUSE, precision=1 if filled < _PARTLY else 3)
+                diagnosis = Diagnosis.FEW_AT_ONE_VALUE if filled < _PARTLY else Diagnosis.MANY_AT_ONE_VALUE
+                return Focus(self, filled, Role.CAUSE, diagnosis)
             if recoded := self._own_codes(group):
                 return recoded
         has_higher_odds = inside * (1 - outside) >= _PARTLY_ODDS * outside * (1 - inside)
         is_piled_up = filled >= _PARTLY and inside - outside >= _PARTLY / 2 and has_higher_odds
-        return Focus(self, filled, precision=3) if is_piled_up and self._rest_is_as_elsewhere(group) else None
+        if not (is_piled_up and self._rest_is_as_elsewhere(group)):
+            return None
+        return Focus(self, filled, Role.PLAIN, Diagnosis.MANY_AT_ONE_VALUE)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.feature} is {self.shown} in {shares(evidence.main)}"
@@ -116,7 +119,7 @@ class Limit(_Pile):
         stopped = excess(group.contrast)
         if group.is_gradual or stopped < _NEARLY_ALL or group.contrast.outside.ratio > 0.85:
             return None
-        return Focus(self, stopped, Role.CAUSE, precision=5)
+        return Focus(self, stopped, Role.CAUSE, Diagnosis.LIMIT)
 
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {"beyond": self._beyond(readings)}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import excess
 from fidjax.inference.ratios import Scores
@@ -44,7 +44,7 @@ class Unit(Probe):
         misfit = np.abs(inside - outside - np.median(inside - outside)).mean() / shift
         is_far = misfit <= 0.25 and shift >= (1.3 if shift >= np.log(4) else 3) * outside.std()
         is_exact = misfit <= 0.1 and shift >= 0.7 * outside.std()
-        return Focus(self, 1 - misfit, Role.CAUSE, precision=4) if is_far or is_exact else None
+        return Focus(self, 1 - misfit, Role.CAUSE, Diagnosis.UNIT) if is_far or is_exact else None
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         inside, outside = (float(np.exp(side.ratio)) for side in evidence.main)
@@ -71,7 +71,7 @@ class Shifted(Probe):
         apart = abs(group.contrast.difference.value)
         if group.is_gradual or apart < (_APART_AT_AN_EDGE if group.abruptness >= _VERY_ABRUPT else _APART):
             return None
-        return Focus(self, 2 * apart, Role.CAUSE if apart >= _APART else Role.PLAIN, precision=2)
+        return Focus(self, 2 * apart, Role.CAUSE if apart >= _APART else Role.PLAIN, Diagnosis.UNUSUAL_VALUES)
 
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {"mean": Scores.of_mean(readings.numbers(self.feature), readings.is_present(self.feature))}
@@ -112,7 +112,7 @@ class Scattered(Probe):
             tail = group.measure(Scores.of_mean(is_in_tail, ~np.isnan(values)))
             if not (tail.inside.ratio >= _HEAVIER_TAIL * tail.outside.ratio and tail.difference.z >= 2):
                 return None
-        return Focus(self, 1 - outside / inside, precision=2)
+        return Focus(self, 1 - outside / inside, Role.PLAIN, Diagnosis.NOISE)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         inside, outside = (rough_percent(side.ratio) for side in evidence.main)
@@ -156,10 +156,10 @@ class Digits(Probe):
             return None
         if group.sign < 0:
             is_finer = outside - inside >= 0.1 and 1 - inside >= 20 * (1 - outside)
-            return Focus(self._coarsest(group), outside - inside, Role.CAUSE, precision=3) if is_finer else None
+            return Focus(self._coarsest(group), outside - inside, Role.CAUSE, Diagnosis.DIGITS) if is_finer else None
         values = group.sample.numbers(self.feature)[group.inside & (self.scores(group.sample).information > 0)]
         is_rounded = excess(group.contrast) >= 0.95 and inside - outside >= 0.1 and len(np.unique(values)) > 1
-        return Focus(self, excess(group.contrast), Role.CAUSE, precision=3) if is_rounded else None
+        return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.DIGITS) if is_rounded else None
 
     @property
     def _round(self) -> str:

@@ -1,0 +1,118 @@
+"""Do the leads name a fault that was put into a real table, and is there none where there is nothing to find?"""
+
+import functools
+import zlib
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.model_selection import cross_val_predict
+
+import fidjax
+from benchmarks.common import Figures, kept, main
+from benchmarks.faults import FAULTS, ROWS, Spoilt, Table, spoilt, table
+
+TABLES = "compas", "bank", "folktables"
+FIRST_SEED = 1000
+"""The checks were developed on seeds below 100."""
+LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
+NULL_AUDITS = 90
+
+
+def _rng(*names: object) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(repr(names).encode()))
+
+
+def _is_the_group(members: np.ndarray, case: Spoilt) -> bool:
+    return bool((members & case.inside).sum() >= 0.5 * (members | case.inside).sum())
+
+
+def _has_fault(rows: pd.DataFrame, audit: fidjax.Audit, case: Spoilt) -> bool:
+    right_column = [id for id, feature in rows["feature"].items() if case.column in (None, feature)]
+    return any(_is_the_group(audit.members(id, case.table.X) > 0.5, case) for id in right_column)
+
+
+def _by_loss(case: Spoilt) -> bool:
+    """pysubgroup's three best groups for a model's out-of-fold log loss. It names no column."""
+    import pysubgroup as ps
+
+    X, y, sensitive = case.table
+    coded = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    model = HistGradientBoostingClassifier(random_state=0)
+    chances = cross_val_predict(model, coded, y, cv=3, method="predict_proba")[np.arange(len(y)), y]
+    people = X[sensitive].astype(dict.fromkeys(X[sensitive].select_dtypes(exclude="number"), object))
+    people = people.assign(loss=-np.log(chances))
+    selectors = ps.create_nominal_selectors(people)
+    for name in X[sensitive].select_dtypes("number"):
+        for edge in np.unique(people[name].quantile(np.arange(1, 20) / 20)):
+            selectors += [ps.IntervalSelector(name, -np.inf, edge), ps.IntervalSelector(name, edge, np.inf)]
+    task = ps.SubgroupDiscoveryTask(people, ps.NumericTarget("loss"), selectors, ps.StandardQFNumeric(0.5), 3, 3)
+    return any(
+        _is_the_group(found.covers(people), case) for _, found in ps.BeamSearch().execute(task).to_descriptions()
+    )
+
+
+def _trial(name: str, kind: str, rows: int, sizes: tuple[float, float], seed: int) -> Figures:
+    case = spoilt(name, kind, rows, sizes, _rng(name, kind, rows, sizes, seed))
+    audit = fidjax.audit(case.table.X, case.table.y, sensitive=case.table.sensitive, seed=seed)
+    first_three = audit.leads[audit.leads["check"].isin(FAULTS[kind].checks)].groupby("check").head(3)
+    return {
+        "fault": kind,
+        "column": case.column,
+        "group": case.group,
+        "leads": _has_fault(first_three, audit, case),
+        "findings": _has_fault(audit.findings[:9], audit, case),
+        "pysubgroup": _by_loss(case),
+        "summaries": audit.leads["summary"].tolist(),
+    }
+
+
+def faults(name: str, rows: int, sizes: tuple[float, float], repeats: int) -> Figures:
+    """Each trial is saved by itself, so that an interrupted run goes on."""
+    trials = pd.DataFrame(
+        kept(
+            f"leads/trials/{name}-{rows}-{sizes[0]}-{kind}-{seed}",
+            functools.partial(_trial, name, kind, rows, sizes, seed),
+        )
+        for seed in range(FIRST_SEED, FIRST_SEED + repeats)
+        for kind in FAULTS
+    )
+    found = {f"found by {method}": trials[method].sum() for method in ("leads", "findings", "pysubgroup")}
+    return {"faults": len(trials), **found, "missed by leads": ", ".join(trials["fault"][~trials["leads"]])}
+
+
+def shuffled(name: str, rows: int, rng: np.random.Generator) -> Table:
+    """The attributes come from other rows, and stay among the features."""
+    one = table(name).drawn(rows, rng)
+    others = one.X[one.sensitive].sample(frac=1, random_state=rng).set_axis(one.X.index)
+    return one._replace(X=one.X.assign(**others))
+
+
+def null(rows: int) -> Figures:
+    """A third of the audits is of a forest, which memorises its rows. COMPAS has at most 6,172 of them."""
+    with_leads, with_findings, with_backed = 0, 0, 0
+    for number, seed in enumerate(range(FIRST_SEED, FIRST_SEED + NULL_AUDITS)):
+        X, y, sensitive = shuffled(TABLES[number % 3], rows, _rng("null", rows, seed))
+        model = RandomForestClassifier(30, min_samples_leaf=2, random_state=seed) if number % 9 < 3 else None
+        audit = fidjax.audit(X, y, sensitive=sensitive, model=model, seed=seed, method="rule", sizes="auto")
+        with_leads += len(audit.leads) > 0
+        with_findings += len(audit.findings) > 0
+        with_backed += audit.findings["backed"].any()
+    counts = {"with a lead": with_leads, "with a finding": with_findings, "with a backed finding": with_backed}
+    return {"audits": NULL_AUDITS, **counts}
+
+
+def untouched() -> Figures:
+    """To be read by a person."""
+    audits = {name: fidjax.audit(table(name).X, table(name).y, sensitive=table(name).sensitive) for name in TABLES}
+    return {name: "".join(f"\n    {text}" for text in audit.leads["summary"]) for name, audit in audits.items()}
+
+
+if __name__ == "__main__":
+    cases = {"untouched": untouched} | {f"null-{rows}": functools.partial(null, rows) for rows in (1500, 8000)}
+    cases["compas"] = functools.partial(faults, "compas", ROWS, LARGE, 3)
+    for name in ("bank", "folktables"):
+        cases[name] = functools.partial(faults, name, ROWS, LARGE, 4)
+        cases[f"{name}-small-groups"] = functools.partial(faults, name, ROWS, SMALL, 2)
+        cases[f"{name}-8000"] = functools.partial(faults, name, 8000, LARGE, 2)
+    main("leads", cases, resume=True)
