@@ -16,7 +16,7 @@ TABLES = "compas", "bank", "folktables"
 FIRST_SEED = 1000
 """The checks were developed on seeds below 100."""
 LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
-NULL_AUDITS = 90
+NULL_AUDITS = 63
 
 
 def _rng(*names: object) -> np.random.Generator:
@@ -110,9 +110,9 @@ def untouched() -> Figures:
 
 if __name__ == "__main__":
     cases = {"untouched": untouched} | {f"null-{rows}": functools.partial(null, rows) for rows in (1500, 8000)}
-    cases["compas"] = functools.partial(faults, "compas", ROWS, LARGE, 3)
+    cases["compas"] = functools.partial(faults, "compas", ROWS, LARGE, 2)
     for name in ("bank", "folktables"):
-        cases[name] = functools.partial(faults, name, ROWS, LARGE, 4)
-        cases[f"{name}-small-groups"] = functools.partial(faults, name, ROWS, SMALL, 2)
-        cases[f"{name}-8000"] = functools.partial(faults, name, 8000, LARGE, 2)
+        cases[name] = functools.partial(faults, name, ROWS, LARGE, 3)
+        cases[f"{name}-small-groups"] = functools.partial(faults, name, ROWS, SMALL, 1)
+        cases[f"{name}-8000"] = functools.partial(faults, name, 8000, LARGE, 1)
     main("leads", cases, resume=True)

@@ -39,6 +39,17 @@ def planted_audit(planted):
 
 
 @pytest.fixture(scope="session")
+def faulty():
+    return fidjax.datasets.faulty()
+
+
+@pytest.fixture(scope="session")
+def faulty_audit(faulty):
+    options = {"method": "marginal", "sizes": "auto", "measure": "signed"}
+    return fidjax.audit(faulty.X, faulty.y, sensitive=faulty.sensitive, **options)
+
+
+@pytest.fixture(scope="session")
 def held(planted):
     return np.arange(len(planted.X)) % 4 == 0
 

@@ -64,6 +64,8 @@ def _condition(text, table):
 
 def same_audit(a, b, tolerance=1e-7):
     pd.testing.assert_frame_equal(a.candidates, b.candidates, rtol=tolerance, atol=tolerance)
+    if a.info.get("checks") == b.info.get("checks"):
+        pd.testing.assert_frame_equal(a.leads, b.leads, rtol=tolerance, atol=tolerance)
 
 
 def python(code, **environment):

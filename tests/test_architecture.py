@@ -13,7 +13,7 @@ from tests.helpers import ROOT, same_audit
 
 LAYERS = """types errors numerals files notices runtime engine datasets tables encoding models explainers
 searches inference checks pipeline results api followup plots benchmark report cli"""
-QUICK = {"method": "marginal", "sizes": "auto"}
+QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
 
 def imports():
@@ -51,9 +51,12 @@ def test_confirmation_reads_the_table_no_further_time(notion, readings, planted,
     X, opened, chunks = planted.X.assign(y=planted.y), [], FrameSource.chunks
     monkeypatch.setattr(FrameSource, "chunks", lambda *given: opened.append(given) or chunks(*given))
     options = {"ignore": ["sex", "race"], "model": LinearRegression() if notion == "grad" else None, "sizes": "auto"}
-    audit = fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, **options)
+    audit = fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, checks=(), **options)
     assert audit.info["score"]
     assert len(opened) == len(readings)
+    opened.clear()
+    assert len(fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, **options).leads)
+    assert len(opened) == len([*readings, "the sample for leads"])
 
 
 def test_a_family_of_models_is_one_adapter(planted, monkeypatch):

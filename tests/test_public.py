@@ -65,8 +65,11 @@ def test_every_field_of_a_class_is_explained(name):
 
 def test_every_column_and_key_of_an_audit_is_explained(planted_audit):
     items = re.findall(r"^ +- (`.*?`):", fidjax.Audit.__doc__, re.MULTILINE)
-    assert sorted(re.findall(r"`(\w+)`", " ".join(items))) == sorted([*COLUMNS, *planted_audit.info])
+    assert sorted(re.findall(r"`(\w+)`", " ".join(items))) == sorted(
+        [*planted_audit.findings, *planted_audit.leads, *planted_audit.info]
+    )
     assert set(first_column("findings.md", "The columns")) == set(COLUMNS)
+    assert set(first_column("leads.md", "The columns")) == set(planted_audit.leads)
 
 
 def table_rows(page, heading):

@@ -13,7 +13,7 @@ from xgboost import XGBClassifier
 import fidjax
 from tests.helpers import same_audit
 
-QUICK = {"method": "marginal", "sizes": "auto"}
+QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
 
 def test_the_planted_group_is_found_and_marked_as_use(planted_audit, planted):

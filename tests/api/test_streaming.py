@@ -12,7 +12,7 @@ from fidjax.tables.parquet import ParquetSource
 from tests.helpers import same_audit
 
 NAMES = ["age", "sex", "race"]
-QUICK = {"method": "marginal", "sizes": "auto"}
+QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 import fidjax
 from tests.helpers import same_audit
 
-QUICK = {"method": "marginal", "sizes": "auto"}
+QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
 
 @pytest.fixture(scope="module")

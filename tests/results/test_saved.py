@@ -43,11 +43,12 @@ def test_format_1_opens(tmp_path):
     people = pd.DataFrame({"age": [51, 51, 61], "sex": "male", "race": ["hispanic", "white", None]})
     assert loaded.members(top.name, people).tolist() == [1, 0, 1]
     assert all(len(table) for table in loaded.details(top.name))
+    assert (loaded.leads.empty, loaded.findings["backed"].isna().all(), "lead" in repr(loaded)) == (True, True, False)
     loaded.report(tmp_path / "report.html")
 
 
-def test_an_audit_is_written_in_the_oldest_version_that_holds_it(planted_audit, tmp_path):
-    for audit, version in ((planted_audit, 1), (fidjax.load(HERE / "format-2.fidjax"), 2)):
+def test_an_audit_is_written_in_the_oldest_version_that_holds_it(planted_audit, empty, tmp_path):
+    for audit, version in ((empty, 1), (planted_audit, 2), (fidjax.load(HERE / "format-2.fidjax"), 2)):
         audit.save(tmp_path / "audit.fidjax")
         with zipfile.ZipFile(tmp_path / "audit.fidjax") as archive:
             assert json.loads(archive.read("audit.json"))["version"] == version

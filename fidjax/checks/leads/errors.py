@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import observed_and_predicted, target_label
 from fidjax.inference.ratios import Contrast, Scores
@@ -50,7 +50,9 @@ class Bias(Probe):
         errors = group.measure(_absolute_errors(group.sample))
         if not self._is_large(group.contrast, errors, group.sign):
             return None
-        return Focus(self, min(abs(group.contrast.inside.ratio) / errors.inside.ratio, 1), Role.SYMPTOM)
+        return Focus(
+            self, min(abs(group.contrast.inside.ratio) / errors.inside.ratio, 1), Role.SYMPTOM, Diagnosis.MODEL_BIAS
+        )
 
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {"observed": Scores.of_mean(readings.y, readings.has_y), "errors": _absolute_errors(readings)}
@@ -77,7 +79,7 @@ class Errors(Probe):
     among: float | None = None
     """The value of the target whose rows count. By default, all do."""
 
-    aim = Aim(signs=(1,), groups=1, plainness=0.1)
+    aim = Aim(signs=(1,), groups=1, is_wide=True, plainness=0.1)
 
     def scores(self, readings: Readings) -> Scores:
         errors = loss(readings)

@@ -57,6 +57,7 @@ class Diagnosis(IntEnum):
     """From the vaguest to the most exact. Of the probes that see one fault, the most exact names it."""
 
     NONE = auto()
+    MODEL_BIAS = auto()
     FEW_AT_ONE_VALUE = auto()
     UNUSUAL_VALUES = auto()
     DIGITS = auto()

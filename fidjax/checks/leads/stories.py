@@ -88,6 +88,9 @@ def _absorbs(head: Claim, claim: Claim, sample: Readings) -> bool:
     if claim.check == "use" and head.probe.feature == claim.probe.feature and is_other_side:
         return True
     if _subject(head) == _subject(claim):
+        if head.check == "recording" and is_cause and claim.role is not Role.CAUSE:
+            # A vague sign in a wider group is the fault in a part of it.
+            return Overlap.of(claim, head, sample).is_within or is_covered()
         # Two error rates of one model can be mirrors and still be two things to know.
         return (overlap.is_mirror and type(head.probe) is type(claim.probe) and head.sign != claim.sign) or is_covered()
     if head.probe.feature == claim.probe.feature:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study, quantiles
@@ -17,6 +18,7 @@ _LEAST_DISPLACED_OF_TWO = 0.15
 """A column of two values, such as one job of many, is often all 0 in a group for ordinary reasons."""
 _NEXT_TO_NONE = 0.02
 """Everyone else's share of a value, over the group's."""
+_SPIKE = 3.0
 _PARTLY = 0.2
 _PARTLY_ODDS = 3.0
 _SAME_DISTRIBUTION = 0.1
@@ -60,6 +62,12 @@ class Default(_Pile):
             return False
         return np.abs(inside / inside.sum() - outside / outside.sum()).sum() / 2 <= _SAME_DISTRIBUTION
 
+    def _is_spike(self, group: Group) -> bool:
+        """A group whose values reach further than others' has many that are its own, and none stands out."""
+        counts = pd.Series(group.sample.numbers(self.feature)[group.inside]).value_counts().sort_index()
+        neighbours = np.fmax(counts.shift(1, fill_value=0), counts.shift(-1, fill_value=0))
+        return bool(counts[self.value] >= _SPIKE * neighbours[self.value])
+
     def _own_codes(self, group: Group) -> Focus | None:
         """If the group's levels are nearly all its own, it has another coding."""
         sample, (codes, levels) = group.sample, group.sample.levels(self.feature)
@@ -84,7 +92,7 @@ class Default(_Pile):
         if outside <= _NEXT_TO_NONE * inside:
             if not isinstance(self.value, str):
                 diagnosis = Diagnosis.FEW_AT_ONE_VALUE if filled < _PARTLY else Diagnosis.MANY_AT_ONE_VALUE
-                return Focus(self, filled, Role.CAUSE, diagnosis)
+                return Focus(self, filled, Role.CAUSE, diagnosis) if self._is_spike(group) else None
             if recoded := self._own_codes(group):
                 return recoded
         has_higher_odds = inside * (1 - outside) >= _PARTLY_ODDS * outside * (1 - inside)

@@ -43,7 +43,7 @@ class Unit(Probe):
         inside, outside = (quantiles(logarithms[side], weights[side], _GRID) for side in (group.inside, ~group.inside))
         misfit = np.abs(inside - outside - np.median(inside - outside)).mean() / shift
         is_far = misfit <= 0.25 and shift >= (1.3 if shift >= np.log(4) else 3) * outside.std()
-        is_exact = misfit <= 0.1 and shift >= 0.7 * outside.std()
+        is_exact = misfit <= 0.1 and shift >= max(np.log(1.9), 0.7 * outside.std())
         return Focus(self, 1 - misfit, Role.CAUSE, Diagnosis.UNIT) if is_far or is_exact else None
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
