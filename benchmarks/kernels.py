@@ -97,7 +97,7 @@ def roofline() -> Figures:
             totals.clear()
             fidjax.search(fidjax.explain(forest, one.X), one.sensitive)
             fidjax.explain(forest, one.X, "lime")
-            fidjax.audit(one.X, one.y, sensitive=one.sensitive, notion="linear", sizes="paper")
+            fidjax.audit(one.X, one.y, sensitive=one.sensitive, notion="linear", checks=(), sizes="paper")
             del totals["power_sums"]  # COMPAS is too small to show it
             fidjax.engine.cell_sums(np.arange(len(values)) % 400, values)
     flops, copies = _rates()

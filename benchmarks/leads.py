@@ -1,6 +1,7 @@
 """Do the leads name a fault that was put into a real table, and is there none where there is nothing to find?"""
 
 import functools
+import itertools
 import zlib
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.model_selection import cross_val_predict
 
 import fidjax
-from benchmarks.common import Figures, kept, main
+from benchmarks.common import Figures, kept, main, warm
 from benchmarks.faults import FAULTS, ROWS, Spoilt, Table, spoilt, table
 
 TABLES = "compas", "bank", "folktables"
@@ -102,6 +103,16 @@ def null(rows: int) -> Figures:
     return {"audits": NULL_AUDITS, **counts}
 
 
+def seconds() -> Figures:
+    """A whole default audit, once compiled."""
+    figures = {}
+    for name, checks in itertools.product(TABLES, ((), None)):
+        X, y, sensitive = table(name)
+        run = functools.partial(fidjax.audit, X, y, sensitive=sensitive, checks=checks)
+        figures[f"{name}, {'without' if checks == () else 'with'} leads"] = warm(run)[1]
+    return figures
+
+
 def untouched() -> Figures:
     """To be read by a person."""
     audits = {name: fidjax.audit(table(name).X, table(name).y, sensitive=table(name).sensitive) for name in TABLES}
@@ -109,7 +120,8 @@ def untouched() -> Figures:
 
 
 if __name__ == "__main__":
-    cases = {"untouched": untouched} | {f"null-{rows}": functools.partial(null, rows) for rows in (1500, 8000)}
+    cases = {"untouched": untouched, "seconds": seconds}
+    cases |= {f"null-{rows}": functools.partial(null, rows) for rows in (1500, 8000)}
     cases["compas"] = functools.partial(faults, "compas", ROWS, LARGE, 2)
     for name in ("bank", "folktables"):
         cases[name] = functools.partial(faults, name, ROWS, LARGE, 3)

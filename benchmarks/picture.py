@@ -1,4 +1,4 @@
-"""Draw the README's picture: a finding on COMPAS."""
+"""Draw the README's picture: the demo's three faults, as leads."""
 
 import textwrap
 
@@ -10,15 +10,15 @@ from fidjax import plots
 
 
 def picture() -> Figures:
-    one = task("compas-r")
+    one = task("faulty")
     audit = fidjax.audit(one.X, one.y, sensitive=one.sensitive)
-    id = audit.findings.query("feature == 'priors_count'").index[0]
-    figure = Figure((11, 4), layout="constrained")
-    for plot, ax in zip((plots.distribution, plots.dependence, plots.composition), figure.subplots(1, 3), strict=True):
-        plot(audit, id, ax)
-    figure.suptitle(textwrap.fill(audit.describe(id), 135), x=0.01, ha="left", fontsize=10)
-    figure.savefig(ROOT / "docs" / "finding.png", dpi=90)
-    return {"finding": audit.describe(id)}
+    leads = audit.leads.query("check in ['recording', 'reliability']")[:3]
+    figure = Figure((12, 4.6), layout="constrained")
+    for (id, lead), ax in zip(leads.iterrows(), figure.subplots(1, 3), strict=True):
+        plots.evidence(audit, id, ax)
+        ax.set_title(textwrap.fill(lead["summary"], 48), loc="left", fontsize=10, pad=26)
+    figure.savefig(ROOT / "docs" / "leads.png", dpi=90)
+    return {"leads": " ".join(leads["summary"])}
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def planted() -> Figures:
     overlaps, kinds = [], []
     for seed in range(20):
         one = fidjax.datasets.planted(seed=seed)
-        found = fidjax.audit(one.X, one.y, sensitive=["age", "sex", "race"], seed=seed)
+        found = fidjax.audit(one.X, one.y, sensitive=["age", "sex", "race"], checks=(), seed=seed)
         top = found.findings.query("feature == 'x2'")[:1]
         inside = found.members(top.index[0], one.X) > 0 if len(top) else np.zeros(len(one.X), bool)
         overlaps.append((inside & one.group).sum() / (inside | one.group).sum())

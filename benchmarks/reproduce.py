@@ -37,7 +37,7 @@ def paper_audit(name: str, notion: str, logistic: bool = False) -> fidjax.Audit:
     X, held = pd.get_dummies(one.X, dtype=int), held_out(one)
     if notion == "linear":
         settings = {"notion": notion, "sizes": "paper", "linear": engine.PAPER_LINEAR}
-        return fidjax.audit(X, one.y, sensitive=one.sensitive, holdout=held, **settings)
+        return fidjax.audit(X, one.y, sensitive=one.sensitive, holdout=held, checks=(), **settings)
     model = LogisticRegression(max_iter=5000) if logistic or notion == "grad" else forest_for(one)
     model.fit(X[~held], one.y[~held])
     rows, options = (
@@ -53,7 +53,7 @@ def paper_audit(name: str, notion: str, logistic: bool = False) -> fidjax.Audit:
             draw = np.random.default_rng(0).permutation
             rows = np.sort(np.concatenate([draw(rows[side])[: SHAP_ROWS // 2] for side in (held, ~held)]))
     chosen = {"sensitive": one.sensitive.iloc[rows], "holdout": held[rows]}
-    return fidjax.audit(X.iloc[rows], one.y.iloc[rows], model=model, notion=notion, **chosen, **options)
+    return fidjax.audit(X.iloc[rows], one.y.iloc[rows], model=model, notion=notion, checks=(), **chosen, **options)
 
 
 def default_audit(name: str, notion: str, model: Any = None) -> fidjax.Audit:
@@ -62,9 +62,8 @@ def default_audit(name: str, notion: str, model: Any = None) -> fidjax.Audit:
         # A full one-hot block has no identified coefficient, so its commonest level is the reference.
         blocks = one.X.columns.groupby(one.X.columns.str.split("_").str[:-1].str.join("_"))
         references = [one.X[names].sum().idxmax() for names in blocks.values() if (one.X[names].sum(axis=1) == 1).all()]
-    return fidjax.audit(
-        one.X, one.y, sensitive=one.sensitive, model=model, notion=notion, holdout=held_out(one), ignore=references
-    )
+    options = {"model": model, "notion": notion, "holdout": held_out(one), "ignore": references, "checks": ()}
+    return fidjax.audit(one.X, one.y, sensitive=one.sensitive, **options)
 
 
 def _tops(audit: fidjax.Audit) -> pd.DataFrame:

@@ -163,7 +163,9 @@ def linfid() -> Figures:
 
     def run(steps: int) -> fidjax.Audit:
         settings = engine.LinearSettings(steps=steps, restarts=1, patience=0)
-        return fidjax.audit(X, one.y, sensitive=one.sensitive, notion="linear", sizes="paper", linear=settings)
+        return fidjax.audit(
+            X, one.y, sensitive=one.sensitive, notion="linear", checks=(), sizes="paper", linear=settings
+        )
 
     (found, short, compiling), (_, long, _) = warm(lambda: run(10)), warm(lambda: run(110))
     problems, train = found.candidates["solver"].notna().sum(), ~held_out(one)
@@ -173,7 +175,7 @@ def linfid() -> Figures:
     code = """
 import fidjax; from benchmarks.common import task
 one = task("folktables"); X = one.X.drop(columns=["COW_1", "MAR_married", "OCCP_office", "RAC1P_White"])
-fidjax.audit(X, one.y, sensitive=one.sensitive, notion="linear")"""
+fidjax.audit(X, one.y, sensitive=one.sensitive, notion="linear", checks=())"""
     return {
         "problems": problems,
         "seconds_per_step": (long - short) / 100,
@@ -244,7 +246,7 @@ def default_search() -> Figures:
     figures = {}
     for name in ("compas-r", "folktables"):
         (values, explaining), one = forest_shap(name), task(name)
-        _, seconds, compiling = warm(lambda v=values, o=one: fidjax.search(v, o.sensitive, features=o.X))
+        _, seconds, compiling = warm(lambda v=values, o=one: fidjax.search(v, o.sensitive, features=o.X, checks=()))
         figures |= {
             f"{name}_seconds": seconds,
             f"{name}_compile_seconds": compiling,

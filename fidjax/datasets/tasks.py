@@ -189,9 +189,10 @@ _LOADERS: dict[str, Callable[[Folder], Task]] = {
     "compas-d": compas_d,
     "bank": bank,
     "folktables": folktables,
-    "faulty": lambda _: faulty(),
 }
 NAMES = tuple(_LOADERS)
+"""The paper's data sets."""
+_LOADERS["faulty"] = lambda _: faulty()
 
 
 def load(name: str, folder: Folder = None) -> Task:
@@ -200,7 +201,7 @@ def load(name: str, folder: Folder = None) -> Task:
     Parameters
     ----------
     name : str
-        One of `NAMES`.
+        One of `NAMES`, or "faulty".
     folder : path, optional
         A folder with the publisher's file. By default, it is downloaded once, and cached.
 
@@ -213,5 +214,5 @@ def load(name: str, folder: Folder = None) -> Task:
     >>> load("planted").sensitive.columns.tolist()
     ['age', 'sex', 'race']
     """
-    check_choice("data set", name, NAMES)
+    check_choice("data set", name, list(_LOADERS))
     return _LOADERS[name](folder)

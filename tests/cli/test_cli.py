@@ -39,6 +39,7 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
     assert status == 0
     assert "Tree SHAP" in err
     assert {path.name for path in (tmp_path / "fidjax-out").iterdir()} == {
+        "leads.csv",
         "findings.csv",
         "report.html",
         "audit.fidjax",
@@ -46,8 +47,16 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
     saved = fidjax.load("fidjax-out/audit.fidjax")
     same_audit(saved, fidjax.audit(*loans, sensitive=["age", "sex"], method="marginal", sizes="auto"))
     assert [row["id"] for row in json.loads(out)["findings"]] == pd.read_csv("fidjax-out/findings.csv")["id"].tolist()
+    assert json.loads(out)["leads"][0]["summary"] == pd.read_csv("fidjax-out/leads.csv")["summary"][0]
     assert run("report fidjax-out")[0] == 0
     assert (tmp_path / "report.html").read_text() == (tmp_path / "fidjax-out/report.html").read_text()
+
+
+def test_checks_are_chosen_by_name(run):
+    for flag, checks in (("outcome,reliability", ["reliability", "outcome"]), ("none", [])):
+        assert json.loads(run(f"{AUDIT} --json --checks {flag}")[1])["info"]["checks"] == checks
+    status, _, err = run(f"{AUDIT} --checks proxies")
+    assert (status, "Did you mean 'proxy'" in err) == (2, True)
 
 
 def test_explain_once_then_audit_and_search(run):

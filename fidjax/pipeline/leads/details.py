@@ -40,8 +40,10 @@ class LeadDetails(NamedTuple):
     carriers : DataFrame
         For a proxy lead, the `gap` in the output that each `column` carries, with `ci_low`, `ci_high` and its
         `share` of the whole. The gaps add up to the whole. Empty for other leads.
-    across, drawn : str
-        What stands on the horizontal axis, and what is drawn against it.
+    across : str
+        What stands on the horizontal axis.
+    drawn : str
+        What is drawn against it. Empty where the distribution is the evidence.
     """
 
     distribution: pd.DataFrame
