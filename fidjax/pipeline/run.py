@@ -18,7 +18,7 @@ from fidjax.pipeline.details import Details, details_of
 from fidjax.pipeline.explain import Explained, explain
 from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
-from fidjax.pipeline.leads.study import study_sample
+from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
 from fidjax.pipeline.leads.suitability import check_suitability
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
@@ -34,6 +34,7 @@ from fidjax.types import Column, Name
 
 
 def run_audit(request: Request, options: Options) -> "Run":
+    refuse_impossible_checks(request)
     prepared = prepare(request)
     suitability = check_suitability(prepared)
     explained = explain(prepared, options.link)

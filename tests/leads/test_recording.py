@@ -10,6 +10,7 @@ RNG = np.random.default_rng(1)
 SOME = RNG.random(len(X)) < 0.4
 FAULTS = {
     "blank": ("score", np.nan, "score is missing in 100% of rows, against 0% elsewhere"),
+    "infinite": ("pay", np.inf, "pay is missing in 100% of rows"),
     "partly blank": ("pay", X["pay"].mask(SOME), "pay is missing in"),
     "placeholder": ("job", " N/A", "job is missing (written as ' N/A')"),
     "zero": ("visits", 0, "visits is 0 in 100% of rows"),
@@ -56,6 +57,13 @@ def test_two_groups_of_one_column_are_two_leads():
     other = ((X["region"] == "west") & (X["sex"] == "m")).to_numpy()
     leads = recording(X.assign(score=X["score"].mask(INSIDE | other))).leads
     assert sorted(leads["subgroup"]) == ["age > 45 and sex = f", "sex = m and region = west"]
+
+
+def test_a_column_without_a_name_is_called_one():
+    assert (
+        "column 7 is missing"
+        in recording(X.assign(score=X["score"].mask(INSIDE)).rename(columns={"score": 7})).leads["summary"].item()
+    )
 
 
 def test_a_skipped_form_is_one_lead():

@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling
 from fidjax.checks.leads.readings import Readings, Study, deviation
+from fidjax.checks.leads.words import spoken
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.ratios import Scores
 from fidjax.models.additive import ByRow
@@ -98,18 +99,18 @@ class Agreement(Probe):
         return Focus(probe, min(1 - kept, 1), Role.CAUSE)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
-        slopes, partner = evidence.main, self.partners[0].name
+        slopes, partner = evidence.main, spoken(self.partners[0].name)
         effect = slopes.within.scaled(1 / slopes.outside.ratio)
         statement = (
-            f"{self.feature} no longer follows {partner} and the other columns: its slope on them is "
+            f"{self.name} no longer follows {partner} and the other columns: its slope on them is "
             f"{multiple(effect.value)} of that elsewhere ({interval(effect.value, effect.reach)})"
         )
-        advice = f"Check whether {self.feature} or {partner} was joined to the wrong rows, or coded otherwise."
+        advice = f"Check whether {self.name} or {partner} was joined to the wrong rows, or coded otherwise."
         return Telling("slope on other columns", effect.value, 1.0, effect, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         drawn = Scores.of_mean(readings.numbers(self.feature), readings.is_present(self.feature))
-        return Picture.of_column(readings, self.partners[0].name, drawn, f"mean {self.feature}")
+        return Picture.of_column(readings, self.partners[0].name, drawn, f"mean {self.name}")
 
 
 def agreement_probes(sample: Readings) -> Iterator[Probe]:

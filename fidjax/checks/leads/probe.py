@@ -14,6 +14,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax.checks.leads.readings import Mask, Readings, Study
+from fidjax.checks.leads.words import spoken
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.ratios import Contrast, Estimate, Scores
@@ -129,6 +130,10 @@ class Probe(ABC):
     feature: Name | None
 
     aim: ClassVar[Aim] = Aim()
+
+    @property
+    def name(self) -> str:
+        return spoken(self.feature)
 
     @abstractmethod
     def scores(self, readings: Readings) -> Scores:

@@ -13,6 +13,7 @@ from fidjax.checks.curves import Curve
 from fidjax.checks.leads.backing import importance_curve
 from fidjax.checks.leads.probe import Evidence, Focus, Group, Probe, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
+from fidjax.checks.leads.words import spoken
 from fidjax.inference.ratios import Scores
 from fidjax.models.additive import ByRow
 from fidjax.numerals import figure, rough_percent
@@ -89,13 +90,16 @@ class Proxy(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         whole = evidence.sides[_WHOLE].difference.value
         shares = {name: evidence.sides[_side(name)].difference.value / whole for name in self.carriers}
-        first, *others = [name for name, share in shares.items() if share >= _WORTH_NAMING * shares[self.feature]]
+        first, *others = self.carriers
+        others = [name for name in others if shares[name] >= _WORTH_NAMING * shares[first]]
         others = sorted(others, key=shares.__getitem__, reverse=True)[: _NAMED - 1]
         statement = (
             f"the model's output is {figure(abs(whole), digits=2)} {'higher' if whole > 0 else 'lower'} than elsewhere "
-            f"({study.unit}), and {first} carries {rough_percent(shares[first])} of that gap"
-        ) + "".join(f", {name} {rough_percent(shares[name])}" for name in others)
-        advice = f"Decide whether {first} is a fair reason for the gap. Leaving out the attributes would not close it."
+            f"({study.unit}), and {self.name} carries {rough_percent(shares[first])} of that gap"
+        ) + "".join(f", {spoken(name)} {rough_percent(shares[name])}" for name in others)
+        advice = (
+            f"Decide whether {self.name} is a fair reason for the gap. Leaving out the attributes would not close it."
+        )
         carried = evidence.sides[_side(self.feature)]
         return share_telling(carried, "output carried by the feature", statement, advice)
 

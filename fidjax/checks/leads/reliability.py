@@ -65,7 +65,7 @@ class Reliability(Slope):
             verdict, advice = f"predicts {target} the other way round", "Check its sign and its codes for them."
         else:
             verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"
-        statement = f"{self.feature} {verdict}: its effect there is {factor_words(evidence.sides[FACTOR])}"
+        statement = f"{self.name} {verdict}: its effect there is {factor_words(evidence.sides[FACTOR])}"
         return Telling("factor on the effect", *factors, factor, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from fidjax.checks.leads.agreement import Agreement
 from fidjax.checks.leads.claims import Claim
-from fidjax.checks.leads.probe import Role
+from fidjax.checks.leads.probe import Diagnosis, Role
 from fidjax.checks.leads.readings import Readings, deviation
+from fidjax.encoding.subgroups import Interval
 from fidjax.inference.ratios import Contrast, Scores
 from fidjax.searches.contrasts import LEAST_Z
 
@@ -71,40 +72,63 @@ def _misleads_prediction(head: Claim, claim: Claim, sample: Readings) -> bool:
     return -claim.sign * push >= _FAR_OFF * deviation(sample.terms.blind, sample.weights)
 
 
+def _are_ends_of_one_scale(first: Claim, second: Claim) -> bool:
+    conditions = *first.rule.conditions, *second.rule.conditions
+    return all(isinstance(one, Interval) and one.attribute == conditions[0].attribute for one in conditions)
+
+
 def _subject(claim: Claim) -> tuple[str, object]:
     """A proxy lead is about its group, whichever column carries the most."""
     return claim.check, None if claim.check == "proxy" else claim.probe.feature
 
 
+def _is_covered(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -> bool:
+    is_in_its_reach = head.role is Role.CAUSE and overlap.is_within
+    return overlap.is_same or is_in_its_reach or _is_explained(claim, head, sample)
+
+
+def _repeats(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -> bool:
+    """For two claims of one check about one subject."""
+    if head.check == "recording" and head.role is Role.CAUSE and claim.role is not Role.CAUSE:
+        # A vague sign in a wider group is the fault in a part of it.
+        is_plainly_same = Overlap.of(claim, head, sample).is_within
+    elif head.check == "proxy" and head.probe.feature == claim.probe.feature:
+        is_plainly_same = overlap.is_within or overlap.is_mirror or _are_ends_of_one_scale(head, claim)
+    else:
+        is_plainly_same = overlap.is_mirror and type(head.probe) is type(claim.probe) and head.sign != claim.sign
+    return is_plainly_same or _is_covered(head, claim, overlap, sample)
+
+
+def _follows_from(head: Claim, claim: Claim) -> bool:
+    """Whether a claim of this kind is to be expected in the head's group."""
+    is_cause = head.role is Role.CAUSE
+    if head.probe.feature == claim.probe.feature:
+        is_downstream = is_cause if claim.check == "proxy" else claim.check in ("reliability", "use")
+        return head.check in ("recording", "reliability") and is_downstream
+    if isinstance(claim.probe, Agreement):
+        return is_cause and head.probe.feature in claim.probe.partner_names
+    if head.check == "outcome" and head.role is not Role.SYMPTOM:
+        return claim.role is Role.SYMPTOM or (claim.check == "use" and is_cause)
+    return False
+
+
 def _absorbs(head: Claim, claim: Claim, sample: Readings) -> bool:
-    overlap, is_cause = Overlap.of(head, claim, sample), head.role is Role.CAUSE
-
-    def is_covered() -> bool:
-        return overlap.is_same or (is_cause and overlap.is_within) or _is_explained(claim, head, sample)
-
     if "direct" in (head.check, claim.check):
         return False
+    overlap = Overlap.of(head, claim, sample)
     is_other_side = overlap.is_outside and head.sign != claim.sign
     if claim.check == "use" and head.probe.feature == claim.probe.feature and is_other_side:
         return True
     if _subject(head) == _subject(claim):
-        if head.check == "recording" and is_cause and claim.role is not Role.CAUSE:
-            # A vague sign in a wider group is the fault in a part of it.
-            return Overlap.of(claim, head, sample).is_within or is_covered()
-        # Two error rates of one model can be mirrors and still be two things to know.
-        return (overlap.is_mirror and type(head.probe) is type(claim.probe) and head.sign != claim.sign) or is_covered()
-    if head.probe.feature == claim.probe.feature:
-        follows = is_cause if claim.check == "proxy" else claim.check in ("reliability", "use")
-        return head.check in ("recording", "reliability") and follows and is_covered()
-    if isinstance(claim.probe, Agreement):
-        return is_cause and head.probe.feature in claim.probe.partner_names and is_covered()
-    if head.check == "outcome":
-        follows = claim.role is Role.SYMPTOM or (claim.check == "use" and is_cause)
-        return head.role is not Role.SYMPTOM and follows and is_covered()
-    if claim.check == "outcome" and is_cause:
-        is_gross = claim.role is Role.CAUSE
-        return overlap.is_same and (not is_gross or _misleads_prediction(head, claim, sample))
-    return False
+        return _repeats(head, claim, overlap, sample)
+    if claim.check == "outcome":
+        # A column's fault upsets the predictions in its group, but it cannot invert or remove the labels.
+        is_gross = claim.role is Role.CAUSE and claim.diagnosis is not Diagnosis.OTHER_EFFECT
+        is_upset = not is_gross or (
+            claim.diagnosis is Diagnosis.OTHER_LEVEL and _misleads_prediction(head, claim, sample)
+        )
+        return head.role is Role.CAUSE and overlap.is_same and is_upset
+    return _follows_from(head, claim) and _is_covered(head, claim, overlap, sample)
 
 
 def _turn(claim: Claim) -> tuple[int, bool, float]:

@@ -47,7 +47,7 @@ class Use(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         factors = Factors.of(evidence.main)
         statement = (
-            f"the model gives {self.feature} {'more' if factors.inside > factors.outside else 'less'} weight: "
+            f"the model gives {self.name} {'more' if factors.inside > factors.outside else 'less'} weight: "
             f"{factor_words(evidence.main)}; {Backing.of(evidence.sides)}"
         )
         advice = "The model learnt this from the table. Decide whether the difference is real, and fair to act on."

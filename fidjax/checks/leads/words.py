@@ -2,6 +2,12 @@
 
 from fidjax.checks.leads.readings import Target
 from fidjax.numerals import figure, rough_percent
+from fidjax.types import Name
+
+
+def spoken(name: Name) -> str:
+    """A bare number would read as a figure."""
+    return name if isinstance(name, str) else f"column {name}"
 
 
 def target_label(target: Target) -> str:

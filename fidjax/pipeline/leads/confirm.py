@@ -110,7 +110,8 @@ def confirm_leads(
         note(f"No lead can be tested on {tallied.counts.held_out} held-out rows. Hold out more.")
         return Leads()
     with step("Seeking leads"):
-        claims = find_claims(sample, least_size(tallied))
+        # The search reads the rows afresh, so that the many arrays that it keeps go with it.
+        claims = find_claims(Readings(sample.study, sample.rows), least_size(tallied))
     study, departures = sample.study, _departures(sample, findings_of(confirmed.candidates), searched)
 
     def of_part(rows: Rows) -> tuple[list[Evidence], list[dict[str, Contrast]]]:

@@ -19,6 +19,7 @@ from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.prepare import Features, Prepared, refit_model
+from fidjax.pipeline.request import Request
 from fidjax.pipeline.tally import Tallied
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
@@ -31,10 +32,23 @@ _MEMORISED = 0.7
 """Below this share of the held-out loss, the training rows do not show a model's errors."""
 
 
+def _may_add_up(request: Request) -> bool:
+    return request.roles.importances is not None or (
+        request.settings is not None and request.settings.notion in _ADDITIVE
+    )
+
+
+def refuse_impossible_checks(request: Request) -> None:
+    """As far as that can be told before any work."""
+    roles = request.roles
+    allowed_checks(request.checks, roles.features is not None, roles.target is not None, _may_add_up(request))
+
+
 def additive_features(prepared: Prepared, explained: Explained) -> list[Name]:
     """The features, if each has an importance, and those add up to the output."""
     names = prepared.parts.roles.feature_names
-    return names if explained.description["notion"] in _ADDITIVE and set(names) == set(explained.importances) else []
+    is_additive = _may_add_up(prepared.request) and explained.description["notion"] in _ADDITIVE
+    return names if is_additive and set(names) == set(explained.importances) else []
 
 
 def _outcome(prepared: Prepared, explained: Explained, features: Features) -> Outcome | None:

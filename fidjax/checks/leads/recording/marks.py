@@ -40,8 +40,12 @@ class Missing(Probe):
     aim = Aim(signs=(1,), groups=3, is_wide=True)
 
     def scores(self, readings: Readings) -> Scores:
+        if readings.study.schema.is_number(self.feature):
+            return Scores.of_mean(~readings.is_present(self.feature))
         is_blank = readings.rows.features[self.feature].isna().to_numpy()
-        return Scores.of_mean(is_blank | readings.is_among(self.feature, self.placeholders))
+        return Scores.of_mean(
+            is_blank | readings.is_among(self.feature, self.placeholders) if self.placeholders else is_blank
+        )
 
     def focus(self, group: Group) -> Focus | None:
         if not is_more_often(group.contrast, _OFTEN):
@@ -50,7 +54,7 @@ class Missing(Probe):
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         written = f" (written as {listed(sorted(self.placeholders), 2)})" if self.placeholders else ""
-        statement = f"{self.feature} is missing{written} in {shares(evidence.main)}"
+        statement = f"{self.name} is missing{written} in {shares(evidence.main)}"
         advice = "Find out why it was not collected for them, and what the model does with the gap."
         return share_telling(evidence.main, "share missing", statement, advice)
 
@@ -87,7 +91,7 @@ class Unseen(_OutsideOf):
         return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNSEEN_LEVELS)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
-        statement = f"{self.feature} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
+        statement = f"{self.name} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
         advice = "Map these levels to those that the model knows, or fit it again."
         return share_telling(evidence.main, "share of unseen levels", statement, advice)
 
@@ -99,7 +103,7 @@ class Misspelt(_OutsideOf):
         return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.SPELLING)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
-        statement = f"{self.feature} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
+        statement = f"{self.name} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
         advice = "Spell the levels alike, and look for a second source of these rows."
         return share_telling(evidence.main, "share spelt otherwise", statement, advice)
 
@@ -112,7 +116,7 @@ class Unusual(_OutsideOf):
         return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNUSUAL_VALUES)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
-        statement = f"{self.feature} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"
+        statement = f"{self.name} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"
         advice = "Check whether it was coded, converted or estimated in another way for them."
         return share_telling(evidence.main, "share of unusual values", statement, advice)
 

@@ -102,7 +102,7 @@ class Default(_Pile):
         return Focus(self, filled, Role.PLAIN, Diagnosis.MANY_AT_ONE_VALUE)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
-        statement = f"{self.feature} is {self.shown} in {shares(evidence.main)}"
+        statement = f"{self.name} is {self.shown} in {shares(evidence.main)}"
         advice = f"Check whether {self.shown} is a default that was filled in for them."
         return share_telling(evidence.main, "share at one value", statement, advice)
 
@@ -136,7 +136,7 @@ class Limit(_Pile):
         beyond = evidence.sides["beyond"]
         limit, way = ("cap", "above") if self.side > 0 else ("floor", "below")
         statement = (
-            f"{self.feature} stops at {self.shown}: {rough_percent(beyond.inside.ratio)} of its values are {way} "
+            f"{self.name} stops at {self.shown}: {rough_percent(beyond.inside.ratio)} of its values are {way} "
             f"that, against {rough_percent(beyond.outside.ratio)} elsewhere"
         )
         advice = f"Look for a {limit} in the form or the system that these rows come from."

@@ -51,8 +51,7 @@ class Unit(Probe):
         factor = f"{figure(inside / outside, digits=2)} times" if inside > outside else None
         factor = factor or f"1/{figure(outside / inside, digits=2)} of"
         statement = (
-            f"{self.feature} is about {factor} what it is elsewhere: typically {figure(inside)}, "
-            f"against {figure(outside)}"
+            f"{self.name} is about {factor} what it is elsewhere: typically {figure(inside)}, against {figure(outside)}"
         )
         advice = "Check whether it is in another unit for them."
         return Telling("log ratio of typical values", inside, outside, evidence.main.difference, statement, advice)
@@ -79,7 +78,7 @@ class Shifted(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         mean, way = evidence.sides["mean"], "higher" if evidence.main.difference.value > 0 else "lower"
         statement = (
-            f"{self.feature} jumps to a {way} range: its mean is {figure(mean.inside.ratio)}, "
+            f"{self.name} jumps to a {way} range: its mean is {figure(mean.inside.ratio)}, "
             f"against {figure(mean.outside.ratio)} elsewhere"
         )
         advice = "Check whether it has another zero, sign or definition for them."
@@ -117,7 +116,7 @@ class Scattered(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         inside, outside = (rough_percent(side.ratio) for side in evidence.main)
         statement = (
-            f"{self.feature} scatters more widely: {inside} of its values are below {figure(self.low)} or above "
+            f"{self.name} scatters more widely: {inside} of its values are below {figure(self.low)} or above "
             f"{figure(self.high)}, against {outside} elsewhere"
         )
         advice = "Check whether it was measured less exactly for them, or estimated."
@@ -169,7 +168,7 @@ class Digits(Probe):
         inside, outside = (rough_percent(side.ratio) for side in evidence.main)
         is_rounded = evidence.main.difference.value > 0
         statement = (
-            f"{self.feature} {'is rounded' if is_rounded else 'has more digits'}: {inside} of its values are "
+            f"{self.name} {'is rounded' if is_rounded else 'has more digits'}: {inside} of its values are "
             f"{self._round}, against {outside} elsewhere"
         )
         how = "guessed or rounded" if is_rounded else "estimated, converted or mixed with noise"
