@@ -16,7 +16,7 @@ def picture() -> Figures:
     figure = Figure((12, 4.6), layout="constrained")
     for (id, lead), ax in zip(leads.iterrows(), figure.subplots(1, 3), strict=True):
         plots.evidence(audit, id, ax)
-        ax.set_title(textwrap.fill(lead["summary"], 48), loc="left", fontsize=10, pad=26)
+        ax.set_title(textwrap.fill(lead["summary"], 41), loc="left", fontsize=10, pad=26)
     figure.savefig(ROOT / "docs" / "leads.png", dpi=90)
     return {"leads": " ".join(leads["summary"])}
 

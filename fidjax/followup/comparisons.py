@@ -72,7 +72,7 @@ def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> marginal(audit, audit.findings.index[0])["marginal_subgroup"].item()
     'age > 60'
     """
@@ -127,7 +127,7 @@ def other_notions(
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> round(other_notions(audit, audit.findings.index[0], ["linear"])["in_subgroup"].item())
     50
     """
@@ -186,7 +186,7 @@ def convergence(audit: Audit, id: int) -> pd.DataFrame:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> list(convergence(audit, audit.candidates.query("status == 'ok' and not size_free").index[0]))
     ['gap', 'size', 'fid', 'λ_low', 'λ_high']
     """

@@ -63,7 +63,7 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> fairness(audit, task.X["age"] > 60).index.tolist()
     ['mean absolute error', 'RMSE', 'bias']
     """

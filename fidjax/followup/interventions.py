@@ -67,7 +67,7 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> separate_model(audit, audit.findings.index[0])["after"].index.tolist()
     ['mean absolute error', 'RMSE', 'bias', 'importance', 'FID']
     """
@@ -118,7 +118,7 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> errors = drop_feature(audit, audit.findings.index[0]).loc["RMSE"]
     >>> bool(errors["after", "subgroup"] > errors["before", "subgroup"])
     True

@@ -33,7 +33,7 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = distribution(audit, audit.findings.index[0])
     """
     details, ax = audit.details(id), axes(ax)
@@ -75,7 +75,7 @@ def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = dependence(audit, audit.findings.index[0])
     """
     details, ax = audit.details(id), axes(ax)
@@ -110,7 +110,7 @@ def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = composition(audit, audit.findings.index[0])
     """
     table = audit.details(id).composition

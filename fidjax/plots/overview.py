@@ -37,7 +37,7 @@ def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = findings(audit, top=5)
     """
     table = audit.findings[:top]
@@ -75,7 +75,7 @@ def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = features(audit)
     """
     table = audit.candidates.dropna(subset="fid")
@@ -113,7 +113,7 @@ def sizes(audit: Audit, feature: Name, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = sizes(audit, "x2")
     """
     check_columns([feature], audit.candidates["feature"].unique(), "feature")
@@ -162,7 +162,7 @@ def marginal(comparison: pd.DataFrame, ax: Axes | None = None) -> Axes:
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = marginal(fidjax.followup.marginal(audit))
     """
     single, rich = (comparison[name] * comparison["direction"] for name in ("marginal_fid", "fid"))
@@ -189,7 +189,7 @@ def generalisation(audit: Audit, of: str = "fid", ax: Axes | None = None) -> Axe
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = generalisation(audit, "size")
     """
     check_choice("figure", of, ("fid", "size"))
@@ -221,7 +221,7 @@ def convergence(path: pd.DataFrame, of: str | None = None, ax: Axes | None = Non
     --------
     >>> import fidjax
     >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> banded = audit.candidates.query("status == 'ok' and not size_free").index[0]
     >>> ax = convergence(fidjax.followup.convergence(audit, banded))
     """

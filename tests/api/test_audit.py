@@ -75,7 +75,7 @@ def test_identifiers_dates_and_free_text_are_set_aside(planted):
 
 def test_numeric_codes_can_be_categories(planted):
     X = planted.X.assign(race=planted.X["race"].map({"white": 1, "hispanic": 2, "black": 3, "asian": 4, "other": 5}))
-    found = fidjax.audit(X, planted.y, sensitive=["age", "race"], categorical=["race"], sizes="auto")
+    found = fidjax.audit(X, planted.y, sensitive=["age", "race"], categorical=["race"], sizes="auto", checks=())
     assert "[race = 2]" in found.findings["subgroup"].iloc[0]
     np.testing.assert_array_equal(*(found.members(found.findings.index[0], t) for t in (X, X.astype({"race": float}))))
 

@@ -9,7 +9,9 @@ from fidjax import engine
 
 @pytest.fixture(scope="module")
 def linear(planted, held):
-    return fidjax.audit(planted.X, planted.y, sensitive=["age", "sex", "race"], notion="linear", holdout=held)
+    return fidjax.audit(
+        planted.X, planted.y, sensitive=["age", "sex", "race"], notion="linear", checks=(), holdout=held
+    )
 
 
 def test_the_planted_slope_is_found(linear, planted):
@@ -30,7 +32,14 @@ def test_groups_are_crisp_and_in_their_band(linear, planted, held):
 def test_held_out_refit_matches_statsmodels(planted, held):
     X, weights = planted.X[["x1", "x2", "x3"]], np.random.default_rng(0).uniform(0.5, 2, 4000)
     found = fidjax.audit(
-        X, planted.y, sensitive=planted.sensitive, notion="linear", holdout=held, weights=weights, sizes="auto"
+        X,
+        planted.y,
+        sensitive=planted.sensitive,
+        notion="linear",
+        checks=(),
+        holdout=held,
+        weights=weights,
+        sizes="auto",
     )
     mask = (planted.X["age"] > 55).to_numpy()
     row = found.evaluate(mask).set_index("feature").loc["x2"]
@@ -45,14 +54,16 @@ def test_held_out_refit_matches_statsmodels(planted, held):
 
 def test_a_columns_unit_moves_only_its_coefficient(linear, planted, held):
     X = planted.X.assign(x2=planted.X["x2"] * 1024)
-    other = fidjax.audit(X, planted.y, sensitive=["age", "sex", "race"], notion="linear", holdout=held).candidates
+    other = fidjax.audit(
+        X, planted.y, sensitive=["age", "sex", "race"], notion="linear", checks=(), holdout=held
+    ).candidates
     unit = np.where(other["feature"] == "x2", 1024, 1)
     np.testing.assert_allclose(other["fid"] * unit, linear.candidates["fid"], rtol=1e-6)
 
 
 def test_unidentified_coefficients_are_marked(planted):
     X = pd.get_dummies(planted.X[["race", "x2"]], dtype=int)
-    found = fidjax.audit(X, planted.y, sensitive=planted.sensitive, notion="linear", sizes="auto")
+    found = fidjax.audit(X, planted.y, sensitive=planted.sensitive, notion="linear", checks=(), sizes="auto")
     races = found.candidates[found.candidates["feature"] != "x2"]
     assert (races["status"] == "coefficient not identified").all()
     assert races["fid"].isna().all()
@@ -71,6 +82,7 @@ def test_the_papers_preset_gives_soft_groups_in_their_band(planted, held):
         planted.y,
         sensitive=planted.sensitive,
         notion="linear",
+        checks=(),
         sizes=[(0.1, 0.15)],
         linear=engine.PAPER_LINEAR,
         holdout=held,
@@ -91,7 +103,7 @@ def test_a_true_linear_model_has_no_findings_and_honest_intervals():
     for seed in range(10):
         task = fidjax.datasets.baseline(2000, seed)
         found = fidjax.audit(
-            task.X[["x1", "x2", "x3"]], task.y, sensitive=task.sensitive, notion="linear", negligible=0
+            task.X[["x1", "x2", "x3"]], task.y, sensitive=task.sensitive, notion="linear", checks=(), negligible=0
         )
         alarms += len(found.findings) > 0
         covered += found.candidates.dropna(subset="ci_low").eval("ci_low <= 0 <= ci_high").tolist()

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 import fidjax
 from tests.helpers import same_audit
 
-LOGIT = {"notion": "linear", "link": "logit", "sizes": "auto"}
+LOGIT = {"checks": (), "notion": "linear", "link": "logit", "sizes": "auto"}
 
 
 def people(seed, rows, slope_in_group=1.0, shift_in_group=0.0):
@@ -39,7 +39,7 @@ def test_the_held_out_refit_is_statsmodels_logistic_regression(held):
 
 def test_another_base_rate_is_another_slope_only_under_the_linear_link():
     X, y, S = people(0, 12_000, shift_in_group=-3)
-    assert "a" in set(fidjax.audit(X, y, sensitive=S, notion="linear", sizes="auto").findings["feature"])
+    assert "a" in set(fidjax.audit(X, y, sensitive=S, notion="linear", checks=(), sizes="auto").findings["feature"])
     logit = fidjax.audit(X, y, sensitive=S, **LOGIT)
     assert logit.findings.empty
     slope = logit.evaluate(S["g"] == 0).set_index("feature").loc["a"]

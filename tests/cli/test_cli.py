@@ -17,7 +17,8 @@ from fidjax.cli.main import main
 from fidjax.explainers.explainer import Explainer
 from tests.helpers import python, same_audit
 
-AUDIT = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
+WITH_LEADS = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
+AUDIT = f"{WITH_LEADS} --checks none"
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def run(loans, tmp_path, monkeypatch, capsys):
 
 
 def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
-    status, out, err = run(f"{AUDIT} --json")
+    status, out, err = run(f"{WITH_LEADS} --json")
     assert status == 0
     assert "Tree SHAP" in err
     assert {path.name for path in (tmp_path / "fidjax-out").iterdir()} == {
@@ -54,8 +55,8 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
 
 def test_checks_are_chosen_by_name(run):
     for flag, checks in (("outcome,reliability", ["reliability", "outcome"]), ("none", [])):
-        assert json.loads(run(f"{AUDIT} --json --checks {flag}")[1])["info"]["checks"] == checks
-    status, _, err = run(f"{AUDIT} --checks proxies")
+        assert json.loads(run(f"{WITH_LEADS} --json --checks {flag}")[1])["info"]["checks"] == checks
+    status, _, err = run(f"{WITH_LEADS} --checks proxies")
     assert (status, "Did you mean 'proxy'" in err) == (2, True)
 
 
@@ -111,7 +112,9 @@ def test_saved_models(run, loans, tmp_path):
     for name, model in models.items():
         skops.io.dump(model, name) if name.endswith("skops") else model.save_model(name)
         assert run(f"{AUDIT} --model {name}")[0] == 0, name
-        direct = fidjax.audit(X, loans[1], sensitive=["age", "sex"], model=model, method="marginal", sizes="auto")
+        direct = fidjax.audit(
+            X, loans[1], sensitive=["age", "sex"], model=model, method="marginal", sizes="auto", checks=()
+        )
         same_audit(fidjax.load("fidjax-out/audit.fidjax"), direct, 1e-5)
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(forest))
     skops.io.dump(make_pipeline(FunctionTransformer(pd.DataFrame.abs), forest).fit(numbers, y), "code.skops")

@@ -15,7 +15,9 @@ from fidjax import followup
 def case(loans, held):
     X, y = loans[0][["age", "income", "debt"]], loans[1]
     model = LogisticRegression().fit(X[~held], y[~held])
-    audit = fidjax.audit(X, y, sensitive=loans[0][["age", "sex"]], model=model, output="margin", holdout=held)
+    audit = fidjax.audit(
+        X, y, sensitive=loans[0][["age", "sex"]], model=model, output="margin", holdout=held, checks=()
+    )
     return audit, X, (y == "yes").to_numpy(), model
 
 
@@ -47,7 +49,8 @@ def test_regression_metrics_match_scikit_learn(planted, held):
     X, y = planted.X[["x2", "x3"]], planted.y
     model, rows = LinearRegression().fit(X, y), held & planted.group
     ours = followup.fairness(
-        fidjax.audit(X, y, sensitive=planted.sensitive, model=model, holdout=held, method="marginal"), planted.group
+        fidjax.audit(X, y, sensitive=planted.sensitive, model=model, holdout=held, method="marginal", checks=()),
+        planted.group,
     )
     pair = y[rows], model.predict(X[rows])
     expected = metrics.mean_absolute_error(*pair), metrics.root_mean_squared_error(*pair), np.mean(pair[1] - pair[0])

@@ -49,6 +49,8 @@ def test_lin_fid_raises_no_false_alarms(link):
         noise = np.random.default_rng([seed, 1]).logistic(size=3000)
         y = task.y if link == "linear" else (task.X["x2"] - 100) / 5 + task.X["x1"] + noise > 1
         X, sizes = task.X[["x1", "x2", "x3"]], [(0.15, 0.25), "auto"]
-        return fidjax.audit(X, y, sensitive=task.sensitive, notion="linear", link=link, sizes=sizes, seed=seed)
+        return fidjax.audit(
+            X, y, sensitive=task.sensitive, notion="linear", link=link, sizes=sizes, seed=seed, checks=()
+        )
 
     check(map(audit, range(25)))

@@ -97,17 +97,18 @@ def test_an_additive_model_has_values_and_no_use(planted):
     values = pd.DataFrame(
         {"age": np.sin(X["age"] / 5), "x2": (X["x2"] - 150) / 9, "race": 1.0 * (X["race"] == "black")}
     )
-    found = fidjax.search(values, planted.sensitive, features=X).findings
+    found = fidjax.search(values, planted.sensitive, features=X, checks=()).findings
     assert set(found["feature"]) == {"age", "x2", "race"}
     assert (found["fid_use"].abs() < 0.02 * found["fid"].abs()).all()
-    assert fidjax.search(values, planted.sensitive, features=X, part="use").findings.empty
+    assert fidjax.search(values, planted.sensitive, features=X, checks=(), part="use").findings.empty
 
 
 def test_a_search_of_the_use_part_sees_past_the_values(planted):
     X = planted.X.assign(x2=planted.X["x2"] + planted.X["age"])
     values = pd.DataFrame({"x2": X["x2"] - 150 + 3 * (X["race"] == "black")})
     whole, use = (
-        fidjax.search(values, planted.sensitive, features=X, part=part).findings.iloc[0] for part in ("all", "use")
+        fidjax.search(values, planted.sensitive, features=X, checks=(), part=part).findings.iloc[0]
+        for part in ("all", "use")
     )
     assert whole["kind"] == "values"
     assert (use["subgroup"], use["kind"]) == ("race = black", "use")

@@ -67,6 +67,14 @@ def test_inverted_labels_are_one_lead_that_also_tells_of_a_fitted_models_errors(
     assert "your model, as it is, gave only the importances and its own errors" in " ".join(repr(found).split())
 
 
+def test_weights_decide_whose_labels_count():
+    spoilt = INSIDE & (np.arange(len(X)) % 2 == 0)
+    options = {"checks": "outcome", "notion": "grad"}
+    heavy, light = (audit(X, Y.mask(spoilt, 0), weights=np.where(spoilt, w, 1), **options).leads for w in (3, 0.01))
+    assert heavy["effect"].iloc[0] == pytest.approx(-0.75 * Y[INSIDE].mean(), abs=0.06)
+    assert not light["measure"].str.startswith("target").any()
+
+
 def test_missing_labels_are_a_lead():
     lead = audit(X, Y.mask(INSIDE & (X["visits"] > 2)), checks="outcome").leads.iloc[0]
     assert (lead["measure"], lead["elsewhere"], overlap(lead, X, INSIDE)) == ("share without a target", 0, 1)

@@ -59,6 +59,15 @@ def test_format_2_opens():
     assert loaded.members(loaded.findings.index[0], {"age": [20, 45, 69]}).tolist() == [1, 0, 1]
 
 
+def test_format_2_opens_with_its_leads(tmp_path):
+    loaded = fidjax.load(HERE / "format-2-leads.fidjax")
+    (id,) = loaded.leads.index
+    assert loaded.describe(id).startswith("Where age > 59 (25% of rows), debt is missing in 100% of rows")
+    assert loaded.members(id, {"age": [59, 60]}).tolist() == [0, 1]
+    assert loaded.details(id).distribution.iloc[-1].tolist() == ["(missing)", 1, 0]
+    loaded.report(tmp_path / "report.html")
+
+
 def test_importances_of_version_1_open():
     """Like the audits beside it, the sample is never written again."""
     path, row = HERE / "importances-1.parquet", np.arange(120)

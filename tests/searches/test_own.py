@@ -97,7 +97,9 @@ def test_another_subgroup_function_of_lin_fid_ends_in_a_finding(planted):
 
     X, middle = planted.X[["x2", "x3"]], planted.X["age"].between(49, 53)
     y = X["x3"] + (1 + 2 * middle) * (X["x2"] - 100) + np.random.default_rng(0).normal(size=4000)
-    audit = fidjax.audit(X, y, sensitive=planted.X[["age"]], notion="linear", method=by_bump, sizes=[(0.25, 0.3)])
+    audit = fidjax.audit(
+        X, y, sensitive=planted.X[["age"]], notion="linear", method=by_bump, checks=(), sizes=[(0.25, 0.3)]
+    )
     top = audit.findings.iloc[0]
     assert (top["feature"], top["subgroup"]) == ("x2", "48 < age ≤ 53")
     assert top["in_subgroup"] == pytest.approx(3, abs=0.1)

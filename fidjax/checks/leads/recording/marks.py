@@ -1,6 +1,7 @@
 """Values that are suspect wherever they stand: missing, misspelt, unknown to the model, or rare."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -67,12 +68,21 @@ class _OutsideOf(Probe):
     examples: tuple[str, ...] = ()
     """The group's commonest such levels."""
 
+    diagnosis: ClassVar[Diagnosis]
     aim = Aim(signs=(1,), is_wide=True)
 
     def scores(self, readings: Readings) -> Scores:
         return Scores.of_mean(~readings.is_among(self.feature, self.usual), readings.is_present(self.feature))
 
-    def with_examples(self, group: Group) -> "_OutsideOf":
+    def stands_out(self, group: Group) -> bool:
+        return is_more_often(group.contrast, _OFTEN)
+
+    def focus(self, group: Group) -> Focus | None:
+        if not self.stands_out(group):
+            return None
+        return Focus(self._with_examples(group), excess(group.contrast), Role.CAUSE, self.diagnosis)
+
+    def _with_examples(self, group: Group) -> "_OutsideOf":
         if group.sample.study.schema.is_number(self.feature):
             return self
         codes, levels = group.sample.levels(self.feature)
@@ -85,10 +95,7 @@ class _OutsideOf(Probe):
 
 
 class Unseen(_OutsideOf):
-    def focus(self, group: Group) -> Focus | None:
-        if not is_more_often(group.contrast, _OFTEN):
-            return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNSEEN_LEVELS)
+    diagnosis = Diagnosis.UNSEEN_LEVELS
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.name} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
@@ -97,10 +104,7 @@ class Unseen(_OutsideOf):
 
 
 class Misspelt(_OutsideOf):
-    def focus(self, group: Group) -> Focus | None:
-        if not is_more_often(group.contrast, _OFTEN):
-            return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.SPELLING)
+    diagnosis = Diagnosis.SPELLING
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.name} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
@@ -109,11 +113,11 @@ class Misspelt(_OutsideOf):
 
 
 class Unusual(_OutsideOf):
-    def focus(self, group: Group) -> Focus | None:
+    diagnosis = Diagnosis.UNUSUAL_VALUES
+
+    def stands_out(self, group: Group) -> bool:
         inside, outside = group.contrast.inside.ratio, group.contrast.outside.ratio
-        if group.is_gradual or inside < max(2 * _LEAST_EXCESS, _FAR_MORE_OFTEN * outside):
-            return None
-        return Focus(self.with_examples(group), excess(group.contrast), Role.CAUSE, Diagnosis.UNUSUAL_VALUES)
+        return not group.is_gradual and inside >= max(2 * _LEAST_EXCESS, _FAR_MORE_OFTEN * outside)
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         statement = f"{self.name} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"

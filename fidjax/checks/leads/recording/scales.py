@@ -48,8 +48,8 @@ class Unit(Probe):
 
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         inside, outside = (float(np.exp(side.ratio)) for side in evidence.main)
-        factor = f"{figure(inside / outside, digits=2)} times" if inside > outside else None
-        factor = factor or f"1/{figure(outside / inside, digits=2)} of"
+        ratio = figure(max(inside / outside, outside / inside), digits=2)
+        factor = f"{ratio} times" if inside > outside else f"1/{ratio} of"
         statement = (
             f"{self.name} is about {factor} what it is elsewhere: typically {figure(inside)}, against {figure(outside)}"
         )
