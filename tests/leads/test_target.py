@@ -71,6 +71,7 @@ def test_weights_decide_whose_labels_count():
     spoilt = INSIDE & (np.arange(len(X)) % 2 == 0)
     options = {"checks": "outcome", "notion": "grad"}
     heavy, light = (audit(X, Y.mask(spoilt, 0), weights=np.where(spoilt, w, 1), **options).leads for w in (3, 0.01))
+    assert heavy["subgroup"][heavy["measure"] == "target less prediction"].tolist() == ["age > 45 and sex = f"]
     assert heavy["effect"].iloc[0] == pytest.approx(-0.75 * Y[INSIDE].mean(), abs=0.06)
     assert not light["measure"].str.startswith("target").any()
 

@@ -82,9 +82,10 @@ def _claims(asked: _Asked, winners: list[Winner], sample: Readings) -> Iterator[
             continue
         if (focus := asked.probe.focus(Group(rule, sign, abruptness, contrast, sample))) is None:
             continue
-        if focus.probe is not asked.probe:
-            contrast = Contrast.of(focus.probe.scores(sample), sample.weights, sample.members(rule))
-        if (own_z := sign * contrast.difference.z) >= LEAST_Z:
+        required = [
+            Contrast.of(one, sample.weights, sample.members(rule)) for one in focus.probe.required_scores(sample)
+        ]
+        if (own_z := np.min([sign * one.difference.z for one in required])) >= LEAST_Z:
             yield Claim(asked.check, asked.probe, focus.probe, rule, sign, min(z, own_z), *focus[1:])
 
 

@@ -78,6 +78,11 @@ class Level(Probe):
         margin = self._margin(readings)
         return Scores(readings.residuals_from(margin), readings.variances_at(margin))
 
+    def required_scores(self, readings: Readings) -> list[Scores]:
+        """Beside a curve of age, low older women look just like high older men. Without it, only one stands out."""
+        blind = readings.terms.blind
+        return [self.scores(readings), Scores(readings.residuals_from(blind), readings.variances_at(blind))]
+
     def fitted(self, sample: Readings, *groups: np.ndarray) -> tuple["Level", Float[np.ndarray, "groups"]]:
         """With curves that do not bend toward these groups; and the groups' own shifts of the margin."""
         terms = np.column_stack([self.trends(sample.profiles), *groups])[sample.has_y]

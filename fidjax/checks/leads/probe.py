@@ -139,6 +139,10 @@ class Probe(ABC):
     def scores(self, readings: Readings) -> Scores:
         """A group's effect is Σ score / Σ information."""
 
+    def required_scores(self, readings: Readings) -> list[Scores]:
+        """A claim is as strong as its effect in the weakest of these."""
+        return [self.scores(readings)]
+
     def trends(self, cells: Profiles) -> Float[np.ndarray, "cells terms"] | None:
         """Smooth functions of the attributes, which the search does not take for groups."""
         return None

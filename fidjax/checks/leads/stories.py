@@ -49,9 +49,9 @@ class Overlap(NamedTuple):
         return cls(is_same(one), is_same(~one), within >= _WITHIN, within <= 1 - _WITHIN)
 
 
-def _is_explained(claim: Claim, head: Claim, sample: Readings) -> bool:
+def _fades(scores: Scores, claim: Claim, head: Claim, sample: Readings) -> bool:
     """Whether its effect fades once rows are compared only with those on the same side of the head's rule."""
-    scores, inside, of_head = claim.probe.scores(sample), sample.members(claim.rule), sample.members(head.rule)
+    inside, of_head = sample.members(claim.rule), sample.members(head.rule)
     strata = [Contrast.of(scores, sample.weights * side, inside).difference for side in (of_head, ~of_head)]
     strata = [one for one in strata if one.error > 0]
     if not strata:
@@ -84,7 +84,9 @@ def _subject(claim: Claim) -> tuple[str, object]:
 
 def _is_covered(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -> bool:
     is_in_its_reach = head.role is Role.CAUSE and overlap.is_within
-    return overlap.is_same or is_in_its_reach or _is_explained(claim, head, sample)
+    if overlap.is_same or is_in_its_reach:
+        return True
+    return any(_fades(scores, claim, head, sample) for scores in claim.probe.required_scores(sample))
 
 
 def _repeats(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -> bool:
