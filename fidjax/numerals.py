@@ -16,8 +16,8 @@ def percent(share: float) -> str:
 
 def rough_percent(share: float) -> str:
     """In whole points, except where that would hide how near it is to none or all."""
-    is_near_an_end = 0.0005 <= share < 0.095 or 0.99 < share < 0.9995
-    return "n/a" if pd.isna(share) else f"{share:.{int(is_near_an_end)}%}".replace("-", "−")
+    is_near_an_end = 0.0005 <= abs(share) < 0.095 or 0.99 < share < 0.9995
+    return "n/a" if pd.isna(share) else f"{share:z.{int(is_near_an_end)}%}".replace("-", "−")
 
 
 def multiple(factor: float) -> str:
