@@ -28,7 +28,7 @@ class Curve(NamedTuple):
     heights: Float[np.ndarray, "knots"]
 
     def __call__(self, column: pd.Series) -> Float[np.ndarray, "rows"]:
-        return np.interp(np.add(*self.axis.place(column)), np.arange(len(self.heights)), self.heights)
+        return self.axis.interpolate(column, self.heights)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.frames import factorise, level_counts, numbers
 
 MAX_KNOTS = 128
 ROWS_PER_KNOT = 25
@@ -24,9 +24,7 @@ class Axis:
     def of(cls, column: pd.Series, is_number: bool, most: int | None = None) -> "Axis":
         """`most` limits the knots or the levels."""
         if not is_number:
-            codes, levels = factorise(column)
-            order = np.argsort(-np.bincount(codes + 1, minlength=len(levels) + 1)[1:], kind="stable")
-            return cls(None, tuple(levels[at] for at in order[: most or 8 * MAX_KNOTS]))
+            return cls(None, tuple(level_counts(*factorise(column)).index[: most or 8 * MAX_KNOTS]))
         values = numbers(column, str(column.name))
         values = values[np.isfinite(values)]
         knots, most = np.unique(values), most or int(np.clip(len(values) // ROWS_PER_KNOT, 8, MAX_KNOTS))
@@ -47,3 +45,7 @@ class Axis:
         values = numbers(column, str(column.name))
         place = np.where(np.isnan(values), self.size - 2, np.interp(values, self.knots, np.arange(len(self.knots))))
         return place.astype(int), place % 1
+
+    def interpolate(self, column: pd.Series, heights: Float[np.ndarray, "places"]) -> Float[np.ndarray, "rows"]:
+        """The curve through these heights, at each value."""
+        return np.interp(np.add(*self.place(column)), np.arange(len(heights)), heights)

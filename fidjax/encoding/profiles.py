@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
-from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.frames import factorise, numbers, plain_spelling
 from fidjax.tables.schema import Kind, Schema
 
 MAX_ATTRIBUTES = 200
@@ -93,7 +93,7 @@ class Profiles:
             if len(pd.unique(column)) < 2:
                 raise InputError(f"The sensitive column {name!r} has one value in all training rows. Leave it out.")
             levels = pd.Series(self.levels.get(name, ()), dtype=object)
-            alike = levels[levels.map(lambda level: "".join(level.split()).casefold()).duplicated(keep=False)]
+            alike = levels[levels.map(plain_spelling).duplicated(keep=False)]
             if len(alike):
                 note(
                     f"In {name!r}, the levels {listed(alike)} differ only in case or spaces, and count as "

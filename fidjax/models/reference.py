@@ -52,7 +52,7 @@ class Terms(NamedTuple):
     margin: ByRow
     """All of those, and the attributes' interactions."""
     total: ByRow
-    """Of `features`."""
+    """The sum of `features`."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Reference:
         """One feature's part of the margin."""
         basis, at = self.features.basis, self.names.index(name)
         heights = self.features.heights[FOLDS, basis.starts[at] : basis.starts[at + 1]]
-        return np.interp(np.add(*basis.axes[name].place(rows.features[name])), np.arange(len(heights)), heights)
+        return basis.axes[name].interpolate(rows.features[name], heights)
 
 
 def _feature_basis(table: pd.DataFrame, schema: Schema, y: ByRow, weights: ByRow) -> Basis:

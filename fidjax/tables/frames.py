@@ -42,6 +42,12 @@ def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "row
         raise InputError(f"{role} must hold numbers ({error}).") from None
 
 
+def finite_numbers(column: pd.Series) -> Float[np.ndarray, "rows"]:
+    """With NaN for a value that is missing or infinite."""
+    values = numbers(column, f"The column {column.name!r}")
+    return np.where(np.isfinite(values), values, np.nan)
+
+
 def label(value: object) -> str:
     """A level's name. A code has the same name whether it was read as an integer or as a float."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -57,6 +63,17 @@ def factorise(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], tuple[str, ..
         raise InputError(f"The column {column.name!r} holds lists or records. Leave it out.") from None
     levels, places = np.unique(np.array([label(value) for value in found], object), return_inverse=True)
     return np.append(places, -1)[codes], tuple(levels)
+
+
+def level_counts(codes: Int[np.ndarray, "rows"], levels: tuple[str, ...]) -> pd.Series:
+    """The rows of each level that `factorise` found, the commonest first."""
+    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(levels)), pd.Index(levels, object))
+    return counts.sort_values(ascending=False, kind="stable")
+
+
+def plain_spelling(level: str) -> str:
+    """The same for levels that differ only in case or spaces."""
+    return "".join(level.split()).casefold()
 
 
 def mix(values: UInt64[np.ndarray, "*n"]) -> UInt64[np.ndarray, "*n"]:

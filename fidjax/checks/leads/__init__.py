@@ -20,7 +20,7 @@ class LeadCheck(NamedTuple):
     probes: Callable[[Readings], Iterable[Probe]]
     needs_target: bool = False
     needs_importances: bool = False
-    """Such as add up to the model's output."""
+    """Importances that add up to the model's output."""
 
 
 LEAD_CHECKS = {

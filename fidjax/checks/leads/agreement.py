@@ -84,6 +84,8 @@ class Agreement(Probe):
         return Scores(actual * expected, expected**2)
 
     def focus(self, group: Group) -> Focus | None:
+        if group.is_gradual:
+            return None
         sample = group.sample
         pair, weights = self._actual_and_expected(sample), sample.weights * sample.is_present(self.feature)
         means = (np.average(pair, 1, weights * side) for side in (group.inside, ~group.inside))
@@ -94,7 +96,7 @@ class Agreement(Probe):
         kept = slopes.inside.ratio / slopes.outside.ratio
         # A column that hardly varies in the group has no slope there, for an ordinary reason or a plainer fault.
         varies = variances.inside.ratio >= 0.3 * variances.outside.ratio
-        if group.is_gradual or not (varies and fit_outside >= _CLOSE and kept <= _BROKEN):
+        if not (varies and fit_outside >= _CLOSE and kept <= _BROKEN):
             return None
         return Focus(probe, min(1 - kept, 1), Role.CAUSE)
 

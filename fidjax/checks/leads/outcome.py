@@ -17,7 +17,6 @@ from fidjax.encoding.profiles import Profiles
 from fidjax.inference.ratios import Scores
 from fidjax.models.additive import Basis, ByRow, fit_with_offset
 from fidjax.searches.contrasts import Aim
-from fidjax.types import Name
 
 _LEAST_LOG_ODDS, _GROSS_LOG_ODDS = np.log(1.5), np.log(4)
 _LEAST_DEVIATIONS, _GROSS_DEVIATIONS = 0.25, 1.0
@@ -40,7 +39,7 @@ class MissingTarget(Probe):
         return Scores.of_mean(~readings.has_y)
 
     def focus(self, group: Group) -> Focus | None:
-        if not is_more_often(group.contrast, 2):
+        if not is_more_often(group.contrast):
             return None
         return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
@@ -120,19 +119,15 @@ class Level(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         assert study.target
         observed, gap = evidence.sides["observed"].inside.ratio, evidence.sides["gap"]
-        way, predictors = "higher" if gap.difference.value > 0 else "lower", ["the features", *self.basis.axes]
+        way, curved = "higher" if gap.difference.value > 0 else "lower", list(map(str, self.basis.axes))
+        predictors = " and ".join(["features", *(curved if len(curved) <= 1 else ["numeric attributes"])])
         figures = observed_and_predicted(study.target, observed, observed - gap.difference.value)
-        statement = f"{study.target.name} is {way} than for others with the same {_joined(predictors)}: {figures}"
+        statement = f"{study.target.name} is {way} than for others with the same {predictors}: {figures}"
         advice = f"Check how {study.target.name} was decided and recorded for them, and what the table leaves out."
         return share_telling(gap, "target less prediction", statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         return _against_prediction(readings, self._margin(readings))
-
-
-def _joined(predictors: list[Name]) -> str:
-    names = [str(name).removeprefix("the ") for name in predictors]
-    return " and ".join(names) if len(names) <= 2 else "features and numeric attributes"
 
 
 class AllEffects(Slope):

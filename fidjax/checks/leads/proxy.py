@@ -38,6 +38,7 @@ def _side(name: Name) -> str:
 class Proxy(Probe):
     curves: dict[Name, Curve]
     only: str | None = None
+    """The one attribute that its groups may name. By default, any."""
     carriers: tuple[Name, ...] = ()
     """The first is the lead's feature."""
 

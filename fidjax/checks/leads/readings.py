@@ -13,7 +13,7 @@ from fidjax.encoding.subgroups import Subgroup
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
 from fidjax.models.reference import Reference, Terms
-from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.frames import factorise, finite_numbers, numbers
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Schema
 from fidjax.types import Name
@@ -81,12 +81,7 @@ class Readings:
 
     def numbers(self, name: Name) -> ByRow:
         """NaN for a value that is missing or infinite."""
-
-        def finite() -> ByRow:
-            values = numbers(self.rows.features[name], f"The column {name!r}")
-            return np.where(np.isfinite(values), values, np.nan)
-
-        return self.kept(("numbers", name), finite)
+        return self.kept(("numbers", name), lambda: finite_numbers(self.rows.features[name]))
 
     def levels(self, name: Name) -> tuple[Int[np.ndarray, "rows"], tuple[str, ...]]:
         return self.kept(("levels", name), lambda: factorise(self.rows.features[name]))

@@ -11,12 +11,13 @@ from jaxtyping import Float, Int
 from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.proxy import Proxy
 from fidjax.checks.leads.readings import Mask, Readings, quantiles
+from fidjax.encoding.axes import Axis
 from fidjax.inference.metrics import MetricSums, Scoring, metric_table
 from fidjax.numerals import figure
 from fidjax.pipeline.details import MIN_SHOWN, composition_of
 from fidjax.pipeline.leads.confirm import Lead
 from fidjax.pipeline.tally import Tallied
-from fidjax.tables.frames import factorise, numbers
+from fidjax.tables.frames import factorise, finite_numbers
 from fidjax.tables.rows import Rows
 
 _SPANS = 8
@@ -57,7 +58,7 @@ class LeadDetails(NamedTuple):
 
 @dataclass(frozen=True)
 class _Bars:
-    """Spans of a number, or levels; and then two more bars, for other values and for missing ones."""
+    """Spans of a number, or levels; and then two more bars, for missing values and for other levels."""
 
     labels: list[str]
     edges: Float[np.ndarray, "edges"] | None = None
@@ -68,7 +69,7 @@ class _Bars:
         # The group and everyone else count alike, so that a small group's values get bars too.
         weights = weights / np.where(inside, weights @ inside, weights @ ~inside)
         if picture.is_number:
-            return cls._of_numbers(_finite(picture.across), weights, picture.singled_out)
+            return cls._of_numbers(finite_numbers(picture.across), weights, picture.singled_out)
         codes, levels = factorise(picture.across)
         mass = np.bincount(codes + 1, weights, len(levels) + 1)[1:]
         return cls([levels[at] for at in np.argsort(-mass, kind="stable")[:_SPANS]])
@@ -86,18 +87,10 @@ class _Bars:
         return cls([_span_label(span, at == 0, at == len(edges), digits) for at, span in enumerate(spans)], edges)
 
     def places(self, column: pd.Series) -> Int[np.ndarray, "rows"]:
-        other, missing = len(self.labels), len(self.labels) + 1
-        if self.edges is not None:
-            values = _finite(column)
-            return np.where(np.isnan(values), missing, np.searchsorted(self.edges, values))
-        codes, levels = factorise(column)
-        known = pd.Index(self.labels, dtype=object).get_indexer(levels)
-        return np.append(np.where(known < 0, other, known), missing)[codes]
-
-
-def _finite(column: pd.Series) -> Float[np.ndarray, "rows"]:
-    values = numbers(column, str(column.name))
-    return np.where(np.isfinite(values), values, np.nan)
+        if self.edges is None:
+            return Axis(None, tuple(self.labels)).place(column)[0]
+        values = finite_numbers(column)
+        return np.where(np.isnan(values), len(self.labels), np.searchsorted(self.edges, values))
 
 
 def _span_label(values: np.ndarray, is_first: bool, is_last: bool, digits: int) -> str:
@@ -125,7 +118,7 @@ class _Sums(NamedTuple):
 def _sides(picture: Picture, bars: _Bars, inside: Mask, weights: np.ndarray) -> list[_Side]:
     places, nothing = bars.places(picture.across), np.zeros(len(inside))
     score, information = picture.drawn or (nothing, nothing)
-    values = np.nan_to_num(_finite(picture.across)) if picture.is_number else nothing
+    values = np.nan_to_num(finite_numbers(picture.across)) if picture.is_number else nothing
     counted = True if picture.counted is None else picture.counted
     amounts = 1, weights, weights * information, weights * information * values, weights * score
     return [
@@ -135,7 +128,7 @@ def _sides(picture: Picture, bars: _Bars, inside: Mask, weights: np.ndarray) -> 
 
 
 def _distribution(sums: _Sums, bars: _Bars) -> pd.DataFrame:
-    labels, rows = np.array([*bars.labels, _OTHER, _MISSING], object), sums.inside.rows + sums.outside.rows
+    labels, rows = np.array([*bars.labels, _MISSING, _OTHER], object), sums.inside.rows + sums.outside.rows
     inside, outside = (side.mass / side.mass.sum() for side in (sums.inside, sums.outside))
     table = pd.DataFrame({"level": np.where(rows < MIN_SHOWN, _OTHER, labels), "inside": inside, "outside": outside})
     table = table[rows > 0].sort_values("level", key=lambda level: level == _OTHER, kind="stable")

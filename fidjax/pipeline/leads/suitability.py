@@ -15,7 +15,7 @@ from fidjax.models.model import Model
 from fidjax.notices import note
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.prepare import Prepared
-from fidjax.tables.frames import factorise
+from fidjax.tables.frames import factorise, level_counts
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
@@ -40,9 +40,8 @@ def _spread_over(rows: Rows, most: int) -> Rows:
 
 def _unknown_levels(table: pd.DataFrame, known: Mapping[Name, frozenset[str]]) -> Iterator[str]:
     for name, levels in known.items():
-        codes, present = factorise(table[name])
-        counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(present)), pd.Index(present, object))
-        if len(unknown := counts[~counts.index.isin(levels)].sort_values(ascending=False, kind="stable")):
+        counts = level_counts(*factorise(table[name]))
+        if len(unknown := counts[~counts.index.isin(levels)]):
             share = unknown.sum() / len(table)
             yield (
                 f"The table does not suit the model: in {rough_percent(share) if share >= 0.001 else 'a few'} of the "

@@ -14,6 +14,7 @@ from fidjax.checks.leads.readings import Readings, quantiles
 from fidjax.checks.leads.recording.marks import PLACEHOLDERS, Missing, Misspelt, Unseen, Unusual
 from fidjax.checks.leads.recording.piles import Default, Limit
 from fidjax.checks.leads.recording.scales import STEPS, Digits, Scattered, Shifted, Unit, is_multiple
+from fidjax.tables.frames import level_counts, plain_spelling
 from fidjax.tables.schema import Kind
 from fidjax.types import Name
 
@@ -38,10 +39,8 @@ def _unusual(name: Name, counts: pd.Series) -> Iterator[Probe]:
 
 
 def _of_levels(sample: Readings, name: Name) -> Iterator[Probe]:
-    codes, levels = sample.levels(name)
-    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(levels)), pd.Index(levels, object))
-    counts = counts.sort_values(ascending=False, kind="stable")
-    folded = pd.Index(["".join(level.split()).casefold() for level in counts.index])
+    counts = level_counts(*sample.levels(name))
+    folded = counts.index.map(plain_spelling)
     if _is_worth_a_search(counts[folded.duplicated()].sum(), counts.sum()):
         yield Misspelt(name, frozenset(counts.index[~folded.duplicated()]))
     known = sample.study.known_levels.get(name)

@@ -28,9 +28,9 @@ def excess(contrast: Contrast) -> float:
     return (contrast.inside.ratio - contrast.outside.ratio) / (1 - contrast.outside.ratio)
 
 
-def is_more_often(contrast: Contrast, factor: float) -> bool:
+def is_more_often(contrast: Contrast) -> bool:
     inside, outside = contrast.inside.ratio, contrast.outside.ratio
-    return inside - outside >= _LEAST_EXCESS and (inside >= factor * outside or excess(contrast) >= 0.5)
+    return inside - outside >= _LEAST_EXCESS and (inside >= _OFTEN * outside or excess(contrast) >= 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Missing(Probe):
         )
 
     def focus(self, group: Group) -> Focus | None:
-        if not is_more_often(group.contrast, _OFTEN):
+        if not is_more_often(group.contrast):
             return None
         return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
@@ -75,7 +75,7 @@ class _OutsideOf(Probe):
         return Scores.of_mean(~readings.is_among(self.feature, self.usual), readings.is_present(self.feature))
 
     def stands_out(self, group: Group) -> bool:
-        return is_more_often(group.contrast, _OFTEN)
+        return is_more_often(group.contrast)
 
     def focus(self, group: Group) -> Focus | None:
         if not self.stands_out(group):
