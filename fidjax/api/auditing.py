@@ -18,7 +18,7 @@ from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
-from fidjax.tables.roles import as_names, role_of, split_of, table_name
+from fidjax.tables.roles import Sampling, as_names, role_of, split_of, table_name
 from fidjax.types import Column, Estimator, Name, Table
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def audit(
     holdout: float | Column = 0.2,
     seed: int = 0,
     weights: Column | None = None,
+    groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
     importances: Table | None = None,
@@ -93,10 +94,9 @@ def audit(
     options.check_suits(is_linear=notion == "linear")
     with running(device, memory, progress) as notes:
         settings = explain_settings(notion, background, output, target_class, samples, package, seed)
-        table = open_table(X, categorical, ignore)
-        roles = replace(
-            table_roles(table, y, holdout, weights, ignore), sensitive=role_of(sensitive, table, "sensitive")
-        )
+        table = open_table(X, categorical, ignore, groups)
+        roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
+        roles = replace(roles, sensitive=role_of(sensitive, table, "sensitive"))
         request = Request(
             name=table_name(table, X),
             roles=roles if importances is None else with_given(roles, open_importances(importances).source),

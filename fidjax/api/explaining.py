@@ -18,7 +18,7 @@ from fidjax.pipeline.prepare import prepare
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stored import write_parts
 from fidjax.runtime import running
-from fidjax.tables.roles import as_names, split_of
+from fidjax.tables.roles import Sampling, as_names, split_of
 from fidjax.tables.sources import FrameSource
 from fidjax.types import Column, Estimator, Name, Table
 
@@ -80,7 +80,7 @@ def explain(
         table = open_table(X, categorical)
         request = Request(
             name=table.name,
-            roles=table_roles(table, y, 0.0, None, ()),
+            roles=table_roles(table, y, Sampling(), ()),
             split=split_of(0.0, seed),
             categorical=as_names(categorical),
             settings=explain_settings(notion, background, output, target_class, samples, package, seed),
@@ -102,7 +102,7 @@ def explain(
     y="""column name, or a value for each row, optional
         The target. It is needed to fit a model, and for a custom notion that takes it.""",
     holdout="""float, column name or boolean mask, default 0.2
-        The share of rows that nothing is fitted to, or which rows those are. Give the same to the audit.""",
+        The share of rows that nothing is fitted to, or which rows those are. The file records them.""",
 )
 def write_importances(
     path: str | Path,
@@ -114,6 +114,7 @@ def write_importances(
     holdout: float | Column = 0.2,
     seed: int = 0,
     weights: Column | None = None,
+    groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
     background: Table | None = None,
@@ -152,10 +153,10 @@ def write_importances(
     path = Path(path)
     parts_folder = path.with_name(f".{path.name}.parts")
     with running(device, memory, progress):
-        table = open_table(X, categorical, ignore)
+        table = open_table(X, categorical, ignore, groups)
         request = Request(
             name=table.name,
-            roles=table_roles(table, y, holdout, weights, ignore),
+            roles=table_roles(table, y, Sampling(holdout, weights, groups), ignore),
             split=split_of(holdout, seed),
             categorical=as_names(categorical),
             settings=explain_settings(notion, background, output, target_class, samples, package, seed),
@@ -174,7 +175,7 @@ def write_importances(
             explained.description,
             fitted.model,
             fitted.settings,
-            model is None,
+            model,
         )
         shutil.rmtree(parts_folder, ignore_errors=True)
     return explained.description

@@ -11,22 +11,23 @@ from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
 from fidjax.pipeline.stored import description_of, record_of
 from fidjax.tables.opening import open_source
-from fidjax.tables.roles import as_names, is_file, names_columns, remaining, role_of, split_roles
+from fidjax.tables.roles import Sampling, as_names, is_file, names_columns, remaining, role_of, split_roles
 from fidjax.tables.rows import Role, Roles
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.tables.typed import Reading
 from fidjax.types import Column, Name, Table
 
 
-def open_table(X: Table, categorical: Collection[Name], ignore: Collection[Name] = ()) -> Source:
-    return open_source(X, "X", Reading(text=[str(name) for name in (*as_names(categorical), *as_names(ignore))]))
+def open_table(
+    X: Table, categorical: Collection[Name], ignore: Collection[Name] = (), groups: Column | None = None
+) -> Source:
+    codes = [*as_names(categorical), *as_names(ignore), *([groups] if isinstance(groups, str) else [])]
+    return open_source(X, "X", Reading(text=[str(name) for name in codes]))
 
 
-def table_roles(
-    table: Source, y: Column | None, holdout: float | Column, weights: Column | None, ignore: Collection[Name]
-) -> Roles:
+def table_roles(table: Source, y: Column | None, sampling: Sampling, ignore: Collection[Name]) -> Roles:
     """What has no other role is a feature."""
-    roles = split_roles(table, holdout, weights, y)
+    roles = split_roles(table, sampling, y)
     return replace(roles, features=remaining(table, roles, as_names(ignore)))
 
 
@@ -75,8 +76,7 @@ def search_roles(
     source: Source,
     data: Source | None,
     sensitive: Table,
-    holdout: float | Column,
-    weights: Column | None,
+    sampling: Sampling,
     ignore: Collection[Name],
 ) -> Roles:
     """`source` is the `given` importances, opened. Names refer to `data` or, without it, to `source`."""
@@ -88,7 +88,7 @@ def search_roles(
             "own, or the data as features (--data)."
         )
     table = data or source
-    roles = replace(split_roles(table, holdout, weights), sensitive=role_of(sensitive, table, "sensitive"))
+    roles = replace(split_roles(table, sampling), sensitive=role_of(sensitive, table, "sensitive"))
     importances = _numeric(remaining(source, roles, as_names(ignore)))
     if data is not None and (absent := [name for name in importances.columns if name not in data.empty.columns]):
         note(f"The features lack {listed(absent, 3)}, so no disparity is split into values and use.")

@@ -15,7 +15,7 @@ from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
 from fidjax.tables.opening import open_source
-from fidjax.tables.roles import as_names, split_of, table_name
+from fidjax.tables.roles import Sampling, as_names, split_of, table_name
 from fidjax.types import Column, Name, Table
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def search(
     seed: int = 0,
     features: Table | None = None,
     weights: Column | None = None,
+    groups: Column | None = None,
     categorical: Collection[Name] = (),
     ignore: Collection[Name] = (),
     chunk_rows: int | None = None,
@@ -90,7 +91,7 @@ def search(
         data = carried if features is None else open_source(features, "features")
         request = Request(
             name=table_name(source, importances),
-            roles=search_roles(importances, source, data, sensitive, holdout, weights, ignore),
+            roles=search_roles(importances, source, data, sensitive, Sampling(holdout, weights, groups), ignore),
             split=split_of(holdout, seed),
             categorical=as_names(categorical),
             chunk_rows=chunk_rows,

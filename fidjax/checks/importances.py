@@ -6,32 +6,40 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
+from fidjax import runtime
 from fidjax.checks.cells import Tally
 from fidjax.checks.curves import Curves, Points, fit_curves
 from fidjax.checks.protocol import (
     HeldOutRows,
+    Influence,
     Portrait,
     RowValues,
     Subject,
     Tests,
     Training,
     TrainingRows,
-    share_weights,
 )
+from fidjax.checks.survey import Survey
+from fidjax.checks.totals import share_weights, uncancelled_shares
 from fidjax.encoding.axes import Axis
+from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.engine.chunks import sum_powers
 from fidjax.engine.powers import Power
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import Estimates
-from fidjax.inference.means import Moments, SubgroupMoments, mean_estimates
+from fidjax.inference.groups import BucketSums
+from fidjax.inference.means import Moments, SubgroupBuckets, SubgroupMoments, mean_estimates
 from fidjax.notices import note
+from fidjax.numerals import rough_percent
 from fidjax.searches.choose import MeanColumns, search_means
+from fidjax.searches.noise import RowNoise
 from fidjax.searches.options import MEASURES, Options
 from fidjax.searches.outcome import Label, Searched
 from fidjax.tables.frames import is_number, numbers
 from fidjax.tables.parts import added, fold
-from fidjax.tables.rows import Rows
+from fidjax.tables.rows import BUCKETS, Rows
 from fidjax.types import Name
 
 ByCell = Float[np.ndarray, "cells measures features"]
@@ -41,6 +49,8 @@ _SUM = Power(1, 1)
 _PLAIN_POWERS = _SUM, Power(1, 2), Power(1, 3)
 _WEIGHTED_POWERS = Power(2, 1), Power(2, 2)
 _MAGNITUDE = MEASURES.index("magnitude")
+_CENTRE_ROWS = 255
+_NOISY = 0.5
 
 
 class TrainingSums(NamedTuple):
@@ -95,6 +105,7 @@ class ImportanceCheck:
     noise: Float[np.ndarray, "features"]
     units: Float[np.ndarray, "features"]
     """What makes the features' importances comparable."""
+    is_gradient: bool
 
     @property
     def labels(self) -> list[Label]:
@@ -114,11 +125,19 @@ class ImportanceCheck:
         feature, measure = np.divmod(columns, len(self.measures))
         return np.array([MEASURES.index(name) for name in self.measures])[measure], feature
 
+    def _explained(self, rows: Rows, feature: int) -> Float[np.ndarray, "rows measures"]:
+        """What the feature's value explains. A level without a height of its own shows no other use, so all does."""
+        name = self.names[feature]
+        heights, is_pooled = self.curves.at(rows.features[name]), self.curves.axes[name].pools(rows.features[name])
+        if is_pooled.any():
+            heights[is_pooled] = _measures(rows, name)[is_pooled] - self.centre[:, feature]
+        return heights
+
     def _curve_values(self, rows: Rows) -> Float[np.ndarray, "rows measures*features"]:
         values = np.zeros((len(MEASURES), len(self.names), len(rows)))
         for at, name in enumerate(self.names):
             if name in self.curves.axes:
-                values[:, at] = self.curves.at(rows.features[name]).T
+                values[:, at] = self._explained(rows, at).T
         return values.reshape(2 * len(self.names), len(rows)).T
 
     def _sums(
@@ -155,24 +174,55 @@ class ImportanceCheck:
         values = rows.features[name] if name in self.curves.axes else None
         importance = quantity = _measures(rows, name)[:, measure]
         if self.use_only:
-            quantity = importance - self.centre[measure, feature] - self.curves.at(values)[:, measure]
+            quantity = importance - self.centre[measure, feature] - self._explained(rows, int(feature))[:, measure]
         return RowValues(values, importance, quantity)
 
-    def describe(self, baseline: MeanMagnitudes) -> Portrait:
-        measure, feature = self.places(np.arange(len(self.labels)))
+    def _quantity(self, rows: Rows, column: int) -> Float[np.ndarray, "rows"]:
+        """As it is summed."""
+        return self._row_values(rows, column).quantity - self.offset[self.places(column)]
+
+    def _share_weights(self, magnitudes: MeanMagnitudes, survey: Survey) -> Float[np.ndarray, "features"]:
+        magnitudes, units, sample = magnitudes.copy(), self.units.copy(), survey.sample
+        contributions = _matrix(sample).astype(float)
+        for at, name in enumerate(self.names):
+            if self.is_gradient and name in sample.features and is_number(sample.features[name]):
+                values = sample.features[name].astype(float)
+                contributions[:, at] *= (values - values.mean()).fillna(0)
+                if name in survey.stray_features:
+                    units[at], contributions[:, at] = survey.stray_features[name].deviation, 0
+            if name in survey.stray_importances:
+                # About the median, since a stray value in the background shifts every row's importance.
+                magnitudes[at], contributions[:, at] = survey.stray_importances[name].mean_distance, 0
+        if np.linalg.norm(self.noise) > _NOISY * np.linalg.norm(magnitudes):
+            note(
+                "LIME's noise is about as large as the importances, so little can be confirmed. Raise samples or, if "
+                "you rescaled the importances, clear their attrs."
+            )
+        return share_weights(magnitudes * uncancelled_shares(self.names, contributions), units)
+
+    def describe(self, training: Training[TrainingSums, MeanMagnitudes]) -> Portrait:
+        (measure, feature), sums = self.places(np.arange(len(self.labels))), training.cells.sums.quantity
         return Portrait(
-            weights=share_weights(baseline, self.units)[feature],
+            weights=self._share_weights(training.baseline, training.survey)[feature],
             axes=[self.curves.axes.get(label.feature) for label in self.labels],
             values=self._row_values,
             is_mean=True,
             floors=np.where((measure == _MAGNITUDE) & (not self.use_only), 0, -np.inf),
+            influence=Influence([sums[:, *place] for place in zip(measure, feature, strict=True)], self._quantity),
         )
 
+    def _standard_errors(self, survey: Survey, mass: float) -> Float[np.ndarray, "columns"]:
+        """Of everyone's training means."""
+        noise, weights = RowNoise.of(survey.sample, survey.share), survey.sample.weights
+        quantities = (self._quantity(survey.sample, column) for column in range(len(self.labels)))
+        return np.array([noise.deviation(weights * (x - np.average(x, weights=weights))) for x in quantities]) / mass
+
     def columns(self, training: Training[TrainingSums, MeanMagnitudes]) -> MeanColumns:
-        measure, feature = self.places(np.arange(len(self.labels)))
+        (measure, feature), mass = self.places(np.arange(len(self.labels))), training.space.mass.sum()
         sums = training.cells.sums.quantity[:, measure, feature]
-        sums /= training.space.mass.sum()
-        return MeanColumns(self.labels, sums, self.offset[measure, feature], training.baseline[feature])
+        sums /= mass
+        errors = self._standard_errors(training.survey, mass)
+        return MeanColumns(self.labels, sums, self.offset[measure, feature], training.baseline[feature], errors)
 
     def search(self, training: Training[TrainingSums, MeanMagnitudes], options: Options) -> Searched:
         return search_means(training.space, self.columns(training), options)
@@ -202,18 +252,51 @@ class ImportanceCheck:
                 totals[..., at] = everyone, terms @ members, terms @ members**2
         return SubgroupMoments(*(Moments(*side) for side in totals))
 
+    def _bucket_sums(self, rows: Rows, kinds: Kinds, tests: Tests) -> SubgroupBuckets:
+        profiles, cell = Profiles.of(rows.sensitive, kinds).distinct()
+        sums = SubgroupBuckets(*(BucketSums(*side) for side in np.zeros((2, 2, len(tests.columns), BUCKETS))))
+
+        def by_bucket_and_cell(amounts: np.ndarray) -> sparse.csr_array:
+            return sparse.csr_array((amounts, (rows.buckets, cell)), (BUCKETS, len(profiles)))
+
+        mass = by_bucket_and_cell(rows.weights)
+        for column in np.unique(tests.columns):
+            totals = by_bucket_and_cell(rows.weights * self._quantity(rows, column))
+            own = np.flatnonzero(tests.columns == column)
+            sums.everyone.score[own], sums.everyone.information[own] = totals.sum(1), mass.sum(1)
+            for at in own.tolist():
+                members = tests.subgroups[at].members(profiles)
+                sums.inside.score[at], sums.inside.information[at] = totals @ members, mass @ members
+        return sums
+
     def estimate(self, baseline: MeanMagnitudes, rows: HeldOutRows, tests: Tests) -> Estimates:
-        tallies = rows.cells(self._held_out_sums, 3 * self.cell_bytes)
+        tallies, kinds = rows.cells(self._held_out_sums, 3 * self.cell_bytes), rows.kinds
         moments = fold((self._moments(cells, tests) for cells in tallies), added)
         measure, feature = self.places(tests.columns)
-        estimates = mean_estimates(moments, self.offset[measure, feature], self.noise[feature])
+        offset, noise = self.offset[measure, feature], self.noise[feature]
+
+        def by_groups(span: slice) -> Estimates:
+            own_tests, own_moments = tests.take(span), jax.tree.map(lambda field: field[span], moments)
+            buckets = rows.total(lambda part: self._bucket_sums(part, kinds, own_tests), "Summing groups")
+            return mean_estimates(own_moments, offset[span], noise[span], buckets)
+
+        if rows.is_grouped and len(tests.columns):
+            estimates = Estimates.joined(map(by_groups, runtime.spans(len(tests.columns), 128 * BUCKETS)))
+        else:
+            estimates = mean_estimates(moments, offset, noise)
         has_curve = np.array([name in self.curves.axes for name in self.names])[feature]
         return estimates._replace(fid_values=np.where(has_curve, estimates.fid_values, np.nan))
 
 
-def _centre(rows: Rows) -> Float[np.ndarray, "measures features"]:
+def _finite_matrix(rows: Rows) -> Float[np.ndarray, "rows features"]:
     _check_finite(rows)
-    head = _matrix(rows)[:255].astype(float)
+    return _matrix(rows).astype(float)
+
+
+def _centre(training: TrainingRows) -> Float[np.ndarray, "measures features"]:
+    head = training.head(_finite_matrix, _CENTRE_ROWS)
+    if not len(head):
+        raise InputError("Too few rows: all have the weight 0. Check the weights.")
     return np.median([head, np.abs(head)], axis=1)
 
 
@@ -229,6 +312,15 @@ def _units(subject: Subject) -> Float[np.ndarray, "features"]:
     return np.nan_to_num([column.std() if column is not None and is_number(column) else 1.0 for column in columns])
 
 
+def _note_pooled_levels(axes: dict[Name, Axis], subject: Subject) -> None:
+    for name, axis in axes.items():
+        if subject.sample and (share := axis.pools(subject.sample.features[name]).mean()):
+            note(
+                f"Use is told from values for the {len(axis.levels):,} commonest levels of {name!r}. In the other "
+                f"{rough_percent(share)} of the rows, all of its importance counts as values."
+            )
+
+
 def importance_check(subject: Subject, training: TrainingRows, options: Options) -> ImportanceCheck:
     names, sample, use_only = subject.importances, subject.sample, options.part == "use"
     features = {} if sample is None else sample.features
@@ -239,7 +331,7 @@ def importance_check(subject: Subject, training: TrainingRows, options: Options)
         raise InputError(
             f"part='use' needs a feature for each importance, and {listed(own, 3)} are none. Leave it out."
         )
-    centre = training.first(_centre)
+    centre = _centre(training)
     centres = dict(zip(names, centre.T, strict=True))
 
     def points(rows: Rows) -> Points:
@@ -248,4 +340,8 @@ def importance_check(subject: Subject, training: TrainingRows, options: Options)
 
     curves = fit_curves(training, axes, points) if axes else Curves({}, {})
     noise = np.array([subject.description.get("noise", {}).get(str(name), 0.0) for name in names])
-    return ImportanceCheck(names, options.measures, centre, curves, use_only, subject.weighted, noise, _units(subject))
+    units, is_gradient = _units(subject), subject.description.get("notion") == "grad"
+    _note_pooled_levels(axes, subject)
+    return ImportanceCheck(
+        names, options.measures, centre, curves, use_only, subject.weighted, noise, units, is_gradient
+    )

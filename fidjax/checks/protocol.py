@@ -12,6 +12,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from fidjax.checks.cells import SumByCell, Sums, Tally
+from fidjax.checks.survey import Survey
 from fidjax.encoding.axes import Axis
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.explainers.settings import Description
@@ -39,11 +40,12 @@ class Subject:
     description: Description
     outcome: Outcome | None
     weighted: bool
+    kinds: Kinds
 
 
 class TrainingRows(Protocol):
-    def first(self, function: Callable[[Rows], T]) -> T:
-        """The function's result for the table's first part, its held-out rows included."""
+    def head(self, function: Callable[[Rows], np.ndarray], count: int) -> np.ndarray:
+        """The function's values for the table's first rows that have weight, held-out ones included."""
 
     def total(self, function: Callable[[Rows], T], label: str | None = None) -> T:
         """The sum of its results, which are arrays in records or lists, over all training rows."""
@@ -54,6 +56,9 @@ class HeldOutRows(Protocol):
 
     @property
     def kinds(self) -> Kinds: ...
+
+    @property
+    def is_grouped(self) -> bool: ...
 
     def total(self, function: Callable[[Rows], T], label: str | None = None) -> T: ...
 
@@ -73,6 +78,9 @@ class Tests(NamedTuple):
     subgroups: Sequence[Membership]
     columns: Int[np.ndarray, "tests"]
 
+    def take(self, span: slice) -> "Tests":
+        return Tests(self.subgroups[span], self.columns[span])
+
 
 @dataclass(frozen=True)
 class Training(Generic[Sums, Baseline]):
@@ -81,6 +89,7 @@ class Training(Generic[Sums, Baseline]):
     cells: Tally[Sums]
     space: Space
     baseline: Baseline
+    survey: Survey
 
 
 class RowValues(NamedTuple):
@@ -94,6 +103,15 @@ class RowValues(NamedTuple):
     """The audited quantity, if the FID is a difference of its means. It allows a histogram and a permutation test."""
     information: Float[np.ndarray, "rows"] | float = 1.0
     """Weighs what is drawn."""
+
+
+class Influence(NamedTuple):
+    """To first order, a subgroup's FID in a column is the sum of these over its mass, less everyone's."""
+
+    by_cell: Sequence[Float[np.ndarray, "cells"]]
+    """For each column."""
+    by_row: Callable[[Rows, int], Float[np.ndarray, "rows"]]
+    """Before weighting."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +128,10 @@ class Portrait:
     """The least that the quantity can be."""
     predict: Callable[[Rows], Predictions] | None = None
     """The check's own predictions, for the metrics of an audit without a model."""
-
-
-def share_weights(importance: Float[np.ndarray, "features"], scale: Float[np.ndarray, "features"]) -> np.ndarray:
-    """Importances add in quadrature, and so does an impact, which is a standard deviation."""
-    return scale / max(float(np.linalg.norm(importance * scale)), 1e-300)
+    influence: Influence | None = None
+    """It allows a figure for a finding's stability."""
+    beyond_base_rate: Callable[[HeldOutRows, Tests], Estimates] | None = None
+    """Where a group's base rate alone can make a disparity: a measure of it that does not follow the base rate."""
 
 
 class Check(Protocol[Sums, Baseline]):
@@ -134,7 +151,7 @@ class Check(Protocol[Sums, Baseline]):
     def baseline(self, cells: Tally[Sums], rows: TrainingRows) -> Baseline:
         """Everyone's figures."""
 
-    def describe(self, baseline: Baseline) -> Portrait: ...
+    def describe(self, training: Training[Sums, Baseline]) -> Portrait: ...
 
     def search(self, training: Training[Sums, Baseline], options: Options) -> Searched:
         """A subgroup for each column × band × direction, in that order."""

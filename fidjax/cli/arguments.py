@@ -9,6 +9,7 @@ class TableFlags:
     ignore: list[str] | None
     categorical: list[str] | None
     weights: str | None
+    groups: str | None
     holdout: str
     missing: list[str] | None
     decimal: str | None

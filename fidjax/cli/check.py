@@ -44,6 +44,10 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def searched(method: str, column: str) -> ArrayLike:
         return fidjax.search(noise, task.sensitive, method=method, sizes="paper").candidates[column]
 
+    def many_attributes() -> ArrayLike:
+        flags = np.random.default_rng(1).random((rows, 12)) < 0.5
+        return fidjax.search(noise, flags, method="marginal", sizes="auto").candidates["train_fid"]
+
     def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
         return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
@@ -62,6 +66,8 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("oracle and game", games, 1e-6),
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),
         Case("rules", lambda: searched("rule", "train_fid"), 1e-5),
+        Case("rules over many attributes", many_attributes, 1e-5),
+        Case("stability", lambda: fidjax.search(noise, task.sensitive, method="rule").findings["stability"], 0.11),
         Case("refined thresholds", lambda: searched("threshold", "train_fid"), 0.1),
         Case("LIN-FID", linear, 0.1),
         Case("LIN-FID on arrays", linear_on_arrays, 0.1),

@@ -30,7 +30,7 @@ def fidjax(version: Annotated[bool, typer.Option("--version", help="Print the ve
 def audit(
     file: o.File, sensitive: o.Sensitive, target: o.Target = None, ignore: o.Ignore = None,
     categorical: o.Categorical = None, weights: o.Weights = None, holdout: o.Holdout = "0.2",
-    missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
+    groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     model: o.Model = None, allow_pickle: o.AllowPickle = False, notion: o.Notion = None,
     output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
     samples: o.Samples = None, package: o.Package = False, importances: o.Importances = None,
@@ -45,7 +45,7 @@ def audit(
     """Audit a table, and write leads.csv, findings.csv, report.html and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
     explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
@@ -58,7 +58,7 @@ def audit(
 def explain(
     file: o.File, target: o.Target = None, ignore: o.Ignore = None,
     categorical: o.Categorical = None, weights: o.Weights = None, holdout: o.Holdout = "0.2",
-    missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
+    groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     model: o.Model = None, allow_pickle: o.AllowPickle = False, notion: o.Notion = None,
     output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
     samples: o.Samples = None, package: o.Package = False, fit_rows: o.FitRows = None, seed: o.Seed = 0,
@@ -69,7 +69,7 @@ def explain(
     """Compute importances once, for many searches. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
     explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
     machine = MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(run.explain(file, target, out, seed, table, explaining, machine))
@@ -80,7 +80,7 @@ def search(
     file: Annotated[Path, typer.Argument(help="A table of importances.", show_default=False)],
     sensitive: o.Sensitive, data: o.Data = None, ignore: o.Ignore = None,
     categorical: o.Categorical = None, weights: o.Weights = None, holdout: o.Holdout = "0.2",
-    missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
+    groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None, part: o.Part = "all",
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
     paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
@@ -91,7 +91,7 @@ def search(
     """Search importances that are already computed, and write what audit does."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, holdout, missing, decimal, sheet)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(run.search(file, data, sensitive, seed, table, searching, results, machine))

@@ -17,6 +17,7 @@ Sensitive = Annotated[list[str], _option("Data", "The columns that define subgro
 Ignore = Annotated[list[str] | None, _option("Data", "Columns to leave out of the model.", metavar="COL,COL")]
 Categorical = Annotated[list[str] | None, _option("Data", "Columns whose numbers are codes.", metavar="COL,COL")]
 Weights = Annotated[str | None, _option("Data", "The column of sample weights.", metavar="COL")]
+Groups = Annotated[str | None, _option("Data", "The column that says whose each row is.", metavar="COL")]
 Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a true/false column.", metavar="SHARE")]
 Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
 Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]

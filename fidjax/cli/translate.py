@@ -22,6 +22,7 @@ class TableKeywords(TypedDict):
     ignore: list[str]
     categorical: list[str]
     weights: str | None
+    groups: str | None
     holdout: float | str
 
 
@@ -59,7 +60,7 @@ def _names(given: list[str] | None, columns: Collection[Name] = ()) -> list[str]
 
 
 def open_table(path: Path, flags: TableFlags) -> Source:
-    texts = [*(flags.ignore or ()), *(flags.categorical or ())]
+    texts = [*(flags.ignore or ()), *(flags.categorical or ()), *([flags.groups] if flags.groups else [])]
     return open_source(
         path, "the table", Reading(flags.decimal, flags.missing or (), texts + _names(texts), flags.sheet)
     )
@@ -82,6 +83,7 @@ def table_keywords(table: Source, flags: TableFlags) -> TableKeywords:
         ignore=_names(flags.ignore, table.empty.columns),
         categorical=_names(flags.categorical, table.empty.columns),
         weights=column(table, flags.weights, "weights"),
+        groups=column(table, flags.groups, "groups"),
         holdout=float(flags.holdout) if is_share else flags.holdout,
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from fidjax.tables.frames import factorise, level_counts, numbers
 
@@ -45,6 +45,10 @@ class Axis:
         values = numbers(column, str(column.name))
         place = np.where(np.isnan(values), self.size - 2, np.interp(values, self.knots, np.arange(len(self.knots))))
         return place.astype(int), place % 1
+
+    def pools(self, column: pd.Series) -> Bool[np.ndarray, "rows"]:
+        """Which rows have a level that is too rare, or too new, for a place of its own."""
+        return self.place(column)[0] == self.size - 1 if self.knots is None else np.zeros(len(column), bool)
 
     def interpolate(self, column: pd.Series, heights: Float[np.ndarray, "places"]) -> Float[np.ndarray, "rows"]:
         """The curve through these heights, at each value."""

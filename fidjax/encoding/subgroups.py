@@ -128,13 +128,17 @@ class Threshold:
     cut: float
     soft: bool = False
     gaps: tuple[str, ...] = ()
-    """The numeric attributes among the terms that have missing values."""
+    """The numeric attributes among the terms that had missing values. A row that lacks any other is outside."""
 
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
         score = np.zeros(len(profiles))
         for coefficient, term in self.terms:
             score += coefficient * term_values(term, profiles)
-        return expit(score - self.cut) if self.soft else (score > self.cut).astype(float)
+        inside = expit(score - self.cut) if self.soft else (score > self.cut).astype(float)
+        for _, term in self.terms:
+            if isinstance(term, str) and term not in self.gaps:
+                inside[profiles.missing(term)] = 0
+        return inside
 
     def __str__(self) -> str:
         # Negating both sides is exact, and spares the reader a leading minus.

@@ -53,7 +53,33 @@ def extend(
     def by_bin(amounts: Array) -> Float[Array, "bins problems"]:
         return jax.ops.segment_sum(jnp.where(members, amounts, 0).T, codes, bins)
 
-    mass, (totals, information) = by_bin(share), jax.tree.map(by_bin, columns)
+    return _best_condition(by_bin(share), jax.tree.map(by_bin, columns), conditions, bands, ranked)
+
+
+def extend_by_many(
+    members: Bool[Array, "problems cells"],
+    columns: Amounts,
+    bands: Band,
+    codes: Int[Array, "attributes cells"],
+    share: Float[Array, "cells"],
+    conditions: Bool[Array, "attributes conditions bins"],
+) -> tuple[Float[Array, "problems attributes"], Bool[Array, "problems attributes bins"]]:
+    """As `extend`, for many attributes of few bins. One matrix product then bins them all, faster than scatters do."""
+    indicators = (codes[:, None] == jnp.arange(conditions.shape[2])[:, None]).astype(share.dtype)
+
+    def by_bin(amounts: Array) -> Float[Array, "attributes bins problems"]:
+        return jnp.matmul(indicators, jnp.where(members, amounts, 0).T, precision=HIGHEST)
+
+    def best(mass: Array, binned: Amounts, own: Array) -> tuple[Array, Array]:
+        return _best_condition(mass, binned, own, bands, ranked=False)
+
+    return jax.vmap(best, out_axes=1)(by_bin(share), jax.tree.map(by_bin, columns), conditions)
+
+
+def _best_condition(
+    mass: Float[Array, "bins problems"], binned: Amounts, conditions: Array, bands: Band, ranked: bool
+) -> tuple[Float[Array, "problems"], Bool[Array, "problems bins"]]:
+    totals, information = jax.tree.map(jnp.asarray, binned)
     weight = mass if information is None else information
     order = jnp.argsort(jnp.where(weight > 0, -totals / weight, jnp.inf), axis=0)
 

@@ -6,6 +6,7 @@ Each takes an audit that still has its rows.
 from fidjax.followup.comparisons import convergence, marginal, other_notions
 from fidjax.followup.fairness import FalsePositives, fairness, false_positives
 from fidjax.followup.interventions import drop_feature, separate_model
+from fidjax.followup.recurrence import recurrence
 
 __all__ = [
     "FalsePositives",
@@ -15,5 +16,6 @@ __all__ = [
     "false_positives",
     "marginal",
     "other_notions",
+    "recurrence",
     "separate_model",
 ]

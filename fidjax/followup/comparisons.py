@@ -41,9 +41,9 @@ def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
         def contrasts(rows: Rows) -> dict[str, Contrast]:
             readings = Readings(study, rows)
             scores = claim.searched.scores(readings)
-            return {prefix: Contrast.of(scores, rows.weights, readings.members(rule)) for prefix, rule in found.items()}
+            return {prefix: readings.contrast(scores, rule) for prefix, rule in found.items()}
 
-        measured = run.tallied.held_out.total(contrasts)
+        measured = run.honest.tallied.held_out.total(contrasts)
     row: dict[str, object] = {"check": claim.check, "feature": claim.probe.feature}
     for prefix, contrast in measured.items():
         value, reach = contrast.difference.value, contrast.difference.reach
@@ -141,7 +141,7 @@ def other_notions(
         try:
             with run.resumed():
                 tallied = _tallied_under(run, features, settings, notion)
-                table = evaluate(tallied, tallied.held_out, subgroup)
+                table = evaluate(tallied, tallied.held_out, subgroup, run.options.alpha)
             table = (table[table["feature"].isin(own)] if own else table).assign(status="ok")
             if table.empty:
                 raise InputError(f"This notion has no column {feature!r}.")

@@ -146,7 +146,7 @@ def false_positives(audit: Audit) -> FalsePositives:
         return replace(rows, weights=rows.weights * (scoring.outcome(rows.target) == 0))
 
     def halved(rows: Rows) -> Rows:
-        return replace(rows, held=uniforms(rows.positions, seed, 3) < 0.5)
+        return replace(rows, held=uniforms(rows.keys, seed, 3) < 0.5)
 
     with run.resumed():
         if _has_memorised(parts.viewed(negatives)):
@@ -166,5 +166,6 @@ def false_positives(audit: Audit) -> FalsePositives:
             )
         theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])[0]
         found = space.design.readable(theta, inside)
-        metrics, fids = metrics_on(held_out, found, scoring), evaluate(run.tallied, run.tallied.held_out, found)
+        metrics = metrics_on(held_out, found, scoring)
+        fids = evaluate(run.tallied, run.tallied.held_out, found, run.options.alpha)
         return FalsePositives(str(found), plain_words([found], space)[0], metrics, fids)

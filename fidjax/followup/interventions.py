@@ -12,6 +12,7 @@ from fidjax.errors import InputError
 from fidjax.explainers.explainer import make_explainer
 from fidjax.followup.fairness import metrics_on, scoring_of
 from fidjax.pipeline.confirm import estimate
+from fidjax.pipeline.explain import settings_like
 from fidjax.pipeline.prepare import Fitted, refit_model
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
 from fidjax.pipeline.run import Run
@@ -84,7 +85,9 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
                 f"The subgroup has {len(own)} training rows; a model of its own needs {MIN_TRAINING_ROWS}."
             )
         model = refit_model(first_model, features, own)
-        explainer = make_explainer(model, features.sample.features, features.schema, settings)
+        explainer = make_explainer(
+            model, features.sample.features, features.schema, settings_like(run.explained, settings)
+        )
 
         def change(rows: Rows) -> Rows:
             importances, predicted, inside = np.array(rows.importances, float), rows.predicted.copy(), is_inside(rows)

@@ -6,6 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.inference.estimates import MIN_ROWS, Figures
+from fidjax.inference.groups import ByBucket, by_bucket, effective_count
+from fidjax.searches.problems import merged
+from fidjax.tables.rows import BUCKETS
 
 _MIN_DEGREES_OF_FREEDOM = 4
 
@@ -17,6 +20,7 @@ class RowFit(NamedTuple):
 
     places: Int[np.ndarray, "rows"]
     """In the part, ascending."""
+    weights: ByRow
     pulls: Float[np.ndarray, "rows coefficients"]
     """How far a unit of each row's target moves the coefficients."""
     variance: ByRow
@@ -36,7 +40,7 @@ def row_fit(
     slack = 1 - variance * (pulls * x).sum(1)
     is_exact = slack <= 1e-6
     residuals = np.where(is_exact, 0, errors / np.maximum(slack, 1e-6))
-    return RowFit(places, pulls, variance, residuals, is_exact, count, weights @ errors**2)
+    return RowFit(places, weights, pulls, variance, residuals, is_exact, count, weights @ errors**2)
 
 
 class DifferenceSums(NamedTuple):
@@ -79,6 +83,51 @@ def difference_sums(own: RowFit, everyone: RowFit, column: int, curve: ByRow) ->
     )
 
 
+class GroupSums(NamedTuple):
+    """One regression's part in the error of a coefficient, by bucket."""
+
+    influence: ByBucket
+    leverage: ByBucket
+    information: ByBucket
+    mass: ByBucket
+    pulls: Float[np.ndarray, "buckets coefficients"]
+    """How far the coefficients move if the targets of a bucket's rows all rise together."""
+
+    @classmethod
+    def of(cls, fit: RowFit, column: int, buckets: Int[np.ndarray, "part"]) -> "GroupSums":
+        own, pulls = buckets[fit.places], fit.pulls[:, column]
+        return cls(
+            influence=by_bucket(own, pulls * fit.residuals),
+            leverage=by_bucket(own, pulls**2 * fit.variance),
+            information=by_bucket(own, fit.weights * fit.variance),
+            mass=by_bucket(own, fit.weights),
+            pulls=merged(own, fit.pulls * fit.variance[:, None], BUCKETS),
+        )
+
+    def corrected_influence(self, gram: Float[np.ndarray, "coefficients coefficients"]) -> ByBucket:
+        """The fit takes up a part of each group's own level, or of its own slope. The larger part is put back."""
+        of_level = ((self.pulls @ gram) * self.pulls).sum(1) / np.maximum(self.information, 1e-300)
+        of_slope = self.leverage / self.leverage.sum()
+        return self.influence / np.sqrt(1 - np.maximum(of_level, of_slope).clip(max=0.9))
+
+
+class GroupErrors(NamedTuple):
+    robust_variance: Figures
+    degrees_of_freedom: Figures
+    groups: Figures
+    """On the smaller side."""
+
+
+def group_errors(own: GroupSums, everyone: GroupSums, own_gram: np.ndarray, gram: np.ndarray) -> GroupErrors:
+    influence = own.corrected_influence(own_gram) - everyone.corrected_influence(gram)
+    outside = everyone.mass - own.mass
+    return GroupErrors(
+        influence @ influence,
+        np.asarray(effective_count(own.leverage) - 1),
+        np.minimum(effective_count(own.mass), effective_count(outside)),
+    )
+
+
 def residual_variance(
     sums: DifferenceSums, mass: Float[np.ndarray, "fits"], rank: Float[np.ndarray, "fits"]
 ) -> Figures:
@@ -88,13 +137,19 @@ def residual_variance(
     return np.fmax(inside, overall)
 
 
-def difference_errors(sums: DifferenceSums, dispersion: Figures | float, rank: Figures) -> tuple[Figures, Figures]:
+def difference_errors(
+    sums: DifferenceSums, dispersion: Figures | float, rank: Figures, groups: GroupErrors | None
+) -> tuple[Figures, Figures]:
     """Standard errors and Satterthwaite's degrees of freedom; NaN where too few rows bear on the coefficient."""
-    # As for means: the larger of the robust error and the pooled one.
-    error = np.sqrt(np.maximum(sums.robust_variance, dispersion * sums.leverage))
+    robust, count = sums.robust_variance, np.minimum(sums.rows, sums.all_rows - sums.rows)
     degrees_of_freedom = np.minimum(sums.own_leverage**2 / sums.own_leverage_squared, sums.rows - rank)
+    if groups is not None:
+        robust, count = groups.robust_variance, np.minimum(count, groups.groups)
+        degrees_of_freedom = np.minimum(degrees_of_freedom, groups.degrees_of_freedom)
+    # As for means: the larger of the robust error and the pooled one.
+    error = np.sqrt(np.maximum(robust, dispersion * sums.leverage))
     enough = (
-        (np.minimum(sums.rows, sums.all_rows - sums.rows) >= MIN_ROWS - 1e-9)
+        (count >= MIN_ROWS - 1e-9)
         & (degrees_of_freedom >= _MIN_DEGREES_OF_FREEDOM - 1e-6)
         & (sums.exact_leverage <= 1e-6 * sums.own_leverage)
     )

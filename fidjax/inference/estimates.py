@@ -1,5 +1,6 @@
 """What every check reports of a subgroup on held-out rows, and its interval."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from jaxtyping import Float
 from scipy import stats
 
 MIN_ROWS = 10
-"""Held-out rows that are needed inside a subgroup, and outside it."""
+"""Effective held-out rows, or groups, that are needed inside a subgroup, and outside it."""
 LEVEL = 0.95
 
 Figures = Float[np.ndarray, "tests"]
@@ -28,6 +29,10 @@ class Estimates(NamedTuple):
     degrees_of_freedom: Figures
     spread: Figures
     spread_inside: Figures
+
+    @classmethod
+    def joined(cls, pieces: Iterable["Estimates"]) -> "Estimates":
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def interval(

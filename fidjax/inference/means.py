@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.inference.estimates import MIN_ROWS, Estimates, Figures, interval
+from fidjax.inference.groups import BucketSums, RowSums, difference_variance, effective_count
 
 Sums = Float[np.ndarray, "*tests"]
 
@@ -45,14 +46,19 @@ class SubgroupMoments(NamedTuple):
     squared: Moments
 
 
+class SubgroupBuckets(NamedTuple):
+    everyone: BucketSums
+    inside: BucketSums
+
+
 class Disparity(NamedTuple):
     fid: Sums
     error: Sums
-    effective_rows: Sums
-    """On the smaller side."""
+    effective_count: Sums
+    """Of rows, or of groups, on the smaller side."""
 
 
-def disparity(moments: SubgroupMoments) -> Disparity:
+def disparity(moments: SubgroupMoments, buckets: SubgroupBuckets | None = None) -> Disparity:
     """The error is the larger of the pooled one and the robust one.
 
     A group that happens to lack the large values has a small robust error, and one that happens to hold them a
@@ -69,17 +75,25 @@ def disparity(moments: SubgroupMoments) -> Disparity:
         + everyone.product_about(mean, mean) / total**2
     )
     variance = np.maximum(np.maximum(everyone.variance * leverage, robust), 0)
+    if buckets is not None:
+        rows = RowSums(everyone.variance * leverage, leverage, everyone.product_about(mean, mean), everyone.ww)
+        variance = np.asarray(difference_variance(buckets.inside, buckets.everyone, buckets.everyone, rows))
+        outside = buckets.everyone.information - buckets.inside.information
+        count = np.minimum(buckets.inside.effective_groups, effective_count(outside))
     return Disparity(own - mean, np.sqrt(variance * count / (count - 1)), count)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def mean_estimates(moments: SubgroupMoments, offset: Figures, noise: Figures) -> Estimates:
+def mean_estimates(
+    moments: SubgroupMoments, offset: Figures, noise: Figures, buckets: SubgroupBuckets | None = None
+) -> Estimates:
     """`offset` was taken off the values. `noise` is an error in each value that rows share, as with LIME's pool."""
     everyone, inside, _ = moments
-    fid, error, count = disparity(moments)
+    fid, error, count = disparity(moments, buckets)
     size = inside.w / everyone.w
     third_moment = inside.wxxx / inside.w - 3 * inside.mean * inside.variance - inside.mean**3
-    skewness = np.nan_to_num(third_moment * (1 - size) ** 3 / count**2 / error**3, posinf=0, neginf=0).clip(-1, 1)
+    third_moment_of_mean = third_moment / count**2 if buckets is None else (buckets.inside.influences**3).sum(-1)
+    skewness = np.nan_to_num(third_moment_of_mean * (1 - size) ** 3 / error**3, posinf=0, neginf=0).clip(-1, 1)
     # At worst the noise has one sign inside the group and the other outside it.
     error = np.hypot(error, 2 * noise * (1 - size))
     low, high = interval(fid, error, count - 1, skewness)

@@ -1,6 +1,5 @@
 """A model's fairness metrics and score, from sums over held-out rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +9,12 @@ from jaxtyping import Bool, Float
 from scipy import stats
 
 from fidjax.inference.estimates import LEVEL, MIN_ROWS
-from fidjax.tables.rows import Rows
+from fidjax.inference.groups import Buckets, BucketSums
+from fidjax.models.outcome import Outcome
+from fidjax.tables.rows import Predictions, Rows
 
 CALIBRATION_BINS = 10
 _Z = stats.norm.isf((1 - LEVEL) / 2)
-_SCORE_BINS = 2000
 
 ByRow = Float[np.ndarray, "rows"]
 Interval = tuple[float, float, float]
@@ -28,23 +28,41 @@ class MeanSums(NamedTuple):
     ww: float
     wv: float
     wvv: float
+    buckets: BucketSums | None
+    """For rows that belong together."""
 
     @classmethod
-    def of(cls, values: ByRow, weights: ByRow, over: Bool[np.ndarray, "rows"] | bool = True) -> "MeanSums":
-        counted = weights * over
-        return cls(counted.sum(), counted @ counted, counted @ values, counted @ values**2)
+    def of(cls, values: ByRow, weights: ByRow, buckets: Buckets = None) -> "MeanSums":
+        by_bucket = BucketSums.of(buckets, weights * values, weights)
+        return cls(weights.sum(), weights @ weights, weights @ values, weights @ values**2, by_bucket)
 
     @property
-    def effective_rows(self) -> float:
-        return self.w**2 / self.ww
+    def effective_count(self) -> float:
+        """Of rows, or of groups."""
+        return self.w**2 / self.ww if self.buckets is None else np.float64(self.buckets.effective_groups)
 
     @property
     def mean(self) -> float:
         return self.wv / self.w
 
     @property
+    def variance(self) -> float:
+        return np.maximum(self.wvv / self.w - self.mean**2, 0)
+
+    @property
     def error(self) -> float:
-        return np.sqrt(np.maximum(self.wvv / self.w - self.mean**2, 0) / (self.effective_rows - 1))
+        count = self.effective_count
+        if self.buckets is None:
+            return np.sqrt(self.variance / (count - 1))
+        return np.sqrt((self.buckets.influences**2).sum() * count / (count - 1))
+
+    @property
+    def independent_rows(self) -> float:
+        """How many would give an interval of this width. For groups, it is Korn and Graubard's figure."""
+        if self.buckets is None:
+            return self.effective_count
+        rows = self.variance / self.error**2 * (_Z / stats.t.isf((1 - LEVEL) / 2, self.effective_count - 1)) ** 2
+        return np.fmin(rows, self.w**2 / self.ww) if rows > 0 and self.variance > 1e-12 else self.effective_count
 
 
 class ClassifierSums(NamedTuple):
@@ -81,37 +99,53 @@ class ScoreSums(NamedTuple):
 class Scoring:
     """How a model's predictions are held against the target. Rows without a target are left out."""
 
-    outcome: Callable[[pd.Series], ByRow]
+    outcome: Outcome
     classifier: bool
     centre: float = 0.0
 
-    def _sums(self, y: ByRow, score: ByRow, label: ByRow, weights: ByRow) -> ClassifierSums | RegressionSums:
+    @property
+    def is_on_scale(self) -> bool:
+        """A function that gives a margin for a target of classes is not."""
+        return self.classifier == (self.outcome.positive is not None)
+
+    def _sums(
+        self, y: ByRow, predictions: Predictions, weights: ByRow, buckets: Buckets
+    ) -> ClassifierSums | RegressionSums:
+        def mean(values: ByRow, over: Bool[np.ndarray, "rows"] | bool = True) -> MeanSums:
+            return MeanSums.of(values, weights * over, buckets)
+
+        score, label = predictions
         if not self.classifier:
             errors = score - y
-            return RegressionSums(*(MeanSums.of(values, weights) for values in (np.abs(errors), errors**2, errors)))
+            return RegressionSums(mean(np.abs(errors)), mean(errors**2), mean(errors))
         bins = np.where(np.isnan(score), -1, np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], score))
         return ClassifierSums(
-            MeanSums.of(label, weights),
-            MeanSums.of(label, weights, y == 1),
-            MeanSums.of(label, weights, y == 0),
-            MeanSums.of(1.0 * (label == y), weights),
-            [MeanSums.of(y - np.nan_to_num(score), weights, bins == at) for at in range(CALIBRATION_BINS)],
+            positive_rate=mean(label),
+            true_positive_rate=mean(label, y == 1),
+            false_positive_rate=mean(label, y == 0),
+            accuracy=mean(1.0 * (label == y)),
+            calibration=[mean(y - np.nan_to_num(score), bins == at) for at in range(CALIBRATION_BINS)],
         )
 
-    def metric_sums(self, rows: Rows, members: ByRow) -> MetricSums:
+    def _targets(self, rows: Rows) -> tuple[ByRow, ByRow]:
+        """And the weights, which are 0 where there is no target."""
         y = self.outcome(rows.target)
-        y, score, label, weights, members = (x[~np.isnan(y)] for x in (y, *rows.predictions, rows.weights, members))
-        return MetricSums(self._sums(y, score, label, members * weights), self._sums(y, score, label, weights))
+        return np.where(np.isnan(y), 0, y), rows.weights * ~np.isnan(y)
 
-    def score_sums(self, rows: Rows) -> ScoreSums:
-        y = self.outcome(rows.target)
-        y, score, label, weights = (x[~np.isnan(y)] for x in (y, *rows.predictions, rows.weights))
-        bins = (np.nan_to_num(score).clip(0, 1) * (_SCORE_BINS - 1)).astype(int)
+    def metric_sums(self, rows: Rows, members: ByRow) -> MetricSums:
+        y, weights = self._targets(rows)
+        return MetricSums(*(self._sums(y, rows.predictions, own, rows.buckets) for own in (members * weights, weights)))
+
+    def score_sums(self, rows: Rows, marks: Float[np.ndarray, "marks"]) -> ScoreSums:
+        """`marks` are distinct scores, in order. The AUC is exact if they are all that occur."""
+        (y, weights), (score, label) = self._targets(rows), rows.predictions
+        # Each mark has a bin, and so has the stretch between two.
+        bins = np.searchsorted(marks, score, "left") + np.searchsorted(marks, score, "right")
         return ScoreSums(
             MeanSums.of(y - self.centre, weights),
             MeanSums.of((score - y) ** 2, weights),
             MeanSums.of(1.0 * (label == y), weights),
-            *(np.bincount(bins, weights * (y == side) * ~np.isnan(score), _SCORE_BINS) for side in (0, 1)),
+            *(np.bincount(bins, weights * (y == side) * ~np.isnan(score), 2 * len(marks) + 1) for side in (0, 1)),
         )
 
     @np.errstate(invalid="ignore", divide="ignore")
@@ -121,19 +155,18 @@ class Scoring:
             auc = positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum())
             figures = {"accuracy": accuracy.mean, "majority rate": max(target.mean, 1 - target.mean), "AUC": auc}
         else:
-            variance = target.wvv / target.w - target.mean**2
-            figures = {"R²": 1 - squared_error.mean / variance, "RMSE": np.sqrt(squared_error.mean)}
+            figures = {"R²": 1 - squared_error.mean / target.variance, "RMSE": np.sqrt(squared_error.mean)}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 
 
 def _t_interval(sums: MeanSums) -> Interval:
-    reach = stats.t.isf((1 - LEVEL) / 2, sums.effective_rows - 1) * sums.error
+    reach = stats.t.isf((1 - LEVEL) / 2, sums.effective_count - 1) * sums.error
     return sums.mean, sums.mean - reach, sums.mean + reach
 
 
 def _wilson_interval(sums: MeanSums) -> Interval:
     """It holds for few rows, and for rates near 0 or 1."""
-    rate, n = sums.mean, sums.effective_rows
+    rate, n = sums.mean, sums.independent_rows
     middle = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     reach = _Z * np.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
     return rate, middle - reach, middle + reach
@@ -142,7 +175,7 @@ def _wilson_interval(sums: MeanSums) -> Interval:
 def _calibration_error(bins: list[MeanSums]) -> Interval:
     """It is off by at most the sum of its bins' errors; a bin of one row is off by up to ½."""
     total = sum(one.w for one in bins)
-    errors = np.nan_to_num([one.w / total * (one.error if one.effective_rows > 1.5 else 0.5) for one in bins])
+    errors = np.nan_to_num([one.w / total * (one.error if one.effective_count > 1.5 else 0.5) for one in bins])
     reach = np.sqrt(2 / np.pi) * errors.sum() + _Z * np.sqrt((1 - 2 / np.pi) * (errors**2).sum())
     calibration = sum(abs(one.wv) for one in bins) / total
     return calibration, calibration - reach, calibration + reach
@@ -152,7 +185,7 @@ def _calibration_error(bins: list[MeanSums]) -> Interval:
 def _figures(sums: ClassifierSums | RegressionSums) -> pd.DataFrame:
     if isinstance(sums, RegressionSums):
         count, figures = (
-            sums.bias.effective_rows,
+            sums.bias.effective_count,
             {
                 "mean absolute error": np.maximum(_t_interval(sums.absolute_error), 0),
                 "RMSE": np.maximum(_t_interval(sums.squared_error), 0) ** 0.5,
@@ -167,7 +200,7 @@ def _figures(sums: ClassifierSums | RegressionSums) -> pd.DataFrame:
             "accuracy": _wilson_interval(sums.accuracy),
             "calibration error": _calibration_error(sums.calibration),
         }
-        count, figures = sums.accuracy.effective_rows, {name: np.clip(rate, 0, 1) for name, rate in rates.items()}
+        count, figures = sums.accuracy.effective_count, {name: np.clip(rate, 0, 1) for name, rate in rates.items()}
     table = pd.DataFrame.from_dict(figures, orient="index")
     return table if count >= MIN_ROWS else table * np.nan
 

@@ -7,6 +7,8 @@ from jaxtyping import Bool, Float
 from scipy import stats
 
 from fidjax.inference.estimates import LEVEL, MIN_ROWS
+from fidjax.inference.groups import Buckets, BucketSums, RowSums, difference_variance
+from fidjax.tables.parts import added
 
 
 class Scores(NamedTuple):
@@ -31,11 +33,14 @@ class RatioSums(NamedTuple):
     wwuu: float
     wwui: float
     wwii: float
+    buckets: BucketSums | None = None
+    """For rows that belong together."""
 
     @classmethod
-    def of(cls, scores: Scores, weights: Float[np.ndarray, "rows"]) -> "RatioSums":
+    def of(cls, scores: Scores, weights: Float[np.ndarray, "rows"], buckets: Buckets = None) -> "RatioSums":
         wu, wi = weights * scores.score, weights * scores.information
-        return cls(weights.sum(), wu.sum(), wi.sum(), weights @ wi, wu @ wu, wu @ wi, wi @ wi)
+        by_bucket = BucketSums.of(buckets, wu, wi)
+        return cls(weights.sum(), wu.sum(), wi.sum(), weights @ wi, wu @ wu, wu @ wi, wi @ wi, by_bucket)
 
     @property
     def ratio(self) -> float:
@@ -46,7 +51,10 @@ class RatioSums(NamedTuple):
         return max(self.wwuu - 2 * self.ratio * self.wwui + self.ratio**2 * self.wwii, 0.0)
 
     @property
-    def effective_rows(self) -> float:
+    def effective_count(self) -> float:
+        """The effective rows, or groups."""
+        if self.buckets is not None:
+            return float(self.buckets.effective_groups)
         return self.wi**2 / self.wwii if self.wwii else 0.0
 
     @property
@@ -54,7 +62,8 @@ class RatioSums(NamedTuple):
         """The ratio, with its sandwich error."""
         if not self.wi:
             return NOT_ESTIMABLE
-        return _estimate(self.ratio, self.squared_residuals / self.wi**2, self.effective_rows)
+        squares = self.squared_residuals if self.buckets is None else (self.buckets.residuals**2).sum()
+        return _estimate(self.ratio, squares / self.wi**2, self.effective_count)
 
 
 class Estimate(NamedTuple):
@@ -95,12 +104,18 @@ class Contrast(NamedTuple):
     outside: RatioSums
 
     @classmethod
-    def of(cls, scores: Scores, weights: Float[np.ndarray, "rows"], inside: Bool[np.ndarray, "rows"]) -> "Contrast":
-        return cls(RatioSums.of(scores, weights * inside), RatioSums.of(scores, weights * ~inside))
+    def of(
+        cls,
+        scores: Scores,
+        weights: Float[np.ndarray, "rows"],
+        inside: Bool[np.ndarray, "rows"],
+        buckets: Buckets = None,
+    ) -> "Contrast":
+        return cls(*(RatioSums.of(scores, weights * side, buckets) for side in (inside, ~inside)))
 
     @property
     def everyone(self) -> RatioSums:
-        return RatioSums(*np.add(self.inside, self.outside))
+        return added(self.inside, self.outside)
 
     @property
     def size(self) -> float:
@@ -109,12 +124,17 @@ class Contrast(NamedTuple):
     @property
     def difference(self) -> Estimate:
         """Inside less outside. As for means, the error is the larger of the robust one and the pooled one."""
-        rows, everyone = min(side.effective_rows for side in self), self.everyone
+        rows, everyone = min(side.effective_count for side in self), self.everyone
         if not rows:
             return NOT_ESTIMABLE
         robust = sum(side.squared_residuals / side.wi**2 for side in self)
         pooled = everyone.squared_residuals / everyone.wwi * sum(side.wwi / side.wi**2 for side in self)
-        return _estimate(self.inside.ratio - self.outside.ratio, max(robust, pooled), rows)
+        variance = max(robust, pooled)
+        if self.inside.buckets and self.outside.buckets and everyone.buckets:
+            loadings = sum(side.wwii / side.wi**2 for side in self)
+            as_rows = RowSums(pooled, loadings, everyone.squared_residuals, everyone.wwii)
+            variance = float(difference_variance(self.inside.buckets, self.outside.buckets, everyone.buckets, as_rows))
+        return _estimate(self.inside.ratio - self.outside.ratio, variance, rows)
 
     @property
     def within(self) -> Estimate:

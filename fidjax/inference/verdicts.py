@@ -9,10 +9,19 @@ from jaxtyping import Float
 
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.engine.objective import impact_factor
+from fidjax.searches.complexity import length
+from fidjax.searches.options import Options
 from fidjax.searches.problems import Space
 
 CONFIRMED = "confirmed"
 NOT_ESTIMABLE = "not estimable"
+DUPLICATE = "duplicate"
+NEGLIGIBLE = "negligible"
+MEMORISED = "memorised"
+BASE_RATE = "base rate"
+"""The kind of a disparity of slopes that the logit link does not confirm."""
+_HELD_OUT_CHARGE = 2.0
+"""For each condition or term, in z², as in Akaike's criterion."""
 SAME_ROWS = 0.7
 """Two subgroups are much the same if this share of the smaller lies within the larger."""
 
@@ -48,20 +57,37 @@ def _repeats(row: pd.Series, own: np.ndarray, kept: _Kept, share: np.ndarray) ->
     return bool(overlap <= 1 - SAME_ROWS and min(abs(row["ci_low"]), abs(row["ci_high"])) <= 1.5 * mirror)
 
 
+def _charged_shares(table: pd.DataFrame, subgroups: Sequence[Subgroup | None]) -> pd.Series:
+    """Of near-duplicates, a long one may lead by chance. It tells the finding only if it leads clearly."""
+    lengths = np.array([length(subgroups[at]) for at in table.index], float)
+    return table["share"] / np.sqrt(1 + _HELD_OUT_CHARGE * lengths * (table["error"] / table["fid"]) ** 2)
+
+
+def is_significant(table: pd.DataFrame, alpha: float) -> pd.Series:
+    """In the direction that was sought."""
+    return (table["p_adjusted"] <= alpha) & (table["fid"] * table["direction"] > 0)
+
+
 def with_verdicts(
-    table: pd.DataFrame, subgroups: Sequence[Subgroup | None], space: Space, alpha: float, negligible: float
+    table: pd.DataFrame, subgroups: Sequence[Subgroup | None], space: Space, options: Options, is_memorised: pd.Series
 ) -> pd.DataFrame:
-    significant = (table["p_adjusted"] <= alpha) & (table["fid"] * table["direction"] > 0)
-    cases = [table["p_adjusted"].isna(), ~significant, ~(table["share"] > negligible)]
-    verdict = pd.Series(np.select(cases, [NOT_ESTIMABLE, "not significant", "negligible"], CONFIRMED), table.index)
+    """`is_memorised` marks what a model shows only because it was fitted on the held-out rows."""
+    cases = {
+        NOT_ESTIMABLE: table["p_adjusted"].isna(),
+        "not significant": ~is_significant(table, options.alpha),
+        MEMORISED: is_memorised,
+        NEGLIGIBLE: ~(table["share"] > options.negligible),
+    }
+    verdict = pd.Series(np.select(list(cases.values()), list(cases), CONFIRMED), table.index)
     duplicate_of = pd.Series(pd.NA, table.index, "Int64")
-    for _, group in ranked(table[verdict == CONFIRMED]).groupby("feature", sort=False):
+    confirmed = table[verdict == CONFIRMED]
+    for _, group in ranked(confirmed, _charged_shares(confirmed, subgroups)).groupby("feature", sort=False):
         kept: list[_Kept] = []
         for at, row in group.iterrows():
             own = subgroups[at].members(space.profiles)
             finding = next((other.finding for other in kept if _repeats(row, own, other, space.share)), at)
             if finding != at:
-                verdict[at], duplicate_of[at] = "duplicate", finding
+                verdict[at], duplicate_of[at] = DUPLICATE, finding
             # The best of each measure and direction stays in view, since its mirror repeats the finding too.
             if finding == at or not any(_side(row) == _side(other.row) for other in kept):
                 kept.append(_Kept(row, own, finding))

@@ -8,6 +8,7 @@ from sklearn import ensemble
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
@@ -114,9 +115,17 @@ def _labelled(rows: Rows) -> Rows:
     return rows.with_target(rows.target.infer_objects())
 
 
+def unfitted_copy(model: Estimator) -> Estimator:
+    """Of a parameter search, only its winner; and of a frozen estimator, what it holds."""
+    if hasattr(model, "best_estimator_") or isinstance(model, FrozenEstimator):
+        return unfitted_copy(getattr(model, "best_estimator_", model.estimator))
+    with blaming("The model could not be copied", "Give an estimator that scikit-learn can clone."):
+        return clone(model)
+
+
 def fit_again(model: Estimator, rows: Rows) -> Estimator:
     """A copy of `model`, fitted to these rows."""
-    rows, model = _labelled(rows), clone(model)
+    rows, model = _labelled(rows), unfitted_copy(model)
     y, last = rows.target, model[-1] if isinstance(model, Pipeline) else model
     if is_classifier(model):
         if y.nunique() > MAX_CLASSES:

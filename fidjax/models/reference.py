@@ -37,7 +37,7 @@ ByColumn = Float[np.ndarray, "rows columns"]
 
 def folds_of(rows: Rows, seed: int) -> Int[np.ndarray, "rows"]:
     """A held-out row is in none, and gets `FOLDS`."""
-    return np.where(rows.held, FOLDS, (FOLDS * uniforms(rows.positions, seed, 4)).astype(int))
+    return np.where(rows.held, FOLDS, (FOLDS * uniforms(rows.keys, seed, 4)).astype(int))
 
 
 class Terms(NamedTuple):
@@ -133,12 +133,23 @@ class Reference:
     def names(self) -> list[Name]:
         return list(self.features.basis.axes)
 
+    def _people(self, rows: Rows) -> ByColumn:
+        return self.attributes.basis.places(Profiles.of(rows.sensitive, self.kinds).as_table())
+
+    def _base_rates(self, people: ByColumn, folds: Int[np.ndarray, "rows"]) -> ByRow:
+        interactions = self.attribute_trees(self.attributes.tree_inputs(people), folds)
+        return self.attributes.effects(people, folds).sum(1) + interactions
+
+    def base_rates(self, rows: Rows) -> ByRow:
+        """The attributes' part of the margin."""
+        return self._base_rates(self._people(rows), folds_of(rows, self.seed))
+
     def __call__(self, rows: Rows) -> Terms:
         folds, places = folds_of(rows, self.seed), self.features.basis.places(rows.features)
-        people = self.attributes.basis.places(Profiles.of(rows.sensitive, self.kinds).as_table())
+        people = self._people(rows)
         features, attributes = self.features.effects(places, folds), self.attributes.effects(people, folds)
         blind = self.intercept + features.sum(1) + self.feature_trees(self.features.tree_inputs(places), folds)
-        margin = blind + attributes.sum(1) + self.attribute_trees(self.attributes.tree_inputs(people), folds)
+        margin = blind + self._base_rates(people, folds)
         features = np.asfortranarray(features - self.attributes.basis.terms(people) @ self.usual)
         return Terms(features, blind, attributes, margin, features.sum(1))
 

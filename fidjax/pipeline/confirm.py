@@ -3,6 +3,7 @@
 The check's estimates take one pass over those rows, or a few for LIN-FID. The permutation test takes two.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from fidjax.engine.objective import impact_factor
 from fidjax.inference.means import SubgroupMoments
 from fidjax.inference.multiplicity import adjusted, by_holm, detectable, shortlist
 from fidjax.inference.permutation import MAX_PERMUTED_ROWS, Dealer, largest_statistics
-from fidjax.inference.verdicts import findings_of, ranked, with_impact, with_verdicts
+from fidjax.inference.verdicts import BASE_RATE, findings_of, is_significant, ranked, with_impact, with_verdicts
 from fidjax.notices import note, step
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.tally import Tallied
@@ -52,9 +53,9 @@ def estimate(tallied: Tallied, held_out: HeldOut, tests: Tests) -> pd.DataFrame:
 def _permutation_maxima(
     tallied: Tallied, tests: Tests, means: Float[np.ndarray, "tests"]
 ) -> Float[np.ndarray, "permutations"] | None:
-    """None where Holm's method must serve: for what is no mean, with many rows, or where memory is short."""
+    """None where Holm's method must serve: for what is no mean, for groups, for many rows, or with little memory."""
     is_affordable = tallied.counts.held_out <= MAX_PERMUTED_ROWS and not tallied.is_sample
-    if not (tallied.portrait.is_mean and is_affordable and tests.subgroups):
+    if tallied.held_out.is_grouped or not (tallied.portrait.is_mean and is_affordable and tests.subgroups):
         return None
     held_out, kinds, values = tallied.held_out, tallied.held_out.kinds, tallied.portrait.values
 
@@ -77,7 +78,32 @@ def _permutation_maxima(
     return largest_statistics(held_out.total(permuted, "Permuting", features))
 
 
-def confirm(tallied: Tallied, searched: Searched, options: Options) -> Confirmed:
+def _with_base_rates_told(
+    table: pd.DataFrame, tallied: Tallied, held_out: HeldOut, tests: Callable[[pd.Index], Tests], alpha: float
+) -> pd.DataFrame:
+    """A significant disparity is another use only if it remains once the base rates are allowed for."""
+    measure = tallied.portrait.beyond_base_rate
+    doubted = table.index[table["kind"].isin(["use", "both"]) & (table["p_adjusted"] <= alpha)]
+    if measure is None or doubted.empty:
+        return table
+    with step("Allowing for base rates"):
+        again = pd.DataFrame(measure(held_out, tests(doubted))._asdict(), doubted)
+    # A candidate that repeats another is the same test.
+    p = by_holm(again.drop_duplicates()).groupby(again["fid"]).first()
+    agrees = (again["fid"].map(p) <= alpha) & (again["fid"] * table.loc[doubted, "fid"] > 0)
+    return table.assign(kind=table["kind"].mask(table.index.isin(doubted[~agrees]), BASE_RATE))
+
+
+def _is_memorised(table: pd.DataFrame, copy: Tallied, tests: Tests, chosen: pd.Index, alpha: float) -> pd.Series:
+    """Whether the same test fails for the out-of-fold copy of the model. `tests` are of all the subgroups."""
+    figures = estimate(copy, copy.held_out, tests).set_axis(table.index[table["status"] == OK])
+    again = table.drop(columns=figures.columns).join(figures)
+    p = adjusted(again, chosen[again.loc[chosen, "error"].notna()], None)
+    return ~is_significant(again.assign(p_adjusted=p), alpha)
+
+
+def confirm(tallied: Tallied, searched: Searched, options: Options, copy: Tallied | None = None) -> Confirmed:
+    """`copy` is of a model that was fitted without the held-out rows, where the audited one was not."""
     columns = np.arange(len(searched.table)) // (2 * len(options.listed_bands))
     weights, space = tallied.portrait.weights[columns], tallied.training.space
     subgroups = {at: subgroup for at, subgroup in enumerate(searched.subgroups) if subgroup is not None}
@@ -94,12 +120,13 @@ def confirm(tallied: Tallied, searched: Searched, options: Options) -> Confirmed
         chosen = shortlist(table, promise)
         maxima = _permutation_maxima(tallied, tests(chosen), table.loc[chosen, "population"].to_numpy())
         table = table.assign(p_adjusted=adjusted(table, chosen, maxima), detectable=detectable(table, options.alpha))
+        is_memorised = pd.Series(False, table.index)
+        if copy is not None and copy.check.labels == tallied.check.labels:
+            is_memorised = _is_memorised(table, copy, tests(found), chosen, options.alpha)
+    table = _with_base_rates_told(table, tallied, tallied.held_out, tests, options.alpha)
     if table["p_adjusted"].isna().all():
-        note(
-            f"No candidate could be tested on the {tallied.counts.held_out:,} held-out rows. Hold out more, or allow "
-            "larger subgroups."
-        )
-    table = with_verdicts(table, searched.subgroups, space, options.alpha, options.negligible)
+        note(f"No candidate could be tested on the {tallied.independent}. Hold out more, or allow larger subgroups.")
+    table = with_verdicts(table, searched.subgroups, space, options, is_memorised)
     findings = findings_of(table).index
     words = pd.Series(plain_words([subgroups[at] for at in findings], space), findings, object)
     return Confirmed(
@@ -107,9 +134,13 @@ def confirm(tallied: Tallied, searched: Searched, options: Options) -> Confirmed
     )
 
 
-def evaluate(tallied: Tallied, held_out: HeldOut, subgroup: Membership) -> pd.DataFrame:
+def evaluate(tallied: Tallied, held_out: HeldOut, subgroup: Membership, alpha: float) -> pd.DataFrame:
     """Every column in one subgroup that was fixed in advance."""
-    columns = np.arange(len(tallied.check.labels))
-    estimates = estimate(tallied, held_out, Tests([subgroup] * len(columns), columns))
-    table = with_impact(_labels(tallied, columns).join(estimates), tallied.portrait.weights)
-    return ranked(table.assign(p_adjusted=by_holm(table))[_EVALUATED]).reset_index(drop=True).astype({"measure": str})
+    labels = _labels(tallied, np.arange(len(tallied.check.labels)))
+
+    def tests(columns: pd.Index) -> Tests:
+        return Tests([subgroup] * len(columns), columns.to_numpy())
+
+    table = with_impact(labels.join(estimate(tallied, held_out, tests(labels.index))), tallied.portrait.weights)
+    table = _with_base_rates_told(table.assign(p_adjusted=by_holm(table)), tallied, held_out, tests, alpha)
+    return ranked(table[_EVALUATED]).reset_index(drop=True).astype({"measure": str})

@@ -111,11 +111,14 @@ def composition_of(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.Data
         count, inside, everyone = (np.bincount(codes, amount, len(labels)) for amount in (rows, members * mass, mass))
         shares = np.column_stack([inside / inside.sum(), everyone / everyone.sum()])
         largest = np.argsort(-shares.sum(1), kind="stable")[: _BARS + 1]
-        for at in np.flatnonzero(count):
-            bar = name, labels[at] if count[at] >= MIN_SHOWN and at in largest else "(other)"
-            bars[bar] = bars.get(bar, 0) + shares[at]
+        counts = np.column_stack([np.bincount(codes, members * rows, len(labels)), count])
+        for at, side in np.argwhere(counts):
+            bar = name, labels[at] if counts[at, side] >= MIN_SHOWN and at in largest else "(other)"
+            bars.setdefault(bar, np.zeros(2))[side] += shares[at, side]
     columns = ["attribute", "level", "subgroup", "everyone"]
-    return pd.DataFrame([(*bar, *shares) for bar, shares in bars.items()], columns=columns)
+    names = list(train.profiles.columns)
+    ordered = sorted(bars, key=lambda bar: (names.index(bar[0]), bar[1] == "(other)"))
+    return pd.DataFrame([(*bar, *bars[bar]) for bar in ordered], columns=columns)
 
 
 def _side(members: np.ndarray, weights: np.ndarray, column: RowValues, axis: Axis | None, edges: np.ndarray) -> _Side:

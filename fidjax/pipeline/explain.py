@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fidjax._version import __version__
-from fidjax.errors import InputError
+from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
-from fidjax.explainers.settings import Description, ExplainSettings
+from fidjax.explainers.settings import NOTIONS, Description, ExplainSettings
 from fidjax.inference.metrics import Scoring
 from fidjax.models.outcome import Outcome, outcome_of
+from fidjax.notices import note
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.stored import description_of
 from fidjax.tables.frames import row_hashes
@@ -97,6 +98,17 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
     outcome = None if prepared.model is None else _outcome(prepared)
     scoring = _scoring(prepared, outcome)
     return Explained(_with_predictions(prepared), "importances", given.columns, description, outcome, scoring)
+
+
+def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSettings:
+    """For explaining another model in the same way. Given importances say their own notion, if they know it."""
+    notion = explained.description["notion"]
+    if notion == name_of(settings.notion):
+        return settings
+    if notion in NOTIONS:
+        return replace(settings, notion=notion)
+    note(f"The given importances are taken to be of the notion {name_of(settings.notion)!r}. If not, give notion.")
+    return settings
 
 
 def by_regression(prepared: Prepared, link: str) -> Explained:

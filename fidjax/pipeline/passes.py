@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
+
 from fidjax import runtime
 from fidjax.checks.cells import SumByCell, Sums, Tally, tally_rows
 from fidjax.encoding.profiles import Kinds
@@ -27,8 +29,14 @@ class TrainingSide:
 
     parts: Parts
 
-    def first(self, function: Callable[[Rows], T]) -> T:
-        return self.parts.first(function)
+    def head(self, function: Callable[[Rows], np.ndarray], count: int) -> np.ndarray:
+        def of_part(rows: Rows) -> np.ndarray:
+            has_weight = rows.weights > 0
+            return function(rows.where(has_weight & (has_weight.cumsum() <= count)))
+
+        first = self.parts.first(of_part)
+        is_enough = len(first) == min(count, self.parts.count)
+        return first if is_enough else self.parts.reduce(of_part, lambda *two: np.concatenate(two)[:count])
 
     def total(self, function: Callable[[Rows], T], label: str | None = None) -> T:
         return self.parts.reduce(lambda rows: function(rows.where(~rows.held)), added, label)
@@ -41,6 +49,10 @@ class HeldOut:
     parts: Parts
     """As `held_out_rows` leaves them."""
     kinds: Kinds
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.parts.roles.groups is not None
 
     def viewed(self, view: View) -> "HeldOut":
         return replace(self, parts=self.parts.viewed(view))

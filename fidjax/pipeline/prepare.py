@@ -1,6 +1,6 @@
 """The first stage: cut the table into parts, draw the training sample, decide the columns' kinds, and fit the model.
 
-It makes one pass, for the sample. A stored importances file costs two more, to check its rows and its model.
+It makes one pass, for the sample. Weights or groups cost one more, and a stored importances file two.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +15,9 @@ from fidjax.explainers.settings import ExplainSettings
 from fidjax.models.fitting import fit_again, fit_model, needs_fitting
 from fidjax.models.model import Model, open_model
 from fidjax.notices import note
+from fidjax.pipeline.census import Census, take_census
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.splits import check_stored_groups, with_stored_split
 from fidjax.pipeline.stored import check_fresh, record_of
 from fidjax.tables.frames import factorise, label
 from fidjax.tables.local import LocalParts
@@ -38,7 +40,7 @@ class Features:
     """What is known of the features before any is explained."""
 
     sample: Rows
-    """The rows that models, backgrounds and bins come from: all training rows, unless there are very many."""
+    """The rows that models, backgrounds and bins come from: the training rows that have weight, or some of them."""
     schema: Schema
 
 
@@ -56,6 +58,7 @@ class Prepared:
     """Of the sensitive attributes."""
     features: Features | None
     model: Model | None
+    census: Census | None
 
     @property
     def fitted(self) -> Fitted:
@@ -78,7 +81,7 @@ def _part_size(request: Request, roles: Roles) -> int:
     return min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
 
 
-def _cut(request: Request, roles: Roles) -> TableParts:
+def cut(request: Request, roles: Roles) -> TableParts:
     size, sources = _part_size(request, roles), [role.source for role in roles.given.values()]
     if request.client is None and all(isinstance(source, FrameSource | ParquetSource) for source in sources):
         return LocalParts(roles, request.split, size)
@@ -155,16 +158,20 @@ def prepare(request: Request) -> Prepared:
     check_aligned(roles.given.items())
     if not roles.count:
         raise InputError("Too few rows: the table is empty.")
-    parts, features, model = _cut(request, roles), None, None
+    request = with_stored_split(request)
+    roles = request.roles
+    parts, features, model = cut(request, roles), None, None
+    check_stored_groups(request, parts)
+    census = take_census(parts) if roles.sensitive else None
     if roles.features:
         sample = _draw_sample(request, parts)
         is_ours_to_choose = settings is not None and not roles.importances and needs_fitting(request.estimator)
         schema = schema_of(sample.features, request.categorical, by_values=is_ours_to_choose)
         if is_ours_to_choose and (usable := usable_columns(schema)) != roles.features.columns:
-            parts = _cut(request, replace(roles, features=roles.features._replace(columns=usable)))
+            parts = cut(request, replace(roles, features=roles.features._replace(columns=usable)))
             sample = replace(sample, features=sample.features[usable])
         features = Features(sample, schema)
         model = None if settings is None else _model(request, features, settings)
     if roles.importances:
         check_fresh(roles.importances.source, parts, model, settings)
-    return Prepared(request, parts, kinds, features, model)
+    return Prepared(request, parts, kinds, features, model, census)

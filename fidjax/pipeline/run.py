@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
@@ -20,16 +19,19 @@ from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
 from fidjax.pipeline.leads.suitability import check_suitability
+from fidjax.pipeline.memorised import Examined, out_of_fold
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
+from fidjax.pipeline.repeats import note_repeats
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.stability import findings_stability
 from fidjax.pipeline.summary import Info, summarise
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
 from fidjax.tables.frames import numbers
 from fidjax.tables.roles import role_of
-from fidjax.tables.rows import check_aligned
+from fidjax.tables.rows import Rows, check_aligned
 from fidjax.types import Column, Name
 
 
@@ -39,12 +41,17 @@ def run_audit(request: Request, options: Options) -> "Run":
     suitability = check_suitability(prepared)
     explained = explain(prepared, options.link)
     tallied = tally(prepared, explained, options)
+    note_repeats(prepared, tallied)
+    audited = Examined(prepared, explained, tallied)
+    copy = out_of_fold(audited, options)
+    honest = copy or audited
     searched = search(tallied, options)
-    confirmed = confirm(tallied, searched, options)
-    sample = study_sample(prepared, explained, tallied, suitability)
-    leads = confirm_leads(sample, tallied, searched, confirmed, options.alpha)
-    info = summarise(prepared, explained, tallied, suitability, sample, options)
-    return Run(options, runtime.current(), prepared, explained, tallied, searched, confirmed, sample, leads, info)
+    confirmed = confirm(tallied, searched, options, copy.tallied if copy else None)
+    stability = findings_stability(tallied, searched, confirmed, options.seed)
+    sample = study_sample(*honest, suitability)
+    leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
+    info = summarise(audited, copy, suitability, sample, leads, options)
+    return Run(options, runtime.current(), *audited, honest, searched, confirmed, stability, sample, leads, info)
 
 
 def search(tallied: Tallied, options: Options) -> Searched:
@@ -55,8 +62,10 @@ def search(tallied: Tallied, options: Options) -> Searched:
 class _Mask:
     """A subgroup whose membership is a column."""
 
+    NAME = "(the mask)"
+
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
-        return profiles.columns["member"]
+        return profiles.columns[self.NAME]
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,12 @@ class Run:
     prepared: Prepared
     explained: Explained
     tallied: Tallied
+    honest: Examined
+    """What the leads come from: the three before it or, if the model saw the held-out rows, an out-of-fold one's."""
     searched: Searched
     confirmed: Confirmed
+    stability: dict[int, float]
+    """By the finding's id."""
     sample: Readings | None
     """The training rows that leads were sought on."""
     leads: Leads
@@ -104,13 +117,13 @@ class Run:
         return Tests([self.searched.subgroups[id] for id in ids], self.confirmed.columns[list(ids)])  # type: ignore[misc]
 
     def lead_details(self) -> list[LeadDetails]:
-        return describe_leads(self.leads.leads, self.sample, self.tallied, self.explained.scoring)
+        return describe_leads(self.leads.leads, self.sample, self.honest.tallied, self.honest.explained.scoring)
 
     def details(self, ids: Sequence[int]) -> list[Details]:
         return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])
 
     def masked(self, given: Column) -> tuple[HeldOut, Membership]:
-        """The held-out rows with a user's mask for their only attribute, and the subgroup that reads it."""
+        """The held-out rows with a user's mask to tell their profiles apart, and the subgroup that reads it."""
         held_out, roles = self.tallied.held_out, self.prepared.request.roles
         assert roles.sensitive  # every audit has them
         role = role_of(given, roles.sensitive.source, "the mask", single=True)
@@ -118,5 +131,8 @@ class Run:
         mask = numbers(next(role.source.chunks(roles.count, role.columns)), "The mask")[:, 0]
         if not ((mask >= 0) & (mask <= 1)).all():
             raise InputError("The mask must hold True or False, or a share from 0 to 1, for every row.")
-        viewed = held_out.viewed(lambda rows: replace(rows, sensitive=pd.DataFrame({"member": mask[rows.positions]})))
-        return replace(viewed, kinds={"member": "number"}), _Mask()
+
+        def with_mask(rows: Rows) -> Rows:
+            return replace(rows, sensitive=rows.sensitive.assign(**{_Mask.NAME: mask[rows.positions]}))
+
+        return replace(held_out.viewed(with_mask), kinds={_Mask.NAME: "number"}), _Mask()

@@ -1,28 +1,44 @@
 """Importances on disk: Parquet that records its rows, model and settings, so that a stale file shows."""
 
+import base64
 import json
+import operator
+import zlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from jaxtyping import Bool
 
 from fidjax.errors import InputError, listed, name_of
 from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.files import replacing
+from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows, uniforms
 from fidjax.tables.sources import FrameSource, Source
-from fidjax.types import Json, Name
+from fidjax.types import Estimator, Json, Name
 
 VERSION = 1
 _PROBE_ROWS = 1024
 _AGAIN = "Run `fidjax explain` again."
+
+
+class SplitRecord(TypedDict):
+    """The rows that the model was not fitted on."""
+
+    holdout: float
+    seed: int
+    mask: str | None
+    """If the rows were named: a bit for each, compressed and in Base64."""
+    groups: str | None
+    """A hash of each row's group."""
 
 
 class Record(TypedDict):
@@ -33,6 +49,8 @@ class Record(TypedDict):
     outputs: list[float]
     settings: dict[str, Json]
     default_model: bool
+    split: NotRequired[SplitRecord | None]
+    """None for a model that was fitted elsewhere. Early files lack it."""
 
 
 def _fingerprints(parts: Parts, names: Collection[str]) -> dict[str, str]:
@@ -65,6 +83,27 @@ def _settings(settings: ExplainSettings) -> dict[str, Json]:
     return {"notion": name_of(settings.notion), **named, "background": background}
 
 
+def groups_hash(parts: Parts) -> str | None:
+    def one(rows: Rows) -> int:
+        return int(mix(mix(rows.positions.astype(np.uint64)) ^ rows.groups[:, 0]).sum())
+
+    return f"{parts.reduce(one, operator.add, only=()) % 2**64:016x}" if parts.roles.groups else None
+
+
+def _packed_mask(parts: Parts) -> str:
+    held = parts.reduce(lambda rows: rows.held, np.append, only=())
+    return base64.b64encode(zlib.compress(np.packbits(held).tobytes())).decode()
+
+
+def unpacked_mask(text: str, rows: int) -> Bool[np.ndarray, "rows"]:
+    return np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8), count=rows).astype(bool)
+
+
+def _split_record(parts: Parts) -> SplitRecord:
+    mask = _packed_mask(parts) if parts.roles.holdout else None
+    return SplitRecord(holdout=parts.split.holdout, seed=int(parts.split.seed), mask=mask, groups=groups_hash(parts))
+
+
 def write_parts(
     path: Path,
     parts: Parts,
@@ -72,14 +111,17 @@ def write_parts(
     description: Description,
     model: Model,
     settings: ExplainSettings,
-    default_model: bool,
+    estimator: Estimator | None,
 ) -> None:
+    """`estimator` is as the user gave it."""
+    has_split = needs_fitting(estimator) or parts.roles.holdout is not None
     record = Record(
         version=VERSION,
         columns=_fingerprints(parts, [str(name) for name in parts.roles.feature_names]),
         outputs=_probe(parts, model).tolist(),
         settings=_settings(settings),
-        default_model=default_model,
+        default_model=estimator is None,
+        split=_split_record(parts) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
     schema = pa.schema([(str(name), pa.float64()) for name in names], metadata)

@@ -1,8 +1,10 @@
-"""What an audit says of itself. The model's score takes one pass over the held-out rows."""
+"""What an audit says of itself. The model's score takes two passes over the held-out rows."""
 
 import platform
 from importlib.metadata import version
 from typing import NotRequired, TypedDict
+
+import numpy as np
 
 from fidjax._version import __version__
 from fidjax.checks.importances import ImportanceCheck
@@ -11,12 +13,21 @@ from fidjax.encoding.profiles import Kinds
 from fidjax.inference.metrics import Scoring
 from fidjax.models.fitting import needs_fitting
 from fidjax.notices import note
-from fidjax.pipeline.explain import Explained
+from fidjax.pipeline.leads.confirm import Leads
 from fidjax.pipeline.leads.suitability import Suitability
-from fidjax.pipeline.prepare import Prepared
+from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.tally import Tallied
 from fidjax.searches.options import Options
+from fidjax.tables.rows import Rows, uniforms
 from fidjax.types import Json
+
+_MARKS = 2**16
+"""Held-out scores that the AUC ranks the rows by. With no more rows than this, it is exact."""
+
+
+class Sides(TypedDict):
+    training: int
+    held_out: int
 
 
 class Info(TypedDict):
@@ -30,13 +41,17 @@ class Info(TypedDict):
     unit: str
     fitted_here: NotRequired[bool]
     score: dict[str, float]
+    out_of_fold_score: NotRequired[dict[str, float] | None]
     rows: int
     training_rows: int
     held_out_rows: int
     weighted: bool
+    effective_rows: NotRequired[Sides]
+    groups: NotRequired[Sides | None]
     features: int
     sensitive: dict[str, str]
     checks: NotRequired[list[str]]
+    untested_leads: NotRequired[int | None]
     uses_directly: NotRequired[list[str]]
     mismatches: NotRequired[list[str]]
     options: dict[str, Json]
@@ -44,12 +59,22 @@ class Info(TypedDict):
     versions: dict[str, str]
 
 
+def _held_out_score(tallied: Tallied, scoring: Scoring) -> dict[str, float]:
+    held_out, share = tallied.held_out, _MARKS / max(tallied.counts.held_out, 1)
+
+    def some_scores(rows: Rows) -> np.ndarray:
+        return rows.predictions.score[uniforms(rows.positions, 0, 5) < share]
+
+    marks = np.unique(held_out.parts.reduce(some_scores, np.append, only=())) if scoring.classifier else np.zeros(0)
+    return scoring.score(held_out.total(lambda rows: scoring.score_sums(rows, marks), only=()))
+
+
 def _score(tallied: Tallied, scoring: Scoring | None) -> dict[str, float]:
     if scoring is None:
         return {}
     if tallied.counts.without_target:
         note(f"{tallied.counts.without_target:,} rows have no target. They count in no fit, score or metric.")
-    score = scoring.score(tallied.held_out.total(scoring.score_sums, only=()))
+    score = _held_out_score(tallied, scoring)
     if score.get("AUC", 1) < 0.55 or score.get("R²", 1) < 0.02:
         note("The model predicts held-out rows little better than chance, so its importances say little of the data.")
     return score
@@ -66,14 +91,18 @@ def _used_attributes(tallied: Tallied, suitability: Suitability, kinds: Kinds) -
 
 
 def summarise(
-    prepared: Prepared,
-    explained: Explained,
-    tallied: Tallied,
+    audited: Examined,
+    copy: Examined | None,
     suitability: Suitability,
     sample: Readings | None,
+    leads: Leads,
     options: Options,
 ) -> Info:
-    request, description = prepared.request, explained.description
+    prepared, explained, tallied = audited
+    request, description, census = prepared.request, explained.description, prepared.census
+    counts = tallied.counts
+    groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
+    effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
     libraries = {name: version(name) for name in ("jax", "numpy", "pandas", "scikit-learn")}
     info = Info(
         data=request.name,
@@ -82,13 +111,17 @@ def summarise(
         output=description["output"],
         unit=description["unit"],
         score=_score(tallied, explained.scoring),
+        out_of_fold_score=_score(copy.tallied, copy.explained.scoring) if copy else None,
         rows=tallied.parts.count,
         training_rows=tallied.counts.training,
         held_out_rows=tallied.counts.held_out,
         weighted=request.roles.weights is not None,
+        effective_rows=Sides(training=round(effective[0]), held_out=round(effective[1])),
+        groups=groups if request.roles.groups else None,
         features=len({label.feature for label in tallied.check.labels}),
         sensitive=dict(prepared.kinds),
         checks=list(sample.study.checks) if sample else [],
+        untested_leads=leads.untested,
         mismatches=suitability.mismatches,
         options=options.record(),
         device=tallied.parts.describe(),

@@ -1,9 +1,12 @@
 """The third stage: sum the training rows by sensitive profile, and set the held-out rows aside.
 
-That is one pass. A check may ask for one more, to fit its curves; and too many profiles cost one, for a sample.
+That is one pass, which also surveys the rows. A check may ask for one more, to fit its curves. Too many profiles cost
+one, for a sample, and so do stray values, to name them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -17,11 +20,15 @@ from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.passes import HeldOut, TrainingSide, held_out_rows, most_cells
 from fidjax.pipeline.prepare import Prepared, check_enough
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
+from fidjax.pipeline.strays import Ends, Watched, survey_of
 from fidjax.searches.options import Options
 from fidjax.searches.problems import Space
 from fidjax.tables.parts import Parts, added
-from fidjax.tables.rows import Rows
+from fidjax.tables.rows import BUCKETS, Predictions, Rows
 from fidjax.tables.schema import Schema
+
+SURVEYED_ROWS = 20_000
+SURVEYED_CELLS = 2_000_000
 
 
 class RowCounts(NamedTuple):
@@ -32,12 +39,25 @@ class RowCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Independent:
+    """What the tests have to go on."""
+
+    count: int
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.count:,} held-out {self.unit}"
+
+
+@dataclass(frozen=True)
 class Summed(Generic[Sums]):
     cells: Tally[Sums]
     is_sample: bool
     """Whether the cells hold only a sample, since all profiles would not fit in memory."""
     counts: RowCounts
     held_out: HeldOut
+    sample: Rows
+    ends: Ends
 
 
 @dataclass(frozen=True)
@@ -47,6 +67,7 @@ class Tallied:
     portrait: Portrait
     is_sample: bool
     counts: RowCounts
+    independent: Independent
     parts: Parts
     """All rows, with predictions wherever there can be any."""
     held_out: HeldOut
@@ -56,10 +77,20 @@ class _Partial(NamedTuple, Generic[Sums]):
     cells: Tally[Sums] | None
     """None once they no longer fit."""
     counts: RowCounts
+    sample: Rows
+    ends: Ends
 
 
-def sum_cells(parts: Parts, kinds: Kinds, sum_by_cell: SumByCell[Sums], cell_bytes: int) -> Summed[Sums]:
-    most = most_cells(cell_bytes)
+def sum_cells(
+    parts: Parts,
+    kinds: Kinds,
+    sum_by_cell: SumByCell[Sums],
+    cell_bytes: int,
+    surveyed: float = 0.0,
+    watched: Watched = Watched({}),  # noqa: B008 (it is frozen)
+) -> Summed[Sums]:
+    """The same pass draws the `surveyed` share of the training rows, and finds the ends of the `watched` columns."""
+    most, survey_rows = most_cells(cell_bytes), parts.split.drawn(surveyed)
 
     def of_part(rows: Rows) -> _Partial[Sums]:
         # Held-out rows pass with the weight 0, which is cheaper than copying the others.
@@ -69,13 +100,15 @@ def sum_cells(parts: Parts, kinds: Kinds, sum_by_cell: SumByCell[Sums], cell_byt
         counts = RowCounts(counted.sum(), int(np.count_nonzero(rows.weights * rows.held)), missing)
         # One part's sums can be too large already, so they are not even begun.
         is_crowded = len(rows) > most and len(Profiles.of(rows.sensitive[counted], kinds).distinct()[0]) > most
-        return _Partial(None if is_crowded else tally_rows(training, kinds, sum_by_cell), counts)
+        cells = None if is_crowded else tally_rows(training, kinds, sum_by_cell)
+        return _Partial(cells, counts, survey_rows(rows), watched.ends(rows))
 
     def merge(a: _Partial[Sums], b: _Partial[Sums]) -> _Partial[Sums]:
         cells = a.cells + b.cells if a.cells and b.cells else None
-        return _Partial(cells if cells and len(cells.profiles) <= most else None, added(a.counts, b.counts))
+        cells = cells if cells and len(cells.profiles) <= most else None
+        return _Partial(cells, added(a.counts, b.counts), a.sample + b.sample, a.ends + b.ends)
 
-    (whole, counts), held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
+    (whole, counts, sample, ends), held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
     check_enough(counts.training, MIN_TRAINING_ROWS)
     if (cells := whole) is None:
         drawn = parts.split.drawn(most / parts.count)
@@ -86,7 +119,27 @@ def sum_cells(parts: Parts, kinds: Kinds, sum_by_cell: SumByCell[Sums], cell_byt
             f"More distinct sensitive profiles than fit in memory: subgroups were chosen on a sample of "
             f"{cells.rows:,} training rows, and measured on all held-out rows. A larger memory budget uses more."
         )
-    return Summed(cells, whole is None, RowCounts(*map(int, counts)), HeldOut(held_out, kinds))
+    return Summed(cells, whole is None, RowCounts(*map(int, counts)), HeldOut(held_out, kinds), sample, ends)
+
+
+def _watched(prepared: Prepared, explained: Explained) -> Watched:
+    features, roles, outcome = prepared.features, explained.parts.roles, explained.outcome
+    names = {
+        "features": [name for name in roles.feature_names if features and features.schema.is_number(name)],
+        "targets": roles.target.columns if roles.target and outcome and outcome.positive is None else [],
+        "importances": explained.importances,
+    }
+    return Watched({table: own for table, own in names.items() if own})
+
+
+def _surveyed_share(prepared: Prepared, explained: Explained) -> float:
+    width = len(prepared.parts.roles.feature_names) + len(explained.importances) + len(prepared.kinds)
+    rows = prepared.census.training.rows if prepared.census else prepared.parts.count
+    return min(SURVEYED_ROWS, SURVEYED_CELLS // width + 500) / max(rows, 1)
+
+
+def _with_predictions(predict: Callable[[Rows], Predictions], rows: Rows) -> Rows:
+    return rows.with_predictions(predict(rows))
 
 
 def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied:
@@ -98,19 +151,25 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied
         description=explained.description,
         outcome=explained.outcome,
         weighted=parts.roles.weights is not None,
+        kinds=prepared.kinds,
     )
     check = checks.CHECKS[explained.check](subject, training_rows, options)
-    summed = sum_cells(parts, prepared.kinds, check.tally, check.cell_bytes)
+    watched, surveyed = _watched(prepared, explained), _surveyed_share(prepared, explained)
+    summed = sum_cells(parts, prepared.kinds, check.tally, check.cell_bytes, surveyed, watched)
     cells, held_out = summed.cells, summed.held_out
+    independent = Independent(summed.counts.held_out, "rows")
+    if prepared.census and parts.roles.groups:
+        independent = Independent(prepared.census.held_out.groups, "groups")
+        if independent.count <= BUCKETS:
+            held_out = held_out.viewed(prepared.census.held_out.numbered)
     if weightless := parts.count - summed.counts.training - summed.counts.held_out:
         note(f"{weightless:,} rows have the weight 0, and count in no figure.")
     cells.profiles.check()
-    training = Training(cells, Space(cells.profiles, cells.counts.mass), check.baseline(cells, training_rows))
-    portrait = check.describe(training.baseline)
+    check_enough(len(summed.sample), 2)
+    survey = survey_of(parts, watched, summed.ends, summed.sample, min(len(summed.sample) / cells.rows, 1))
+    training = Training(cells, Space(cells.profiles, cells.counts.mass), check.baseline(cells, training_rows), survey)
+    portrait = check.describe(training)
     if prepared.model is None and (predict := portrait.predict) is not None:
-
-        def with_predictions(rows: Rows) -> Rows:
-            return rows.with_predictions(predict(rows))
-
+        with_predictions = partial(_with_predictions, predict)
         parts, held_out = parts.viewed(with_predictions), held_out.viewed(with_predictions)
-    return Tallied(check, training, portrait, summed.is_sample, summed.counts, parts, held_out)
+    return Tallied(check, training, portrait, summed.is_sample, summed.counts, independent, parts, held_out)

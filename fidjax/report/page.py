@@ -81,6 +81,7 @@ def render(audit: Audit) -> str:
     script, style, template = (files.joinpath(name).read_text("utf-8") for name in ("sort.js", "page.css", "page.html"))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value, "kind": words.kind_of}
+    environment.filters |= {"share": words.rough_percent, "instability": words.instability}
     findings, candidates = audit.findings, audit.candidates
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     return environment.from_string(template).render(
@@ -93,6 +94,7 @@ def render(audit: Audit) -> str:
             for at, (id, lead) in enumerate(audit.leads.iterrows())
         ],
         headline=words.headline(candidates),
+        shortfall=words.shortfall(candidates, audit.info),
         facts=words.facts(audit.info),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],
         found=len(findings),

@@ -46,6 +46,7 @@ class Audit:
         - `effect`, `ci_low`, `ci_high`: the group's factor if the measure is one, or else its difference from
           everyone else; with a 95% interval.
         - `p_adjusted`: adjusted over all checks.
+        - `stability`: the share of 20 resamples of the training rows in which the search finds much the same group.
         - `summary`, `advice`, `also`: one sentence, what to check next, and the leads that were folded into it.
     candidates : DataFrame
         A row for each feature × measure × band × direction, whose index is the candidate's id. What cannot be
@@ -64,27 +65,33 @@ class Audit:
         - `ci_low`, `ci_high`: a 95% interval for this one FID.
         - `p_adjusted`: two-sided, and adjusted over all candidates.
         - `fid_values`, `fid_use`, `kind`: the part of the FID that comes from other values of the feature, the part
-          that comes from another use of the same values, and which is the larger.
+          that comes from another use of the same values, and which is the larger. LIN-FID's kind is "base rate"
+          where the target is one of classes, and a logistic regression does not confirm the other use.
         - `impact`, `impact_low`: |fid|·√(size / (1 − size)), and the same for the interval's end nearest 0.
         - `share`: `impact_low` over the model's total importance. Findings are ranked by it.
-        - `verdict`, `duplicate_of`: confirmed, duplicate (of that id), negligible, not significant or not estimable.
+        - `verdict`, `duplicate_of`: confirmed, duplicate (of that id), negligible, not significant, not estimable, or
+          memorised (it fails for a model that has not seen the held-out rows).
         - `detectable`: the |fid| that this test would confirm four times in five.
         - `spread`, `spread_inside`: the standard deviation for everyone, and in the subgroup.
         - `solver`, `rounds`, `gap`: how the game or LIN-FID's optimiser ended.
     findings : DataFrame
-        The candidates that are confirmed, large enough and not near-duplicates, best first. One that is about the
-        model's use of a feature or of an attribute has four more figures.
+        The candidates that are confirmed, large enough and not near-duplicates, best first.
 
-        - `backed`: whether the data backs that use.
+        - `stability`: as for a lead.
+        - `backed`: whether the data backs the model's use of a feature or an attribute, if the finding is about that.
         - `backing`, `backing_low`, `backing_high`: the share of the use that it bears out, with a 95% interval.
     info : dict
         What was audited, and how.
 
         - `data`, `rows`, `training_rows`, `held_out_rows`, `weighted`, `features`: the table's name and size.
+        - `effective_rows`, `groups`: for "training" and "held_out", the equal rows that the weighted ones count as;
+          and the number of groups, or None.
         - `sensitive`: each attribute's kind, "number" or "category".
         - `model`, `fitted_here`, `score`: its name, whether the audit fitted it, and its held-out score.
+        - `out_of_fold_score`: None, unless the model was fitted on the held-out rows. Then that of one that was not.
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
         - `checks`, `uses_directly`: the checks that ran, and the attributes that change the model's output.
+        - `untested_leads`: the possible leads that had too few held-out rows to test; None if all would have had.
         - `mismatches`: how the table does not suit a fitted model. They are the first `notes` too.
         - `options`, `device`, `versions`: the search's options, and where and with what it ran.
     notes : list of str
@@ -102,10 +109,11 @@ class Audit:
     _run: Run | None = None
     leads: pd.DataFrame = field(default_factory=lambda: tidy_leads([], 0))
     _marks: dict[int, Mark] = field(default_factory=dict)
+    _stability: dict[int, float] = field(default_factory=dict)
 
     @property
     def findings(self) -> pd.DataFrame:
-        return with_marks(findings_of(self.candidates), self._marks)
+        return with_marks(findings_of(self.candidates), self._marks, self._stability)
 
     @property
     def run(self) -> Run:
@@ -191,7 +199,7 @@ class Audit:
         ['debt', 'debt']
         """
         with self.run.resumed():
-            return evaluate(self.run.tallied, *self.run.masked(mask))
+            return evaluate(self.run.tallied, *self.run.masked(mask), self.run.options.alpha)
 
     def details(self, id: int) -> Details | LeadDetails:
         """Give the tables behind the pictures of a lead or a candidate, and its fairness metrics.
@@ -243,8 +251,8 @@ class Audit:
         """
         self.subgroup(id)
         if id in self.leads.index:
-            return " ".join(self.leads.loc[id, ["summary", "also", "advice"]].dropna())
-        row = with_marks(self.candidates.loc[[id]], self._marks).iloc[0]
+            return f"{self.leads.at[id, 'summary']} {words.aside(self.leads.loc[id])}"
+        row = with_marks(self.candidates.loc[[id]], self._marks, self._stability).iloc[0]
         return " ".join(words.sentences(row, self.info))
 
     def save(self, path: str | Path) -> None:
@@ -262,7 +270,7 @@ class Audit:
         >>> audit.save("audit.fidjax")
         """
         tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
-        saved.write(path, saved.Contents(*tables))
+        saved.write(path, saved.Contents(*tables, self._stability))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -348,7 +356,8 @@ def audit_of(run: Run, notes: list[str]) -> Audit:
     subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
     described: list[Details | LeadDetails] = [*run.details(first_findings), *run.lead_details()]
     details = dict(zip([*first_findings, *leads.index], described, strict=True))
-    return Audit(tidy(run.confirmed.candidates), subgroups, run.info, list(notes), details, run, leads, run.leads.marks)
+    candidates = tidy(run.confirmed.candidates)
+    return Audit(candidates, subgroups, run.info, list(notes), details, run, leads, run.leads.marks, run.stability)
 
 
 def load(path: str | Path) -> Audit:
@@ -372,5 +381,5 @@ def load(path: str | Path) -> Audit:
     >>> load("audit.fidjax").findings["subgroup"].tolist()
     ['age > 40']
     """
-    candidates, subgroups, info, notes, details, leads, marks = saved.read(path)
-    return Audit(candidates, subgroups, info, notes, details, None, leads, marks)
+    candidates, subgroups, info, notes, details, leads, marks, stability = saved.read(path)
+    return Audit(candidates, subgroups, info, notes, details, None, leads, marks, stability)

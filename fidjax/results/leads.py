@@ -1,4 +1,4 @@
-"""`Audit.leads`, and the marks that say whether the data backs a finding."""
+"""`Audit.leads`, and what findings have beyond a candidate's columns."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from fidjax.pipeline.leads.confirm import Lead, Mark
 _TEXT = "check", "feature", "subgroup", "summary", "advice", "also", "measure"
 LEAD_COLUMNS = [
     "check", "feature", "subgroup", "size", "effect", "ci_low", "ci_high", "p_adjusted", "summary", "advice", "also",
-    "measure", "in_subgroup", "elsewhere", "rows",
+    "measure", "in_subgroup", "elsewhere", "rows", "stability",
 ]  # fmt: skip
 
 
@@ -17,7 +17,7 @@ def tidy_leads(records: list[dict[str, object]], first_id: int) -> pd.DataFrame:
     """The ids follow those of the candidates."""
     ids = pd.RangeIndex(first_id, first_id + len(records), name="id")
     columns = {
-        name: pd.Series([record[name] for record in records], ids, object if name in _TEXT else float)
+        name: pd.Series([record.get(name) for record in records], ids, object if name in _TEXT else float)
         for name in LEAD_COLUMNS
     }
     return pd.DataFrame(columns)
@@ -41,9 +41,11 @@ def lead_record(lead: Lead) -> dict[str, object]:
         "in_subgroup": telling.in_subgroup,
         "elsewhere": telling.elsewhere,
         "rows": lead.evidence.rows,
+        "stability": lead.stability,
     }
 
 
-def with_marks(findings: pd.DataFrame, marks: Mapping[int, Mark]) -> pd.DataFrame:
+def with_marks(findings: pd.DataFrame, marks: Mapping[int, Mark], stability: Mapping[int, float]) -> pd.DataFrame:
     table = pd.DataFrame(list(marks.values()), list(marks), list(Mark._fields), object).reindex(findings.index)
-    return findings.join(table.astype(dict.fromkeys(Mark._fields, float) | {"backed": "boolean"}))
+    table = table.astype(dict.fromkeys(Mark._fields, float) | {"backed": "boolean"})
+    return findings.join(table).assign(stability=pd.Series(dict(stability), dtype=float).reindex(findings.index))

@@ -38,6 +38,7 @@ class Contents(NamedTuple):
     details: dict[int, Details | LeadDetails]
     leads: pd.DataFrame
     marks: dict[int, Mark]
+    stability: dict[int, float]
 
 
 def plain(value: object) -> Json:
@@ -84,6 +85,7 @@ def write(path: str | Path, contents: Contents) -> None:
         "features": list(features),
         "subgroups": [to_plain(subgroup) for subgroup in contents.subgroups],
         "details": {str(id): _details_to_plain(details) for id, details in contents.details.items()},
+        "stability": {str(id): share for id, share in contents.stability.items()},
     }
     if manifest["version"] == VERSION:
         manifest |= {"leads": records(contents.leads), "marks": _marks_to_plain(contents.marks)}
@@ -114,7 +116,8 @@ def read(path: str | Path) -> Contents:
             raise ValueError("its parts disagree")
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
         marks = {int(id): Mark(**mark) for id, mark in manifest.get("marks", {}).items()}
-        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details, leads, marks)
+        stability = {int(id): share for id, share in manifest.get("stability", {}).items()}
+        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details, leads, marks, stability)
     except InputError:
         raise
     except (

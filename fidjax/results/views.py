@@ -40,6 +40,10 @@ class Shown(NamedTuple):
         )
 
     @property
+    def shortfall(self) -> str:
+        return words.shortfall(self.candidates, self.info)
+
+    @property
     def opening(self) -> str:
         return " ".join(filter(None, (words.leads_headline(self.leads, self.info), words.direct_use(self.info))))
 
@@ -60,19 +64,19 @@ def _lead_lines(leads: pd.DataFrame) -> list[RenderableType]:
     for is_text in (False, False, True):
         table.add_column(overflow="fold", no_wrap=not is_text)
     for id, lead in leads[:LEADS_SHOWN].iterrows():
-        aside = " ".join(lead[["also", "advice"]].dropna())
-        told = Text("\n").join([printable(lead["summary"]), printable(aside, "dim")])
+        told = Text("\n").join([printable(lead["summary"]), printable(words.aside(lead), "dim")])
         table.add_row(str(id), Text(lead["check"], "cyan"), told)
     return ["", table, *_more(leads, LEADS_SHOWN, "leads")] if len(leads) else []
 
 
 def _finding_lines(shown: Shown) -> list[RenderableType]:
     table, rows = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), shown.first_findings
-    for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind"):
-        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size"))
+    for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind", "Stable"):
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size", "Stable"))
     for id, row in rows.iterrows():
         cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
-        table.add_row(*map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"])))
+        figures = f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"], row["Stable"]
+        table.add_row(*map(printable, (*cells, *figures)))
     return [table, *_more(shown.findings, len(rows), "findings")] if len(rows) else []
 
 
@@ -80,7 +84,12 @@ def terminal(shown: Shown) -> Group:
     lines: list[RenderableType] = [printable(text, "bold red") for text in shown.mismatches]
     if shown.opening:
         lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads), ""]
-    lines += [printable(words.headline(shown.candidates), "bold"), *_finding_lines(shown), ""]
+    lines += [
+        printable(words.headline(shown.candidates), "bold"),
+        printable(shown.shortfall),
+        *_finding_lines(shown),
+        "",
+    ]
     lines += [Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in words.facts(shown.info).items()]
     return Group(*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in shown.other_notes))
 
@@ -92,7 +101,7 @@ def as_text(lines: Group) -> str:
 
 def _lead_rows(leads: pd.DataFrame) -> str:
     def row(id: int, lead: pd.Series) -> str:
-        aside = html.escape(" ".join(lead[["also", "advice"]].dropna()))
+        aside = html.escape(words.aside(lead))
         told = f'<td style="text-align: left">{html.escape(lead["summary"])}<br><small>{aside}</small></td>'
         return f"<tr><th>{id}</th><td>{html.escape(lead['check'])}</td>{told}</tr>"
 
@@ -111,6 +120,7 @@ def notebook(shown: Shown) -> str:
         _lead_rows(shown.leads),
         *_more(shown.leads, LEADS_SHOWN, "leads"),
         bold(words.headline(shown.candidates)),
+        f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
         f"<p>{'<br>'.join(f'<b>{key}:</b> {html.escape(value)}' for key, value in facts)}</p>",
     ]

@@ -7,10 +7,12 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
-from fidjax.engine.objective import Amounts
+from fidjax.encoding.subgroups import Rule
+from fidjax.engine.objective import Amounts, impact_factor, in_band
 from fidjax.engine.sweep import upper_bounds
 from fidjax.errors import name_of
 from fidjax.notices import step
+from fidjax.searches.complexity import charge, length, pruned_rule
 from fidjax.searches.custom import choices_of, run_search
 from fidjax.searches.game import oracle_members, own_oracle, play_games
 from fidjax.searches.options import Options
@@ -34,13 +36,16 @@ class MeanColumns:
     offsets: Float[np.ndarray, "columns"]
     scales: Float[np.ndarray, "columns"]
     """The feature's mean absolute importance."""
+    noise: Float[np.ndarray, "columns"] | float = 0.0
+    """The standard error of everyone's mean. Without it, complexity costs nothing."""
 
     def plain_sums(self, mass: Float[np.ndarray, "cells"]) -> Float[np.ndarray, "cells columns"]:
         """Of the values themselves, as `cell_sums` gives them."""
         return self.sums * mass.sum() + mass[:, None] * self.offsets
 
     def take(self, at: np.ndarray) -> "MeanColumns":
-        return MeanColumns([self.labels[k] for k in at], self.sums[:, at], self.offsets[at], self.scales[at])
+        labels, noise = [self.labels[k] for k in at], np.broadcast_to(self.noise, len(self.labels))[at]
+        return MeanColumns(labels, self.sums[:, at], self.offsets[at], self.scales[at], noise)
 
 
 def _contenders(problems: Problems, options: Options) -> list[Found]:
@@ -54,19 +59,63 @@ def _contenders(problems: Problems, options: Options) -> list[Found]:
     return [thresholds] if options.method == "threshold" else [rules, thresholds]
 
 
-def choose(problems: Problems, options: Options) -> list[Choice]:
-    """By our own searches."""
+@dataclass(frozen=True)
+class _Judge:
+    """Weighs a subgroup's objective against its length. `noise` turns an impact into z."""
+
+    problems: Problems
+    noise: Float[np.ndarray, "columns"]
+
+    @property
+    def price(self) -> float:
+        """Of a condition, in z²."""
+        return charge(len(self.problems.space.profiles.columns))
+
+    def _z_squared(self, at: int, impact: float) -> float:
+        return np.sign(impact) * (impact / self.noise[self.problems.column[at]]) ** 2
+
+    def prefers_rule(self, at: int, rules: Found, thresholds: Found) -> bool:
+        plain, strong, band = rules.value[at], thresholds.value[at], self.problems.limits.take(at)
+        if plain >= strong - RULE_TOLERANCE * abs(strong):
+            return True
+        if not (np.isfinite(plain) and self.noise[self.problems.column[at]] > 0 and thresholds.terms is not None):
+            return False
+        # Within a band the objective is the effect, and the two have much the same size.
+        size = rules.subgroup(at).members(self.problems.space.profiles) @ self.problems.space.share
+        factor = 1.0 if band.size_free else impact_factor(size)
+        gain = self._z_squared(at, strong * factor) - self._z_squared(at, plain * factor)
+        return gain < self.price * (thresholds.terms[at] - length(rules.subgroup(at)))
+
+    def pruned(self, at: int, rule: Rule) -> Rule:
+        """Only a size-free rule can do without conditions. In a band, they make its size."""
+        problems, band = self.problems, self.problems.limits.take(at)
+
+        def z_squared(one: Rule) -> float:
+            members = one.members(problems.space.profiles)
+            size = members @ problems.space.share
+            if not in_band(size, band):
+                return -np.inf
+            return self._z_squared(at, problems.sign[at] * problems.effect(at, members) * impact_factor(size))
+
+        is_free = band.size_free and self.noise[problems.column[at]] > 0
+        return pruned_rule(rule, z_squared, self.price) if is_free else rule
+
+
+def choose(problems: Problems, options: Options, noise: Float[np.ndarray, "columns"] | float = 0.0) -> list[Choice]:
+    """By our own searches. Only "best" charges for complexity; the others give what their names promise."""
     contenders, space = _contenders(problems, options), problems.space
+    judge = _Judge(problems, np.broadcast_to(noise, len(problems.totals)))
     plainest, strongest = contenders[0], contenders[-1]
-    bar = strongest.value - RULE_TOLERANCE * np.abs(strongest.value)
 
     def winner(at: int) -> Choice:
-        found = plainest if plainest.value[at] >= bar[at] else strongest
         if not problems.totals[problems.column[at]].any():
             return Choice(NO_DISPARITY)
-        if not np.isfinite(found.value[at]):
+        if not np.isfinite(max(plainest.value[at], strongest.value[at])):
             return Choice(NO_SUBGROUP)
+        found = plainest if plainest is strongest or judge.prefers_rule(at, plainest, strongest) else strongest
         subgroup = found.subgroup(at)
+        if options.method == "best" and isinstance(subgroup, Rule):
+            subgroup = judge.pruned(at, subgroup)
         members = subgroup.members(space.profiles)
         return Choice(OK, found.method, subgroup, members @ space.share, problems.effect(at, members))
 
@@ -96,7 +145,7 @@ def _search_piece(space: Space, columns: MeanColumns, options: Options) -> Searc
     elif oracle is not None:
         choices = choices_of(problems, oracle_members(problems, oracle), f"oracle ({name_of(options.oracle)})")
     else:
-        choices = choose(problems, options)
+        choices = choose(problems, options, columns.noise)
     figures = {"train_bound": _bounds(problems)}
     if options.method == "game":
         figures |= play_games(problems, means + columns.offsets, columns.scales, options.game, oracle)

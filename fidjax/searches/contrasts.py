@@ -16,17 +16,13 @@ from fidjax.encoding.bins import MAX_BINS, Bins, edges_of
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.engine.objective import Amounts, Band
+from fidjax.searches.complexity import charge, pruned_rule
 from fidjax.searches.problems import Problems, Space, merged
 from fidjax.searches.rules import search_rules
-from fidjax.searches.wording import simpler_rules
 
 LEAST_Z = 3.5
 LARGEST, LARGEST_IF_WIDE = 0.5, 0.8
 _ROOM_TO_SIMPLIFY = 0.1
-_CHARGE = 5.0
-"""What a condition must add to z², about what a cut that is fitted to noise does."""
-_END, _LEVEL = 0.7, 0.3
-"""What an interval's second end and each further level count, as parts of a condition."""
 _SCREENED_RULES = 20_000
 _EDGE_SHARE = 0.2
 
@@ -41,19 +37,38 @@ class Aim(NamedTuple):
     is_wide: bool = False
     """Whether a group may hold most rows. Where both signs are sought, the smaller side tells the same."""
     plainness: float = 0.03
-    """The share of z² that a condition must add, beyond `_CHARGE`."""
+    """The share of z² that a condition must add, beyond its charge."""
+
+    @property
+    def largest(self) -> float:
+        """Of a group's size, once its rule is simplified."""
+        return (LARGEST_IF_WIDE if self.is_wide else LARGEST) + _ROOM_TO_SIMPLIFY
 
 
 class CellScores(NamedTuple):
     score: ByCell
     information: ByCell
-    deviation: float
+    deviation: float = 1.0
     """The standard deviation of the total score."""
-    aim: Aim
+    aim: Aim = Aim()
     trends: Float[np.ndarray, "cells terms"] | None = None
     """Smooth functions of the attributes, which are fitted beside the groups."""
     attribute: str | None = None
     """If given, a group is one condition on this attribute."""
+
+    def without(self, members: list[Bool[np.ndarray, "cells"]], kept: int | None = None) -> tuple[ByCell, ByCell]:
+        """The scores less these groups' effects, which are fitted together, and the shares of the information. The
+        effect of the `kept` one stays in."""
+        trends = np.ones(len(self.score)) if self.trends is None else self.trends
+        groups = np.column_stack([*members, trends])
+        effects = np.linalg.lstsq(groups.T @ (self.information[:, None] * groups), groups.T @ self.score)[0]
+        if kept is not None:
+            effects[kept] = 0
+        residuals, shares = (
+            self.score - self.information * (groups @ effects),
+            self.information / self.information.sum(),
+        )
+        return residuals - shares * residuals.sum(), shares
 
 
 class Winner(NamedTuple):
@@ -64,6 +79,8 @@ class Winner(NamedTuple):
     """With the column's other winners taken out."""
     abruptness: float
     """The part of its effect that sets in at once, at the softest of its numeric edges; NaN if it has none."""
+    beside: tuple[Rule, ...]
+    """Those other winners."""
 
 
 def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profiles:
@@ -75,24 +92,6 @@ def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profile
             ends = np.append(edges, np.nanmax(values))
             columns[name] = np.where(np.isnan(values), np.nan, ends[np.searchsorted(edges, values)])
     return replace(profiles, columns=columns)
-
-
-def _length(rule: Rule) -> float:
-    def of(condition: Interval | Levels) -> float:
-        if isinstance(condition, Levels):
-            return 1 + _LEVEL * (len(condition.levels) - 1)
-        return 1 + _END * (None not in (condition.low, condition.high))
-
-    return sum(map(of, rule.conditions))
-
-
-def _shorter_rules(rule: Rule) -> Iterator[Rule]:
-    yield from simpler_rules(rule)
-    for at, condition in enumerate(rule.conditions):
-        if isinstance(condition, Levels) and len(condition.levels) > 1:
-            for level in condition.levels:
-                fewer = replace(condition, levels=tuple(other for other in condition.levels if other != level))
-                yield Rule((*rule.conditions[:at], fewer, *rule.conditions[at + 1 :]))
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class _Cells:
         return {name: Bins.of(self.space.profiles, name, self.space.share) for name in self.space.profiles.columns}
 
     def allows(self, size: float | np.ndarray, aim: Aim) -> bool | np.ndarray:
-        return (size >= self.least) & (size <= (LARGEST_IF_WIDE if aim.is_wide else LARGEST) + _ROOM_TO_SIMPLIFY)
+        return (size >= self.least) & (size <= aim.largest)
 
 
 class _Residual(NamedTuple):
@@ -134,30 +133,19 @@ class _Residual(NamedTuple):
 
 
 def _without(column: CellScores, cells: _Cells, rules: list[Rule], kept: int | None = None) -> _Residual:
-    """The groups' effects are fitted together. That of the `kept` one stays in."""
-    trends = np.ones(len(column.score)) if column.trends is None else column.trends
-    groups = np.column_stack([*map(cells.members, rules), trends])
-    effects = np.linalg.lstsq(groups.T @ (column.information[:, None] * groups), groups.T @ column.score)[0]
-    if kept is not None:
-        effects[kept] = 0
-    residuals, information = column.score - column.information * (groups @ effects), column.information
-    shares = information / information.sum()
-    return _Residual((residuals - shares * residuals.sum()) / column.deviation, shares, column.aim)
+    scores, shares = column.without([cells.members(rule) for rule in rules], kept)
+    return _Residual(scores / column.deviation, shares, column.aim)
 
 
 def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
     z = column.z(cells.members(rule))
-    charge = _CHARGE + column.aim.plainness * z**2
 
-    def worth(one: Rule) -> float:
+    def z_squared(one: Rule) -> float:
         inside = cells.members(one)
         own = column.z(inside)
-        is_allowed = own * z > 0 and cells.allows(cells.space.share @ inside, column.aim)
-        return own**2 - charge * _length(one) if is_allowed else -np.inf
+        return own**2 if own * z > 0 and cells.allows(cells.space.share @ inside, column.aim) else -np.inf
 
-    while (best := max(_shorter_rules(rule), key=worth, default=None)) and worth(best) > worth(rule):
-        rule = best
-    return rule
+    return pruned_rule(rule, z_squared, charge(len(cells.space.profiles.columns)) + column.aim.plainness * z**2)
 
 
 def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rule | None]:
@@ -252,5 +240,6 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
         for rule, residual in (levels | residuals).items():
             z = residual.z(cells.members(rule))
             if abs(z) >= LEAST_Z and np.sign(z) in column.aim.signs:
-                results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells)))
+                beside = tuple(other for other in own if other != rule)
+                results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells), beside))
     return results

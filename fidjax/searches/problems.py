@@ -147,3 +147,5 @@ class Found(NamedTuple):
     """The objective on training rows; -inf where there is no subgroup."""
     subgroup: Callable[[int], Subgroup]
     """Builds a problem's subgroup. Only the winners are ever built."""
+    terms: Int[np.ndarray, "problems"] | None = None
+    """Of thresholds."""

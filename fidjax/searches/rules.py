@@ -15,7 +15,7 @@ from fidjax.encoding.bins import MAX_SUBSETS, Bins
 from fidjax.encoding.profiles import distinct_codes
 from fidjax.encoding.subgroups import Rule
 from fidjax.engine.objective import TIE, Amounts, Band
-from fidjax.engine.rules import extend, screen
+from fidjax.engine.rules import extend, extend_by_many, screen
 from fidjax.notices import step
 from fidjax.searches.problems import Found, Problems, merged, pad
 
@@ -24,6 +24,8 @@ MAX_RULES = 1_000_000
 BEAM = 3
 _MAX_COMBINATIONS = 60
 _SWEEPS = 3
+_MANY_ATTRIBUTES, _FEW_BINS = 8, 8
+"""So many small attributes are tried in one call."""
 
 
 @dataclass(frozen=True)
@@ -102,27 +104,50 @@ class _Climb:
         self.attributes = np.full((len(self.owner), 3), -1)
         self.chosen = np.ones((len(self.owner), 3, max(one.count for one in bins)), bool)
 
-    def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
-        def take(at: np.ndarray) -> tuple[np.ndarray, Amounts, Band]:
-            rules = ids[at]
-            held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
-            owners = self.owner[rules]
-            return held[0] & held[1], self.problems.signed(owners, self.columns), self.problems.limits.take(owners)
+    def _take(self, rules: np.ndarray, others: list[int]) -> tuple[np.ndarray, Amounts, Band]:
+        held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
+        owners = self.owner[rules]
+        return held[0] & held[1], self.problems.signed(owners, self.columns), self.problems.limits.take(owners)
 
+    def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
         shared = self.codes[number], self.share, self.conditions[number]
         block = runtime.block_size(48 * (len(self.share) + len(self.conditions[number])), len(self.owner), 128)
         ranked = not self.bins[number].all_subsets()
-        return runtime.map_blocks(extend, len(ids), take, shared, block=block, ranked=ranked)
+        return runtime.map_blocks(
+            extend, len(ids), lambda at: self._take(ids[at], others), shared, block=block, ranked=ranked
+        )
+
+    def _extended_together(self, ids: np.ndarray, others: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """By the attribute's number, for those that have few bins, if there are many such."""
+        small = [number for number, bins in enumerate(self.bins) if bins.count <= _FEW_BINS]
+        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        if len(small) < _MANY_ATTRIBUTES or not len(ids):
+            return results
+        listed = max(len(self.conditions[number]) for number in small)
+        most = max(1, runtime.current().budget // (32 * _FEW_BINS * len(self.share)))
+        block = runtime.block_size(48 * (len(self.share) + min(most, len(small)) * listed), len(self.owner), 64)
+        for numbers in np.array_split(small, -(-len(small) // most)):
+            conditions = np.stack([runtime.padded(self.conditions[at][:, :_FEW_BINS], listed) for at in numbers])
+            shared = self.codes[numbers], self.share, conditions
+            values, chosen = runtime.map_blocks(
+                extend_by_many, len(ids), lambda at: self._take(ids[at], others), shared, block=block
+            )
+            results |= {number: (values[:, at], chosen[:, at]) for at, number in enumerate(numbers.tolist())}
+        return results
 
     def improve(self, active: np.ndarray, slot: int) -> None:
         """Put the best condition on any free attribute in one slot; of equal ones, the simplest."""
         others = [k for k in range(3) if k != slot]
         bar = self.value - TIE * np.abs(np.nan_to_num(self.value, neginf=0))
+        together = self._extended_together(active, others)
         for number, bins in enumerate(self.bins):
-            ids = active[(self.attributes[active][:, others] != number).all(1)]
-            if not len(ids):
+            is_free = (self.attributes[active][:, others] != number).all(1)
+            if not len(ids := active[is_free]):
                 continue
-            value, chosen = self._extended(ids, others, number)
+            if number in together:
+                value, chosen = (result[is_free] for result in together[number])
+            else:
+                value, chosen = self._extended(ids, others, number)
             wins = value > bar[ids]
             ids, value, chosen = ids[wins], value[wins], chosen[wins, : bins.count]
             self.value[ids], bar[ids] = value, value + TIE * np.abs(value)

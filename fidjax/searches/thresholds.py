@@ -119,4 +119,5 @@ def as_found(method: str, problems: Problems, directions: Directions) -> Found:
     def subgroup(at: int) -> Threshold:
         return space.design.readable(theta[at], space.standard @ directions.theta[at] > cuts[at])
 
-    return Found(method, directions.value, subgroup)
+    weights = np.abs(theta) * space.design.spread
+    return Found(method, directions.value, subgroup, (weights > 1e-13 * weights.max(1, keepdims=True)).sum(1))

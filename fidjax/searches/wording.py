@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union, shortest_decimal
 from fidjax.engine.objective import Band
+from fidjax.searches.complexity import simpler_rules
 from fidjax.searches.problems import Problems, Space
 from fidjax.searches.rules import search_rules
 
@@ -72,15 +71,6 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
 def _overlap(rule: Rule | Union, inside: np.ndarray, space: Space) -> float:
     other = rule.members(space.profiles) > 0
     return float(space.share[inside & other].sum() / space.share[inside | other].sum())
-
-
-def simpler_rules(rule: Rule) -> Iterator[Rule]:
-    """The rule without one of its conditions, or without one end of an interval."""
-    for at, condition in enumerate(rule.conditions):
-        options: list[tuple] = [()] * (len(rule.conditions) > 1)
-        if isinstance(condition, Interval) and None not in (condition.low, condition.high):
-            options += [(replace(condition, low=None),), (replace(condition, high=None),)]
-        yield from (Rule(rule.conditions[:at] + option + rule.conditions[at + 1 :]) for option in options)
 
 
 def _roughly(rule: Rule, inside: np.ndarray, space: Space) -> str:

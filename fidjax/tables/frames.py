@@ -55,12 +55,16 @@ def label(value: object) -> str:
     return str(value)
 
 
-def factorise(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], tuple[str, ...]]:
-    """Each row's place among the sorted names of the levels, or -1 where it is missing."""
+def _distinct(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], pd.Index]:
     try:
-        codes, found = pd.factorize(column)
+        return pd.factorize(column)
     except (TypeError, NotImplementedError):
         raise InputError(f"The column {column.name!r} holds lists or records. Leave it out.") from None
+
+
+def factorise(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], tuple[str, ...]]:
+    """Each row's place among the sorted names of the levels, or -1 where it is missing."""
+    codes, found = _distinct(column)
     levels, places = np.unique(np.array([label(value) for value in found], object), return_inverse=True)
     return np.append(places, -1)[codes], tuple(levels)
 
@@ -91,6 +95,20 @@ def cell_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
         return mix(np.where(np.isnan(values), np.uint64(1), values.view(np.uint64)))
     codes, levels = factorise(column)
     return mix(np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(1))[codes])
+
+
+def key_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
+    """A hash of each identifier. Unlike `cell_hashes`, it tells apart whole numbers of any length."""
+    if pd.api.types.is_integer_dtype(column):
+        return mix(column.to_numpy().astype(np.uint64))
+    if pd.api.types.is_float_dtype(column):
+        values = numbers(column, str(column.name))
+        is_whole = (values == values.round()) & (np.abs(values) < 2**63)
+        return mix(np.where(is_whole, np.where(is_whole, values, 0).astype(np.int64), values.view(np.int64)).view("u8"))
+    codes, found = _distinct(column)
+    if is_number(keys := pd.Series(np.asarray(found)).infer_objects()):
+        return key_hashes(keys)[codes]
+    return mix(pd.util.hash_array(np.asarray(found.astype(str), object), categorize=False))[codes]
 
 
 def row_hashes(frame: pd.DataFrame) -> UInt64[np.ndarray, "rows"]:

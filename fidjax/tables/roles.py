@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Real
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -38,9 +39,19 @@ def role_of(value: Column | Table, table: Source, name: str, single: bool = Fals
     return role
 
 
-def split_roles(table: Source, holdout: float | Column, weights: Column | None, target: Column | None = None) -> Roles:
+class Sampling(NamedTuple):
+    """A call's arguments that say how its rows count."""
+
+    holdout: float | Column = 0.0
+    weights: Column | None = None
+    groups: Column | None = None
+
+
+def split_roles(table: Source, sampling: Sampling, target: Column | None = None) -> Roles:
     """The roles that are one column each, where they are given."""
-    given = {"target": target, "weights": weights, "holdout": None if isinstance(holdout, Real) else holdout}
+    holdout, weights, groups = sampling
+    mask = None if isinstance(holdout, Real) else holdout
+    given = {"target": target, "weights": weights, "holdout": mask, "groups": groups}
     roles = Roles(**{name: role_of(value, table, name, True) for name, value in given.items() if value is not None})
     if roles.holdout:
         valid = pd.api.types.is_bool_dtype(roles.holdout.empty.iloc[:, 0])

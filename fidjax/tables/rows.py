@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Integer, UInt64
 
 from fidjax.errors import InputError
-from fidjax.tables.frames import mix, numbers
+from fidjax.tables.frames import key_hashes, mix, numbers
 from fidjax.tables.sources import Source
 from fidjax.types import Name
 
+BUCKETS = 512
+"""Groups are summed in this many buckets."""
 
-def uniforms(positions: Int[np.ndarray, "rows"], seed: int, purpose: int) -> Float[np.ndarray, "rows"]:
-    """A number in [0, 1) for each row, which depends on nothing but its place in the table."""
-    key = mix(mix(np.array([int(seed) % 2**64], np.uint64)) + np.uint64(purpose))
-    return (mix(positions.astype(np.uint64) + key) >> np.uint64(11)) * 2.0**-53
+
+def uniforms(keys: Integer[np.ndarray, "rows"], seed: int, purpose: int) -> Float[np.ndarray, "rows"]:
+    """A number in [0, 1) for each row, which depends on nothing but its key: its place in the table, or its group."""
+    salt = mix(mix(np.array([int(seed) % 2**64], np.uint64)) + np.uint64(purpose))
+    return (mix(keys.astype(np.uint64) + salt) >> np.uint64(11)) * 2.0**-53
 
 
 class Predictions(NamedTuple):
@@ -35,6 +38,8 @@ class Rows:
     positions: Int[np.ndarray, "rows"]
     held: Bool[np.ndarray, "rows"]
     weights: Float[np.ndarray, "rows"]
+    groups: UInt64[np.ndarray, "rows fields"]
+    """One column with a hash of each row's group, or none."""
     sensitive: pd.DataFrame
     features: pd.DataFrame
     importances: pd.DataFrame
@@ -45,6 +50,19 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.groups.shape[1] > 0
+
+    @property
+    def keys(self) -> Integer[np.ndarray, "rows"]:
+        """The same for rows that belong together, and that must therefore stay on one side of any split."""
+        return self.groups[:, 0] if self.is_grouped else self.positions
+
+    @property
+    def buckets(self) -> Int[np.ndarray, "rows"] | None:
+        return (self.keys % np.uint64(BUCKETS)).astype(int) if self.is_grouped else None
 
     @property
     def has_target(self) -> bool:
@@ -70,6 +88,10 @@ class Rows:
             self if len(at) == len(self) else Rows(**{name: one.take(at, axis=0) for name, one in vars(self).items()})
         )
 
+    def thinned(self, most: int) -> "Rows":
+        """At most this many rows, evenly spread."""
+        return self.where(np.arange(len(self)) % max(-(-len(self) // most), 1) == 0)
+
     def __add__(self, other: "Rows") -> "Rows":
         pairs = {name: [own, getattr(other, name)] for name, own in vars(self).items()}
         return Rows(
@@ -94,6 +116,7 @@ class Roles:
     target: Role | None = None
     weights: Role | None = None
     holdout: Role | None = None
+    groups: Role | None = None
     features: Role | None = None
     sensitive: Role | None = None
     importances: Role | None = None
@@ -119,12 +142,23 @@ def check_aligned(roles: Iterable[tuple[str, Role]]) -> None:
                 f"The rows do not line up: {a.source.count:,} for {name}, {b.source.count:,} for {other}. "
                 "Give one row for each."
             )
+        if a.source is not b.source and (a.source.has_any_order or b.source.has_any_order):
+            raise InputError(
+                f"The rows of {name} and {other} cannot be matched: a lazy Dask table has no fixed order after a "
+                "merge. Give one table and name its columns, or call .persist() before you take columns from it."
+            )
         left, right = a.source.index, b.source.index
         if left is not None and right is not None and not left.equals(right):
             raise InputError(
                 f"The rows do not line up: {name} and {other} have different indexes. Put them in one order "
                 "with .loc, or call reset_index(drop=True) if their rows already match."
             )
+
+
+def _group_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows 1"]:
+    for row in column.index[column.isna()][:1]:
+        raise InputError(f"Row {row:,} has no group. Give each row one; a row that stands alone needs its own.")
+    return key_hashes(column)[:, None]
 
 
 @dataclass(frozen=True)
@@ -134,8 +168,10 @@ class Split:
     seed: int
 
     def drawn(self, share: float) -> Callable[[Rows], Rows]:
-        """The function that keeps this share of a part's training rows."""
-        return lambda rows: rows.where(~rows.held & (uniforms(rows.positions, self.seed, 1) < share))
+        """The function that keeps this share of a part's training rows that have weight."""
+        return lambda rows: rows.where(
+            ~rows.held & (rows.weights > 0) & (uniforms(rows.positions, self.seed, 1) < share)
+        )
 
     def rows(self, start: int, by_role: Mapping[str, pd.DataFrame]) -> Rows:
         index = pd.RangeIndex(start, start + len(next(iter(by_role.values()))))
@@ -143,10 +179,12 @@ class Split:
         weights = numbers(frames["weights"], "weights")[:, 0] if "weights" in frames else np.ones(len(index))
         if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
             raise InputError(f"Row {start + bad[0]:,} has the weight {weights[bad[0]]}. Give each row 0 or more.")
+        is_grouped = "groups" in frames
+        groups = _group_hashes(frames["groups"].iloc[:, 0]) if is_grouped else np.zeros((len(index), 0), np.uint64)
         if "holdout" in frames:
             held = frames["holdout"].iloc[:, 0].to_numpy(bool)
         else:
-            held = uniforms(positions, self.seed, 0) < self.holdout
+            held = uniforms(groups[:, 0] if is_grouped else positions, self.seed, 0) < self.holdout
         absent = pd.DataFrame(index=index)
         tables = (frames.get(role, absent) for role in ("sensitive", "features", "importances", "target"))
-        return Rows(positions, held, weights, *tables, np.zeros((len(index), 0)))  # type: ignore[call-arg]
+        return Rows(positions, held, weights, groups, *tables, np.zeros((len(index), 0)))  # type: ignore[call-arg]

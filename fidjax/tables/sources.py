@@ -15,6 +15,8 @@ class Source(ABC):
     """No rows, but the columns and their dtypes."""
     index: pd.Index | None = None
     """The labels of a pandas table, which must agree with those of the tables beside it."""
+    has_any_order: bool = False
+    """Whether its rows come in an order of their own, with no labels to match them by."""
 
     @abstractmethod
     def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]: ...

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +31,7 @@ def test_a_contrasts_interval_covers_and_its_sums_add_across_parts():
     halves = [
         Contrast.of(Scores(*np.array(scores)[:, at]), weights[at], inside[at]) for at in np.arange(600).reshape(2, -1)
     ]
-    np.testing.assert_allclose(added(*halves), whole)
+    np.testing.assert_allclose(jax.tree.leaves(added(*halves)), jax.tree.leaves(whole))
     assert np.isnan(Contrast.of(scores, np.ones(600), np.arange(600) < 9).difference.value)
 
 

@@ -62,7 +62,8 @@ class OwnCurve:
     def direction(self, readings: Readings) -> ByRow:
         column = readings.rows.features[self.feature]
         gaps = self.inside(column) - self.outside(column) - self.mean_gap
-        return gaps * (readings.members(self.subgroup) - self.size)
+        is_comparable = ~(self.inside.axis.pools(column) | self.outside.axis.pools(column))
+        return gaps * is_comparable * (readings.members(self.subgroup) - self.size)
 
     def margin_without(self, readings: Readings) -> ByRow:
         return readings.terms.margin

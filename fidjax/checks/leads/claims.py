@@ -12,11 +12,13 @@ from fidjax import runtime
 from fidjax.checks.leads import LEAD_CHECKS
 from fidjax.checks.leads.probe import Diagnosis, Evidence, Group, Probe, Role
 from fidjax.checks.leads.readings import Readings
-from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, RatioSums
+from fidjax.encoding.subgroups import Levels, Rule
+from fidjax.inference.ratios import RatioSums
 from fidjax.notices import note
 from fidjax.searches.contrasts import LEAST_Z, CellScores, Winner, coarsened, search_contrasts
+from fidjax.searches.noise import RowNoise
 from fidjax.searches.problems import Space
+from fidjax.searches.stability import Question, stabilities
 
 PER_CHECK = 64
 _PER_COLUMN = 12
@@ -36,6 +38,8 @@ class Claim:
     sign: int
     z: float
     """On training rows."""
+    beside: tuple[Rule, ...]
+    """The search's other winners in its column."""
     severity: float
     role: Role
     diagnosis: Diagnosis
@@ -46,11 +50,9 @@ class Claim:
         return self.role is Role.SYMPTOM, -round(self.severity * self.z, 6)
 
     def evidence(self, readings: Readings) -> Evidence:
-        inside, weights = readings.members(self.rule), readings.weights
-        sides = {
-            name: Contrast.of(scores, weights, inside) for name, scores in self.probe.side_scores(readings).items()
-        }
-        return Evidence(int(inside.sum()), Contrast.of(self.probe.scores(readings), weights, inside), sides)
+        sides = {name: readings.contrast(one, self.rule) for name, one in self.probe.side_scores(readings).items()}
+        main = readings.contrast(self.probe.scores(readings), self.rule)
+        return Evidence(int(readings.members(self.rule).sum()), main, sides)
 
 
 class _Asked(NamedTuple):
@@ -67,7 +69,7 @@ def _cell_scores(probe: Probe, sample: Readings, space: Space, index: Int[np.nda
     scores, weights = probe.scores(sample), sample.weights
     # The mean is taken out row by row, so that a large offset costs no accuracy.
     residuals = weights * (scores.score - np.nan_to_num(RatioSums.of(scores, weights).ratio) * scores.information)
-    deviation = float(np.linalg.norm(residuals))
+    deviation = sample.deviation_of_total(residuals)
     is_constant = deviation <= 1e-10 * np.linalg.norm(weights * scores.score)
     totals, information = np.bincount(index, residuals), np.bincount(index, weights * scores.information)
     trends = probe.trends(space.profiles)
@@ -76,17 +78,15 @@ def _cell_scores(probe: Probe, sample: Readings, space: Space, index: Int[np.nda
 
 def _claims(asked: _Asked, winners: list[Winner], sample: Readings) -> Iterator[Claim]:
     scores = asked.probe.scores(sample)
-    for _, rule, sign, z, abruptness in winners:
-        contrast = Contrast.of(scores, sample.weights, sample.members(rule))
+    for _, rule, sign, z, abruptness, beside in winners:
+        contrast = sample.contrast(scores, rule)
         if not sign * contrast.difference.z > 0:
             continue
         if (focus := asked.probe.focus(Group(rule, sign, abruptness, contrast, sample))) is None:
             continue
-        required = [
-            Contrast.of(one, sample.weights, sample.members(rule)) for one in focus.probe.required_scores(sample)
-        ]
+        required = [sample.contrast(one, rule) for one in focus.probe.required_scores(sample)]
         if (own_z := np.min([sign * one.difference.z for one in required])) >= LEAST_Z:
-            yield Claim(asked.check, asked.probe, focus.probe, rule, sign, min(z, own_z), *focus[1:])
+            yield Claim(asked.check, asked.probe, focus.probe, rule, sign, min(z, own_z), beside, *focus[1:])
 
 
 def _shortlist(check: str, claims: list[Claim]) -> list[Claim]:
@@ -122,6 +122,32 @@ def best_single_condition(claim: Claim, sample: Readings, least: float) -> Rule 
     column = column._replace(aim=column.aim._replace(signs=(claim.sign,), groups=1))
     winners = search_contrasts(space, [column], least, depth=1)
     return winners[-1].rule if winners else None
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def claims_stability(claims: list[Claim], sample: Readings, least: float, seed: int) -> Float[np.ndarray, "claims"]:
+    if not claims:
+        return np.zeros(0)
+    space, index = _cells(sample)
+
+    def question(claim: Claim) -> Question:
+        score, information = (sample.weights * own for own in claim.searched.scores(sample))
+        column = _cell_scores(claim.searched, sample, space, index)
+        aim, (first, *others) = column.aim, claim.rule.conditions
+        is_one_level = not others and isinstance(first, Levels) and len(first.levels) == 1 and not first.excluded
+        return Question(
+            column=column,
+            score=score,
+            information=information,
+            subgroup=claim.rule,
+            beside=claim.beside,
+            sign=claim.sign,
+            sizes=(least, aim.largest),
+            plainness=aim.plainness,
+            has_rivals=not is_one_level,
+        )
+
+    return stabilities(space, sample.profiles, RowNoise.of(sample.rows, 1.0), map(question, claims), seed)
 
 
 def error_shares(claims: list[Claim]) -> Float[np.ndarray, "claims"]:

@@ -43,7 +43,7 @@ class Group(NamedTuple):
         return self.abruptness < ABRUPT
 
     def measure(self, scores: Scores) -> Contrast:
-        return Contrast.of(scores, self.sample.weights, self.inside)
+        return self.sample.contrast(scores, self.rule)
 
 
 class Role(Enum):

@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
+from fidjax.inference.groups import Buckets
+from fidjax.inference.ratios import Contrast, RatioSums, Scores
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
 from fidjax.models.reference import Reference, Terms
@@ -73,8 +76,39 @@ class Readings:
         return self.rows.weights
 
     @cached_property
+    def buckets(self) -> Buckets:
+        return self.rows.buckets
+
+    def overall(self, scores: Scores) -> RatioSums:
+        return RatioSums.of(scores, self.weights, self.buckets)
+
+    def contrast(self, scores: Scores, subgroup: Subgroup, among: Mask | bool = True) -> Contrast:
+        return Contrast.of(scores, self.weights * among, self.members(subgroup), self.buckets)
+
+    @cached_property
     def profiles(self) -> Profiles:
         return Profiles.of(self.rows.sensitive, self.study.kinds)
+
+    @cached_property
+    def _group_numbers(self) -> Int[np.ndarray, "rows"]:
+        return np.unique(self.rows.keys, return_inverse=True)[1]
+
+    @cached_property
+    def _steadiness(self) -> float:
+        """The correlation between two rows of a group, for the attribute that changes most within groups."""
+        order = np.argsort(self._group_numbers, kind="stable")
+        is_pair = np.diff(self._group_numbers[order]) == 0
+        table = pd.DataFrame(self.profiles.columns)
+        first, second = (table.take(rows[is_pair]).reset_index(drop=True) for rows in (order[:-1], order[1:]))
+        return float(np.nan_to_num(first.corrwith(second).min()).clip(0, 1))
+
+    def deviation_of_total(self, residuals: ByRow) -> float:
+        """The noise in a subgroup's total. A group's rows add to it together, as far as they are in or out together."""
+        variance = residuals @ residuals
+        if self.rows.is_grouped:
+            totals = np.bincount(self._group_numbers, residuals)
+            variance += self._steadiness * max(totals @ totals - variance, 0)
+        return float(np.sqrt(variance))
 
     def members(self, subgroup: Subgroup) -> Mask:
         return self.kept(subgroup, lambda: subgroup.members(self.profiles) > 0.5)

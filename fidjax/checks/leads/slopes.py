@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.leads.probe import Group, Probe
-from fidjax.checks.leads.readings import Readings
+from fidjax.checks.leads.readings import Mask, Readings
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, Estimate, RatioSums, Scores
+from fidjax.inference.ratios import Contrast, Estimate, Scores
 from fidjax.models.additive import ByRow, fit_with_offset
 from fidjax.numerals import interval, multiple
 
@@ -74,39 +74,43 @@ class Slope(Probe):
     def other_parts(self, readings: Readings) -> list[ByRow]:
         return []
 
+    def counted(self, readings: Readings) -> Mask:
+        """The rows in which the part should have its usual effect."""
+        return np.ones(len(readings.rows), bool)
+
     def _others(self, readings: Readings) -> Parts:
         return _with_intercept(len(readings.rows), self.other_parts(readings))
 
     def scores(self, readings: Readings) -> Scores:
         part = self.part(readings)
-        return _slope_scores(
-            readings, part - self.on_others(readings, self._others(readings)) if self.on_others else part
-        )
+        remainder = part - self.on_others(readings, self._others(readings)) if self.on_others else part
+        return _slope_scores(readings, remainder * self.counted(readings))
 
     def is_established(self, sample: Readings) -> bool:
-        return RatioSums.of(self.scores(sample), sample.weights).estimate.scaled(1, 1).z >= _ESTABLISHED
+        return sample.overall(self.scores(sample)).estimate.scaled(1, 1).z >= _ESTABLISHED
 
     def refitted(self, group: Group) -> Self:
-        sample = group.sample
-        return replace(self, on_others=_regression(group, self.part(sample), self._others(sample), sample.variances))
+        sample, variances = group.sample, group.sample.variances * self.counted(group.sample)
+        return replace(self, on_others=_regression(group, self.part(sample), self._others(sample), variances))
 
     def settled(self, group: Group) -> Self:
         """With each side's own fit, from which the factor is measured."""
         sample, part, others = group.sample, self.part(group.sample), self._others(group.sample)
         parts, link = np.column_stack([others, part]), sample.target.reference.link
+        counted = sample.has_y & self.counted(sample)
         fits = (
             fit_with_offset(parts[side], sample.terms.margin[side], sample.y[side], sample.weights[side], link)
-            for side in (group.inside & sample.has_y, ~group.inside & sample.has_y)
+            for side in (group.inside & counted, ~group.inside & counted)
         )
         change = _BySide(group.rule, *fits)
-        variances = sample.variances_at(sample.terms.margin + change(sample, parts))
+        variances = sample.variances_at(sample.terms.margin + change(sample, parts)) * counted
         return replace(self, own_fit=_OwnFit(change, _regression(group, part, others, variances)))
 
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         assert self.own_fit  # only a settled probe is tested
         (change, on_others), part, others = self.own_fit, self.part(readings), self._others(readings)
         margin = readings.terms.margin + change(readings, np.column_stack([others, part]))
-        remainder = part - on_others(readings, others)
+        remainder = (part - on_others(readings, others)) * self.counted(readings)
         information = readings.variances_at(margin) * remainder**2
         fitted = np.where(readings.members(change.rule), change.inside[-1], change.outside[-1])
         return {FACTOR: Scores(readings.residuals_from(margin) * remainder + fitted * information, information)}

@@ -11,7 +11,7 @@ from fidjax.checks.leads.claims import Claim
 from fidjax.checks.leads.probe import Diagnosis, Role
 from fidjax.checks.leads.readings import Readings, deviation
 from fidjax.encoding.subgroups import Interval
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.ratios import Scores
 from fidjax.searches.contrasts import LEAST_Z
 
 _SAME_GROUP = 0.6
@@ -51,14 +51,14 @@ class Overlap(NamedTuple):
 
 def _fades(scores: Scores, claim: Claim, head: Claim, sample: Readings) -> bool:
     """Whether its effect fades once rows are compared only with those on the same side of the head's rule."""
-    inside, of_head = sample.members(claim.rule), sample.members(head.rule)
-    strata = [Contrast.of(scores, sample.weights * side, inside).difference for side in (of_head, ~of_head)]
+    of_head = sample.members(head.rule)
+    strata = [sample.contrast(scores, claim.rule, side).difference for side in (of_head, ~of_head)]
     strata = [one for one in strata if one.error > 0]
     if not strata:
         return True
     precision = sum(one.error**-2 for one in strata)
     left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
-    whole = abs(Contrast.of(scores, sample.weights, inside).difference.value)
+    whole = abs(sample.contrast(scores, claim.rule).difference.value)
     return left < _EFFECT_LEFT * whole or left * np.sqrt(precision) < LEAST_Z
 
 
@@ -68,7 +68,7 @@ def _misleads_prediction(head: Claim, claim: Claim, sample: Readings) -> bool:
     if head.probe.feature not in reference.names:
         return False
     curve = Scores.of_mean(reference.curve(head.probe.feature, sample.rows))
-    push = Contrast.of(curve, sample.weights, sample.members(head.rule)).difference.value
+    push = sample.contrast(curve, head.rule).difference.value
     return -claim.sign * push >= _FAR_OFF * deviation(sample.terms.blind, sample.weights)
 
 

@@ -28,8 +28,10 @@ class Use(Probe):
     departure: OwnCurve | None = None
 
     def scores(self, readings: Readings) -> Scores:
-        usual = self.curve(readings.rows.features[self.feature])
-        return Scores((readings.importance([self.feature]) - usual) * (usual - self.mean), (usual - self.mean) ** 2)
+        column = readings.rows.features[self.feature]
+        usual = self.curve(column)
+        centred = np.where(self.curve.axis.pools(column), 0, usual - self.mean)
+        return Scores((readings.importance([self.feature]) - usual) * centred, centred**2)
 
     def focus(self, group: Group) -> Focus | None:
         change = Factors.of(group.contrast).change

@@ -1,9 +1,9 @@
 """LIN-FID: does a coefficient of the target's regression differ in a subgroup?"""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
@@ -11,30 +11,33 @@ from jaxtyping import Bool, Float, Int
 from fidjax import runtime
 from fidjax.checks.cells import Tally
 from fidjax.checks.curves import Curves, Points, fit_curves
+from fidjax.checks.linear.base_rates import with_base_rates
 from fidjax.checks.linear.refit import refit
 from fidjax.checks.linear.regression import Regression, regression_of
 from fidjax.checks.protocol import (
     HeldOutRows,
+    Influence,
     Portrait,
     RowValues,
     Subject,
     Tests,
     Training,
     TrainingRows,
-    share_weights,
 )
+from fidjax.checks.totals import share_weights, steady_coefficients
 from fidjax.encoding.axes import Axis
 from fidjax.engine.chunks import sum_products
 from fidjax.engine.linfid import Grams, LinearSettings
 from fidjax.engine.linfid.baseline import Baseline, baseline_of
 from fidjax.engine.linfid.grams import base_fit
+from fidjax.engine.linfid.regression import solve_gram, unpacked
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import Estimates
 from fidjax.notices import note
 from fidjax.searches.linear import search_linear
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import NOT_IDENTIFIED, Label, Searched
-from fidjax.tables.rows import Rows
+from fidjax.tables.rows import BUCKETS, Rows
 from fidjax.types import Name
 
 Products = Float[np.ndarray, "cells pairs"]
@@ -58,6 +61,8 @@ class LinearCheck:
     base: Float[np.ndarray, "coefficients"]
     """As in `Grams`."""
     finite: Bool[np.ndarray, "coefficients"]
+    base_rates: Regression | None
+    """For a target of classes, the logistic regression that also knows each profile's base rate."""
 
     @property
     def labels(self) -> list[Label]:
@@ -94,25 +99,43 @@ class LinearCheck:
 
         return Everyone(grams, everyone, coefficients, fit_curves(rows, self.axes, points))
 
-    def describe(self, baseline: Everyone) -> Portrait:
-        regression, coefficients = self.regression, baseline.coefficients
-        centre, spread, units = map(np.asarray, (*regression.scales, regression.scales.units))
+    def _share_weights(self, training: Training[Products, Everyone], gram: np.ndarray) -> np.ndarray:
+        regression, everyone, strays = self.regression, training.baseline, training.survey.stray_features
+        spread, units = np.asarray(regression.scales.spread), np.asarray(regression.scales.units)
+        ordinary = [strays[name].deviation / spread[at] if name in strays else 1 for at, name in enumerate(self.axes)]
+        names = [
+            name if known else None for name, known in zip(self.axes, everyone.regression.identified, strict=False)
+        ]
+        coefficients = steady_coefficients(names, everyone.coefficients[:-1], gram[:-1, :-1])
+        return share_weights(coefficients * units, np.minimum(ordinary, 1) / units)
 
-        def partial_residuals(rows: Rows, column: int) -> RowValues:
-            """Their slope against the feature is its coefficient."""
-            standard, weights = regression.standard(rows)
-            matrix, variance = regression.residuals(standard, coefficients)
-            partial = (matrix[:, -1] + coefficients[column] * matrix[:, column]) * spread[-1]
-            values = pd.Series(matrix[:, column] * spread[column] + centre[column])
-            return RowValues(values, np.where(weights > 0, partial, np.nan), None, variance)
+    def _partial_residuals(self, coefficients: np.ndarray, rows: Rows, column: int) -> RowValues:
+        """Their slope against the feature is its coefficient."""
+        regression, (centre, spread) = self.regression, map(np.asarray, self.regression.scales)
+        standard, weights = regression.standard(rows)
+        matrix, variance = regression.residuals(standard, coefficients)
+        drawn = (matrix[:, -1] + coefficients[column] * matrix[:, column]) * spread[-1]
+        values = pd.Series(matrix[:, column] * spread[column] + centre[column])
+        return RowValues(values, np.where(weights > 0, drawn, np.nan), None, variance)
 
+    def _influences(self, coefficients: np.ndarray, inverse: np.ndarray, rows: Rows, column: int) -> np.ndarray:
+        standard, weights = self.regression.standard(rows)
+        matrix, variance = self.regression.residuals(standard, coefficients)
+        return np.where(weights > 0, matrix[:, :-1] @ inverse[column] * variance * matrix[:, -1], 0)
+
+    def describe(self, training: Training[Products, Everyone]) -> Portrait:
+        everyone, (centre, spread) = training.baseline, map(np.asarray, self.regression.scales)
+        gram = np.asarray(unpacked(training.cells.sums.sum(0)))
+        by_row = partial(self._influences, everyone.coefficients, np.asarray(solve_gram(gram).inverse))
         return Portrait(
-            weights=share_weights(coefficients[:-1] * units, 1 / units),
+            weights=self._share_weights(training, gram),
             axes=[Axis(np.asarray(axis.knots) * spread[at] + centre[at]) for at, axis in enumerate(self.axes.values())],
-            values=partial_residuals,
+            values=partial(self._partial_residuals, everyone.coefficients),
             is_mean=False,
-            floors=np.full(len(units), -np.inf),
-            predict=lambda rows: regression.predictions(rows, coefficients),
+            floors=np.full(len(self.axes), -np.inf),
+            predict=partial(self.regression.predictions, coefficients=everyone.coefficients),
+            influence=Influence(list(np.asarray(everyone.regression.influences)), by_row),
+            beyond_base_rate=partial(self._refitted, self.base_rates, everyone.curves) if self.base_rates else None,
         )
 
     def search(self, training: Training[Products, Everyone], options: Options) -> Searched:
@@ -120,14 +143,18 @@ class LinearCheck:
             training.space, self.labels, training.baseline.grams, training.baseline.regression, options
         )
 
+    def _refitted(
+        self, regression: Regression, curves: Curves, rows: HeldOutRows, tests: Tests, penalty: np.ndarray | None = None
+    ) -> Estimates:
+        test_bytes = 2 * self.cell_bytes + rows.is_grouped * 32 * BUCKETS * (len(regression.terms) + 4)
+        spans = runtime.spans(len(tests.columns), test_bytes) or [slice(0, 0)]
+        return Estimates.joined(refit(regression, curves, rows, tests.take(span), penalty) for span in spans)
+
     def estimate(self, baseline: Everyone, rows: HeldOutRows, tests: Tests) -> Estimates:
         is_the_papers = not self.settings.crisp and self.regression.link == "linear"
         penalty = np.asarray(baseline.regression.penalty * baseline.regression.row_weight) if is_the_papers else None
-        pieces = [
-            refit(self.regression, baseline.curves, rows, Tests(tests.subgroups[span], tests.columns[span]), penalty)
-            for span in runtime.spans(len(tests.columns), 2 * self.cell_bytes) or [slice(0, 0)]
-        ]
-        return jax.tree.map(lambda *fields: np.concatenate(fields), *pieces)
+        self.regression.known.note_strangers(rows)
+        return self._refitted(self.regression, baseline.curves, rows, tests, penalty)
 
 
 def linear_check(subject: Subject, training: TrainingRows, options: Options) -> LinearCheck:
@@ -137,4 +164,5 @@ def linear_check(subject: Subject, training: TrainingRows, options: Options) -> 
     matrix, weights = regression.standard(subject.sample)
     axes = {name: Axis.of(column, is_number=True) for name, column in regression.features(matrix).items()}
     base, finite = map(np.asarray, base_fit(matrix, weights, options.link))
-    return LinearCheck(regression, options.linear, axes, base, finite)
+    base_rates = with_base_rates(regression, subject.sample, subject.schema, subject.kinds, options.seed)
+    return LinearCheck(regression, options.linear, axes, base, finite, base_rates)

@@ -1,6 +1,6 @@
 """Fit LIN-FID's regressions again on held-out rows: everyone's, and each subgroup's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,12 @@ from fidjax.engine.linfid.regression import has_settled, newton, solve_gram, sol
 from fidjax.engine.objective import impact_factor
 from fidjax.inference.coefficients import (
     DifferenceSums,
+    GroupErrors,
+    GroupSums,
     RowFit,
     difference_errors,
     difference_sums,
+    group_errors,
     residual_variance,
     row_fit,
 )
@@ -66,6 +69,9 @@ class _Part(NamedTuple):
         errors = matrix[:, -1] * variance
         return row_fit(inside.places, matrix[:, :-1], errors, variance, inside.weights, inside.rows, inverse)
 
+    def fits(self, subgroups: Sequence[Membership], fits: "_Fits") -> Iterator[RowFit]:
+        return (self.fit(*one) for one in zip(subgroups, fits.coefficients, fits.inverse, strict=True))
+
 
 class _Fits(NamedTuple):
     """Everyone's regression comes first."""
@@ -77,18 +83,18 @@ class _Fits(NamedTuple):
     mass: Float[np.ndarray, "fits"]
 
 
-def _fits(regression: Regression, held_out: HeldOutRows, groups: Sequence[Membership]) -> _Fits:
+def _fits(regression: Regression, held_out: HeldOutRows, subgroups: Sequence[Membership]) -> _Fits:
     """One pass, or with the logit link, one for each Newton step."""
     kinds, width = held_out.kinds, len(regression.terms) + 1
 
     def grams_at(ids: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         def part_grams(rows: Rows) -> np.ndarray:
             part = _Part.of(rows, regression, kinds)
-            return np.array([part.gram(groups[at], own) for at, own in zip(ids, coefficients, strict=True)])
+            return np.array([part.gram(subgroups[at], own) for at, own in zip(ids, coefficients, strict=True)])
 
         return held_out.total(part_grams, "Refitting")
 
-    at_zero = grams_at(np.arange(len(groups)), np.zeros((len(groups), width)))
+    at_zero = grams_at(np.arange(len(subgroups)), np.zeros((len(subgroups), width)))
     if regression.link == "linear":
         inverse, coefficients, identified = map(np.asarray, solve_gram(at_zero))
         return _Fits(at_zero, inverse, coefficients, identified, np.asarray(total_weight(at_zero)))
@@ -96,6 +102,26 @@ def _fits(regression: Regression, held_out: HeldOutRows, groups: Sequence[Member
     last_step = solve_gram(grams)
     mass = 4 * np.asarray(total_weight(at_zero))  # p(1 − p) is ¼ there
     return _Fits(grams, np.asarray(last_step.inverse), coefficients, np.asarray(has_settled(last_step)), mass)
+
+
+def _group_errors(
+    regression: Regression, held_out: HeldOutRows, subgroups: Sequence[Membership], columns: np.ndarray, fits: _Fits
+) -> GroupErrors:
+    kinds = held_out.kinds
+
+    def part_sums(rows: Rows) -> tuple[list[GroupSums], dict[int, GroupSums]]:
+        row_fits, buckets = _Part.of(rows, regression, kinds).fits(subgroups, fits), rows.buckets
+        assert buckets is not None
+        everyone = next(row_fits)
+        inside = [GroupSums.of(own, at, buckets) for own, at in zip(row_fits, columns, strict=True)]
+        return inside, {at: GroupSums.of(everyone, at, buckets) for at in np.unique(columns).tolist()}
+
+    (inside, everyone), grams = held_out.total(part_sums, "Summing groups"), fits.grams[:, :-1, :-1]
+    errors = [
+        group_errors(own, everyone[at], gram, grams[0])
+        for own, at, gram in zip(inside, columns, grams[1:], strict=True)
+    ]
+    return GroupErrors(*np.reshape(errors, (-1, len(GroupErrors._fields))).T)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -106,26 +132,27 @@ def refit(
 
     With the paper's ridge `penalty`, an unidentified coefficient has the ridge's value, but still no interval.
     """
-    groups, columns, kinds = [Rule(()), *tests.subgroups], tests.columns, held_out.kinds
-    fits = _fits(regression, held_out, groups)
+    subgroups, columns, kinds = [Rule(()), *tests.subgroups], tests.columns, held_out.kinds
+    fits = _fits(regression, held_out, subgroups)
 
     def part_sums(rows: Rows) -> tuple[np.ndarray, int]:
         part = _Part.of(rows, regression, kinds)
-        row_fits = (part.fit(*one) for one in zip(groups, fits.coefficients, fits.inverse, strict=True))
+        row_fits = part.fits(subgroups, fits)
         everyone, features = next(row_fits), regression.features(part.matrix)
         explained = {column: curves.at(features.iloc[:, column])[:, 0] for column in np.unique(columns)}
         sums = [difference_sums(own, everyone, at, explained[at]) for own, at in zip(row_fits, columns, strict=True)]
         return np.reshape(sums, (-1, len(DifferenceSums._fields))), len(rows)
 
     totals, held_out_rows = held_out.total(part_sums)
-    sums, own = DifferenceSums(*totals.T), (np.arange(1, len(groups)), columns)
+    sums, own = DifferenceSums(*totals.T), (np.arange(1, len(subgroups)), columns)
     rank = np.einsum("nij,nji->n", fits.inverse, fits.grams[:, :-1, :-1])
     estimable = fits.identified[own] & fits.identified[0, columns]
-    if regression.link == "logit":
-        error, degrees_of_freedom = difference_errors(sums, 1.0, rank[1:])
+    is_logit = regression.link == "logit"
+    if is_logit:
         estimable &= sums.rows * total_weight(fits.grams[1:]) / fits.mass[1:] >= _MIN_INFORMATION
-    else:
-        error, degrees_of_freedom = difference_errors(sums, residual_variance(sums, fits.mass, rank), rank[1:])
+    dispersion = 1.0 if is_logit else residual_variance(sums, fits.mass, rank)
+    by_groups = _group_errors(regression, held_out, subgroups, columns, fits) if held_out.is_grouped else None
+    error, degrees_of_freedom = difference_errors(sums, dispersion, rank[1:], by_groups)
     error = np.where(estimable, error, np.nan)
     if penalty is None:
         population = np.where(fits.identified[0, columns], fits.coefficients[0, columns], np.nan)

@@ -1,5 +1,6 @@
 """A table's rows as the standardised columns [X, 1, y] of LIN-FID's regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from fidjax.checks.linear.gaps import Gaps, fit_gaps
+from fidjax.checks.linear.known import Known
 from fidjax.encoding.subgroups import Levels
 from fidjax.engine.linfid.regression import Scales, linearised, logistic, scales_of
 from fidjax.errors import InputError
@@ -34,7 +37,7 @@ class Term(NamedTuple):
 class Standard(NamedTuple):
     matrix: Float[np.ndarray, "rows columns"]
     weights: Float[np.ndarray, "rows"]
-    """0 where there is no target."""
+    """0 where there is no target, or a level that has no term."""
 
 
 class Residuals(NamedTuple):
@@ -69,14 +72,22 @@ class Regression:
     scales: Scales
     outcome: Outcome
     link: str
+    known: Known
+    gaps: Gaps
+    control: Callable[[Rows], Float[np.ndarray, "rows"]] | None = None
+    """Gives a further column, which is the last of `terms`."""
 
     @property
     def names(self) -> list[Name]:
         return [term.name for term in self.terms]
 
     def standard(self, rows: Rows) -> Standard:
-        matrix = (_raw_columns(self.terms, self.outcome, rows) - self.scales.centre) / self.scales.spread
-        return Standard(np.nan_to_num(matrix), rows.weights * ~np.isnan(matrix[:, -1]))
+        own_terms = self.terms[:-1] if self.control else self.terms
+        raw = self.gaps.filled(_raw_columns(own_terms, self.outcome, rows))
+        if self.control:
+            raw = np.insert(raw, len(own_terms), self.control(rows), axis=1)
+        matrix = (raw - self.scales.centre) / self.scales.spread
+        return Standard(np.nan_to_num(matrix), rows.weights * (~np.isnan(matrix[:, -1]) & self.known.holds(rows)))
 
     def features(self, matrix: Float[np.ndarray, "rows columns"]) -> pd.DataFrame:
         return pd.DataFrame(matrix[:, :-2], columns=self.names, copy=False)
@@ -118,4 +129,5 @@ def regression_of(sample: Rows, schema: Schema, outcome: Outcome, link: str) -> 
     if not 0 < len(terms) <= MAX_COLUMNS:
         raise InputError(f"LIN-FID takes 1 to {MAX_COLUMNS} columns, counting each level, not {len(terms):,}.")
     raw = _raw_columns(terms, outcome, sample)
-    return Regression(terms, scales_of(raw, ~np.isnan(raw), link), outcome, link)
+    scales, known = scales_of(raw, ~np.isnan(raw), link), Known.of(sample.features, schema)
+    return Regression(terms, scales, outcome, link, known, fit_gaps(raw[:, :-2], sample.weights))

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.leads.backing import Backing, Departure, OwnCurve, OwnImportance, backing_scores
-from fidjax.checks.leads.claims import Claim, error_shares, find_claims
+from fidjax.checks.leads.claims import Claim, claims_stability, error_shares, find_claims
 from fidjax.checks.leads.probe import Evidence, Telling
 from fidjax.checks.leads.readings import Readings
 from fidjax.checks.leads.stories import Overlap, Story, fold_stories
+from fidjax.encoding.subgroups import Rule
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.multiplicity import holm
 from fidjax.inference.ratios import Contrast
@@ -20,13 +21,14 @@ from fidjax.notices import note, step
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.confirm import Confirmed
 from fidjax.pipeline.tally import Tallied
+from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 SMALLEST_GROUP = 0.005
 _EXPECTED_ROWS = 1.5 * MIN_ROWS
-"""Held-out rows that the smallest group should have."""
+"""Held-out rows, or groups of them, that the smallest subgroup should have."""
 _ALSO = 3
 
 
@@ -38,6 +40,7 @@ class Lead(NamedTuple):
     summary: str
     also: str | None = None
     """The summaries of other leads that were folded into it."""
+    stability: float = np.nan
 
 
 class Mark(NamedTuple):
@@ -54,10 +57,14 @@ class Leads:
     leads: list[Lead] = field(default_factory=list)
     marks: dict[int, Mark] = field(default_factory=dict)
     """By the finding's id."""
+    confirmed: list[Claim] = field(default_factory=list)
+    """Before folding."""
+    untested: int | None = 0
+    """The claims that had too few held-out rows; None if all would have had."""
 
 
 def least_size(tallied: Tallied) -> float:
-    return max(SMALLEST_GROUP, _EXPECTED_ROWS / tallied.counts.held_out)
+    return max(SMALLEST_GROUP, _EXPECTED_ROWS / tallied.independent.count)
 
 
 def _departures(sample: Readings, findings: pd.DataFrame, searched: Searched) -> dict[int, Departure]:
@@ -102,36 +109,43 @@ def _also(story: Story, leads: dict[Claim, Lead], sample: Readings) -> str | Non
 
 
 def confirm_leads(
-    sample: Readings | None, tallied: Tallied, searched: Searched, confirmed: Confirmed, alpha: float
+    sample: Readings | None, tallied: Tallied, searched: Searched, confirmed: Confirmed, options: Options
 ) -> Leads:
     if sample is None:
         return Leads()
-    if tallied.counts.held_out < 2 * _EXPECTED_ROWS:
-        note(f"No lead can be tested on {tallied.counts.held_out} held-out rows. Hold out more.")
-        return Leads()
+    if tallied.independent.count < 2 * _EXPECTED_ROWS:
+        note(f"No lead can be tested on {tallied.independent}. Hold out more.")
+        return Leads(untested=None)
     with step("Seeking leads"):
         # The search reads the rows afresh, so that the many arrays that it keeps go with it.
         claims = find_claims(Readings(sample.study, sample.rows), least_size(tallied))
     study, departures = sample.study, _departures(sample, findings_of(confirmed.candidates), searched)
 
     def of_part(rows: Rows) -> tuple[list[Evidence], list[dict[str, Contrast]]]:
-        readings, everyone = Readings(study, rows), np.ones(len(rows), bool)
+        readings, everyone = Readings(study, rows), Rule(())
         backings = [backing_scores(departure, readings) for departure in departures.values()]
         return [claim.evidence(readings) for claim in claims], [
-            {name: Contrast.of(scores, rows.weights, everyone) for name, scores in own.items()} for own in backings
+            {name: readings.contrast(scores, everyone) for name, scores in own.items()} for own in backings
         ]
 
     evidence, backings = tallied.held_out.total(of_part, "Confirming leads") if claims or departures else ([], [])
     p = np.array([claim.probe.p_value(own, claim.sign) for claim, own in zip(claims, evidence, strict=True)])
     p_adjusted = holm(np.nan_to_num(p, nan=1), error_shares(claims))
-    leads = {
+    is_untested = np.isnan(p) | np.isnan([own.main.difference.error for own in evidence])
+    significant = {
         claim: _lead(claim, own, adjusted, sample)
         for claim, own, adjusted in zip(claims, evidence, p_adjusted, strict=True)
-        if adjusted <= alpha
+        if adjusted <= options.alpha
     }
-    leads = {claim: lead for claim, lead in leads.items() if np.isfinite(lead.telling.effect.reach)}
+    leads = {claim: lead for claim, lead in significant.items() if np.isfinite(lead.telling.effect.reach)}
     stories = fold_stories(list(leads), sample)
+    stability = claims_stability([story.head for story in stories], sample, least_size(tallied), options.seed)
     return Leads(
-        [leads[story.head]._replace(also=_also(story, leads, sample)) for story in stories],
-        {id: _mark(Backing.of(contrasts), alpha) for id, contrasts in zip(departures, backings, strict=True)},
+        leads=[
+            leads[story.head]._replace(also=_also(story, leads, sample), stability=own)
+            for story, own in zip(stories, stability, strict=True)
+        ],
+        marks={id: _mark(Backing.of(own), options.alpha) for id, own in zip(departures, backings, strict=True)},
+        confirmed=list(leads),
+        untested=int(is_untested.sum()) + len(significant) - len(leads),
     )

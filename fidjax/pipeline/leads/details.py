@@ -128,10 +128,14 @@ def _sides(picture: Picture, bars: _Bars, inside: Mask, weights: np.ndarray) -> 
 
 
 def _distribution(sums: _Sums, bars: _Bars) -> pd.DataFrame:
-    labels, rows = np.array([*bars.labels, _MISSING, _OTHER], object), sums.inside.rows + sums.outside.rows
-    inside, outside = (side.mass / side.mass.sum() for side in (sums.inside, sums.outside))
-    table = pd.DataFrame({"level": np.where(rows < MIN_SHOWN, _OTHER, labels), "inside": inside, "outside": outside})
-    table = table[rows > 0].sort_values("level", key=lambda level: level == _OTHER, kind="stable")
+    labels = np.array([*bars.labels, _MISSING, _OTHER], object)
+
+    def shares(name: str, side: _Side) -> pd.DataFrame:
+        levels = np.where(side.rows < MIN_SHOWN, _OTHER, labels)
+        return pd.DataFrame({"level": levels, name: side.mass / side.mass.sum()})[side.rows > 0]
+
+    table = pd.concat([shares("inside", sums.inside), shares("outside", sums.outside)]).sort_index(kind="stable")
+    table = table.sort_values("level", key=lambda level: level == _OTHER, kind="stable")
     return table.groupby("level", sort=False, as_index=False).sum()
 
 

@@ -9,7 +9,6 @@ from fidjax.checks.leads.errors import loss
 from fidjax.checks.leads.readings import Readings, Study, Target
 from fidjax.errors import InputError
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.metrics import Scoring
 from fidjax.inference.ratios import RatioSums
 from fidjax.models.additive import Link
 from fidjax.models.fitting import needs_fitting
@@ -62,15 +61,9 @@ def _outcome(prepared: Prepared, explained: Explained, features: Features) -> Ou
         return None
 
 
-def _is_on_scale(scoring: Scoring, outcome: Outcome) -> bool:
-    """A function that gives a margin for a target of classes is not."""
-    return scoring.classifier == (outcome.positive is not None)
-
-
 def _draw(tallied: Tallied, width: int) -> Rows:
     parts, size = tallied.parts, min(SAMPLE_ROWS, SAMPLE_CELLS // width)
-    drawn = parts.split.drawn(size / parts.count)
-    rows = parts.reduce(lambda rows: drawn(rows.where(rows.weights > 0)), Rows.__add__, "Drawing a sample for leads")
+    rows = parts.reduce(parts.split.drawn(size / parts.count), Rows.__add__, "Drawing a sample for leads")
     if size < parts.count:
         note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")
     return rows
@@ -85,7 +78,7 @@ def _target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | N
     with step("Fitting the reference model"):
         link = Link(outcome.positive is not None)
         reference = fit_reference(rows, y, study.columns, study.schema, study.kinds, link, seed)
-    return Target(str(rows.target.name), outcome, reference)
+    return Target(rows.target.name if isinstance(rows.target.name, str) else "the target", outcome, reference)
 
 
 def _cross_fitted(prepared: Prepared, rows: Rows) -> Rows:
@@ -141,7 +134,7 @@ def study_sample(
         target=None,
         explained=additive,
         unit=explained.description["unit"],
-        has_predictions=bool(prepared.model and scoring and outcome and _is_on_scale(scoring, outcome)),
+        has_predictions=bool(prepared.model and scoring and scoring.is_on_scale),
         known_levels=suitability.known_levels,
     )
     if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):

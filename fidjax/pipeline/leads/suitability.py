@@ -16,7 +16,6 @@ from fidjax.notices import note
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.prepare import Prepared
 from fidjax.tables.frames import factorise, level_counts
-from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 _COMPARED_ROWS = 20_000
@@ -32,10 +31,6 @@ class Suitability:
     """Notes, which come before all others."""
     used: list[str] | None = None
     """The attributes that change the model's output. None without a model."""
-
-
-def _spread_over(rows: Rows, most: int) -> Rows:
-    return rows.where(np.arange(len(rows)) % -(-len(rows) // most) == 0)
 
 
 def _unknown_levels(table: pd.DataFrame, known: Mapping[Name, frozenset[str]]) -> Iterator[str]:
@@ -75,11 +70,11 @@ def check_suitability(prepared: Prepared) -> Suitability:
     features, model = prepared.features, prepared.model
     if features is None:
         return Suitability()
-    compared = _spread_over(features.sample, _COMPARED_ROWS)
+    compared = features.sample.thinned(_COMPARED_ROWS)
     attributes = attribute_columns(compared.features, features.schema, Profiles.of(compared.sensitive, prepared.kinds))
     if model is None:
         return Suitability(attributes)
-    table = _spread_over(features.sample, _SHUFFLED_ROWS).features[model.columns]
+    table = features.sample.thinned(_SHUFFLED_ROWS).features[model.columns]
     outputs = model(table)
     used = [attribute for attribute, names in attributes.items() if _changes_output(model, table, outputs, names)]
     if needs_fitting(prepared.request.estimator):

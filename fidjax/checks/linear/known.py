@@ -1,0 +1,64 @@
+"""The values that LIN-FID's terms can tell apart. A row with any other would pass for the baseline level."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+
+from fidjax.checks.protocol import HeldOutRows
+from fidjax.errors import listed
+from fidjax.notices import note
+from fidjax.tables.frames import factorise, label
+from fidjax.tables.rows import Rows
+from fidjax.tables.schema import Schema
+from fidjax.types import Name
+
+
+@dataclass(frozen=True)
+class _Strangers:
+    """Rows by their column and its level. None is a missing value."""
+
+    counts: Counter[tuple[Name, str | None]]
+
+    def __add__(self, other: "_Strangers") -> "_Strangers":
+        return _Strangers(self.counts + other.counts)
+
+
+@dataclass(frozen=True)
+class Known:
+    levels: dict[Name, frozenset[str]]
+    complete: list[Name]
+    """The columns that have no term for a missing value."""
+
+    @classmethod
+    def of(cls, features: pd.DataFrame, schema: Schema) -> "Known":
+        levels = {name: frozenset(factorise(own)[1]) for name, own in features.items() if not schema.is_number(name)}
+        return cls(levels, [name for name, column in features.items() if column.notna().all()])
+
+    def _is_strange(self, features: pd.DataFrame) -> pd.DataFrame:
+        is_strange = {name: features[name].isna().to_numpy() for name in self.complete}
+        for name, known in self.levels.items():
+            codes, levels = factorise(features[name])
+            is_strange[name] = np.array([*(level not in known for level in levels), name in self.complete])[codes]
+        return pd.DataFrame(is_strange, features.index, dtype=bool)
+
+    def holds(self, rows: Rows) -> Bool[np.ndarray, "rows"]:
+        return ~self._is_strange(rows.features).to_numpy(bool).any(1)
+
+    def _strangers(self, rows: Rows) -> _Strangers:
+        columns = (rows.features[name][own] for name, own in self._is_strange(rows.features).items())
+        return _Strangers(Counter((own.name, None if pd.isna(x) else label(x)) for own in columns for x in own))
+
+    def note_strangers(self, held_out: HeldOutRows) -> None:
+        counts = held_out.total(self._strangers).counts
+        for name in dict.fromkeys(name for name, _ in counts):
+            own = Counter(
+                {level: count for (column, level), count in sorted(counts.items(), key=str) if column == name}
+            )
+            levels = ["(missing)" if level is None else level for level, _ in own.most_common()]
+            note(
+                f"LIN-FID has no coefficient for {listed(levels, 3)} in {name!r}, which it did not meet in fitting. "
+                f"It leaves such rows out: {own.total():,} of the held-out ones."
+            )

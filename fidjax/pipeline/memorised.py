@@ -1,0 +1,172 @@
+"""Was the user's model fitted on the held-out rows? Then it knows their noise, and they confirm whatever it learnt.
+
+A copy that is fitted on the training rows alone shows what the model would do on rows that it has not seen. A model
+that saw the held-out rows does as well on them as the copy does on its own. One that is merely better does not.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fidjax.errors import InputError
+from fidjax.inference.estimates import MIN_ROWS
+from fidjax.inference.ratios import Estimate, RatioSums, Scores
+from fidjax.models.additive import ByRow, Link
+from fidjax.models.fitting import fit_model, needs_fitting
+from fidjax.models.model import Model, open_model
+from fidjax.models.outcome import Outcome
+from fidjax.models.reference import fit_reference
+from fidjax.notices import note, step
+from fidjax.pipeline.explain import Explained, by_notion, by_regression, settings_like
+from fidjax.pipeline.prepare import Prepared, refit_model
+from fidjax.pipeline.tally import Tallied, tally
+from fidjax.searches.options import Options
+from fidjax.tables.rows import Predictions, Rows, uniforms
+
+_COMPARED_ROWS = 20_000
+_FIRST_FIT = 10_000
+"""Rows for a first, quick copy. Most models are cleared by it."""
+_CLEAR = 3.0
+"""A z."""
+_SUSPECT, _SEEN = 0.4, 0.6
+"""The model's lead over the copy on held-out rows, as a share of the copy's own lead on the rows that it saw."""
+_TOO_STEEP = 1.05
+
+
+class Examined(NamedTuple):
+    """A model with its importances and their sums."""
+
+    prepared: Prepared
+    explained: Explained
+    tallied: Tallied
+
+
+class _Side(NamedTuple):
+    """Rows with a target, and the audited model's predictions."""
+
+    rows: Rows
+    outcome: Outcome
+
+    @classmethod
+    def of(cls, rows: Rows, outcome: Outcome) -> "_Side":
+        return cls(rows.where(np.isfinite(outcome(rows.target))), outcome)
+
+    @property
+    def y(self) -> ByRow:
+        return self.outcome(self.rows.target)
+
+    @property
+    def predicted(self) -> ByRow:
+        return _expected(self.rows.predictions)
+
+    def loss(self, predicted: ByRow) -> ByRow:
+        """Brier's score, or the absolute error, which a stray target cannot rule."""
+        return np.abs(self.y - predicted) ** (1 if self.outcome.positive is None else 2)
+
+    def ratio(self, scores: Scores) -> Estimate:
+        return RatioSums.of(scores, self.rows.weights, self.rows.buckets).estimate
+
+    def lead_over(self, rival: ByRow) -> Estimate:
+        return self.ratio(Scores.of_mean(self.loss(rival) - self.loss(self.predicted)))
+
+
+def _expected(predictions: Predictions) -> ByRow:
+    return np.where(np.isnan(predictions.score), predictions.label, predictions.score)
+
+
+def _held_out_sample(tallied: Tallied) -> Rows:
+    share = _COMPARED_ROWS / max(tallied.counts.held_out, 1)
+    return tallied.held_out.parts.reduce(lambda rows: rows.where(uniforms(rows.positions, 0, 6) < share), Rows.__add__)
+
+
+def _is_better_on_training_rows(training: _Side, held_out: _Side) -> bool:
+    """Then it does not know the held-out rows as it knows those."""
+    seen, unseen = (side.ratio(Scores.of_mean(side.loss(side.predicted))) for side in (training, held_out))
+    return unseen.value - 2 * seen.value > _CLEAR * np.hypot(2 * seen.error, unseen.error)
+
+
+def _share_of_memory(copy: Model, fitted_on: Rows, training: _Side, held_out: _Side) -> float:
+    """About the share of the held-out rows that the model was fitted on; 0 if it does no better than the copy."""
+    known = _Side(training.rows.where(np.isin(training.rows.positions, fitted_on.positions)), training.outcome)
+    if len(known.rows) < MIN_ROWS:
+        return 0.0
+    on_known, on_new = (side.lead_over(_expected(copy.predictions(side.rows.features))) for side in (known, held_out))
+    own_lead = on_new.value - on_known.value
+    is_clear = on_new.z >= _CLEAR and own_lead >= _CLEAR * np.hypot(on_new.error, on_known.error)
+    return on_new.value / own_lead if is_clear else 0.0
+
+
+def _telling_copy(prepared: Prepared, training: _Side, held_out: _Side) -> Model | None:
+    """A copy of the model, if that shows it to have seen the held-out rows."""
+    features, model, _ = prepared.fitted
+    rows = features.sample.thinned(_FIRST_FIT)
+    copy = refit_model(model, features, rows)
+    share = _share_of_memory(copy, rows, training, held_out)
+    if share >= _SUSPECT and len(rows) < len(features.sample):
+        copy = refit_model(model, features, features.sample)
+        share = _share_of_memory(copy, features.sample, training, held_out)
+    return copy if share >= _SEEN else None
+
+
+def _follows_the_noise(prepared: Prepared, training: _Side, held_out: _Side) -> bool:
+    """For a model that cannot be copied. Where it departs from the reference model, it has taken in a part of the row's
+    own noise, so the target departs further still. That of a model which is merely better departs as far."""
+    (features, model, settings), link = prepared.fitted, Link(training.outcome.positive is not None)
+    if len(np.unique(training.y)) < 2:
+        return False
+    reference = fit_reference(
+        training.rows, training.y, model.columns, features.schema, prepared.kinds, link, settings.seed
+    )
+    expected = link.mean(reference(held_out.rows).blind)
+    departure = held_out.predicted - expected
+    slope = held_out.ratio(Scores((held_out.y - expected) * departure, departure**2))
+    return held_out.lead_over(expected).z >= _CLEAR and slope.scaled(1, -_TOO_STEEP).z >= _CLEAR
+
+
+def _default_model(prepared: Prepared, outcome: Outcome, notion: str) -> Model:
+    features, model, settings = prepared.fitted
+    rows = replace(features.sample, features=features.sample.features[model.columns])
+    is_smooth = notion in ("grad", "integrated")
+    fitted = fit_model(None, rows, features.schema, outcome.positive, is_smooth, settings.seed)
+    return open_model(fitted, rows.features, None, outcome.positive)
+
+
+def _stand_in(own: Examined, outcome: Outcome) -> tuple[Model, str] | None:
+    """The model to use in its place, and what to call it; None if it has not seen the held-out rows."""
+    prepared, explained, tallied = own
+    training, held_out = (
+        _Side.of(rows, outcome) for rows in (tallied.training.survey.sample, _held_out_sample(tallied))
+    )
+    if min(len(training.rows), len(held_out.rows)) < MIN_ROWS or _is_better_on_training_rows(training, held_out):
+        return None
+    if hasattr(prepared.fitted.model.raw, "get_params"):
+        try:
+            copy = _telling_copy(prepared, training, held_out)
+            return None if copy is None else (copy, "a copy of it")
+        except InputError:
+            pass  # it needs more than the rows to be fitted, such as a validation set
+    if not _follows_the_noise(prepared, training, held_out):
+        return None
+    return _default_model(prepared, outcome, explained.description["notion"]), "the default model"
+
+
+def out_of_fold(own: Examined, options: Options) -> Examined | None:
+    """The same for a model that has not seen the held-out rows. None if the audited one has not."""
+    prepared, explained, _ = own
+    request, scoring = prepared.request, explained.scoring
+    if prepared.model is None or needs_fitting(request.estimator) or not (scoring and scoring.is_on_scale):
+        return None
+    with step("Comparing with a model fitted out of fold"):
+        if (found := _stand_in(own, scoring.outcome)) is None:
+            return None
+    model, name = found
+    note(
+        "The model predicts the held-out rows as if it had been fitted on them, so its score and its metrics there "
+        f"are too good. The leads come from {name}, fitted on the training rows alone, and a finding must hold for "
+        "that too. Give holdout (--holdout) the rows that your model never saw, or give the model unfitted."
+    )
+    settings = settings_like(explained, prepared.fitted.settings)
+    prepared = replace(prepared, model=model, request=replace(request, settings=settings, estimator=None, resume=None))
+    explained = by_regression(prepared, options.link) if request.is_linear else by_notion(prepared)
+    return Examined(prepared, explained, tally(prepared, explained, options))

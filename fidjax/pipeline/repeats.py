@@ -1,0 +1,129 @@
+"""Without `groups`, rows are taken to be independent. Say so where the table suggests that they are not.
+
+It reads the survey's rows, and makes one pass for the table's unused columns, if it has any.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from fidjax.encoding.profiles import Profiles
+from fidjax.errors import InputError
+from fidjax.notices import note
+from fidjax.numerals import rough_percent
+from fidjax.pipeline.prepare import Prepared, cut
+from fidjax.pipeline.tally import Tallied
+from fidjax.tables.frames import cell_hashes, mix, row_hashes
+from fidjax.tables.rows import Role, Roles, Rows
+from fidjax.tables.schema import is_named_like_identifier
+
+_OWNERS = re.compile(r"person|patient|customer|client|user|member|household|subject|student|account", re.IGNORECASE)
+_LEAST_OWNERS = 20
+_LEAST_REPEATS = 10
+_LEAST_DISTINCT = 100
+_SHUFFLED = 5
+_COINCIDING = 0.01
+_MANY = 0.2
+"""Of the table's rows, the share that repeat an earlier one."""
+_BEYOND_CHANCE = 5
+_SAME_ATTRIBUTES = 0.9
+
+
+def _repeated_share(codes: np.ndarray, sampled: float) -> float:
+    """In the table. A sample holds both rows of a pair with the chance `sampled` squared."""
+    repeats = len(codes) - len(pd.unique(codes))
+    return min(repeats / len(codes) / sampled, 1) if repeats >= _LEAST_REPEATS else 0.0
+
+
+def _fixes_the_attributes(codes: Int[np.ndarray, "rows"], cells: Int[np.ndarray, "rows"]) -> bool:
+    """As a person's number does, and not as a finer scale of one attribute does."""
+    order, shares = np.argsort(codes, kind="stable"), np.bincount(cells) / len(cells)
+    is_pair = np.diff(codes[order]) == 0
+    return bool(shares @ shares < 0.25 and (np.diff(cells[order])[is_pair] == 0).mean() >= _SAME_ATTRIBUTES)
+
+
+def _looks_like_owner(column: pd.Series, cells: Int[np.ndarray, "rows"], sampled: float) -> bool:
+    is_known = column.notna().to_numpy()
+    if pd.api.types.is_float_dtype(column) and not column[is_known].round().equals(column[is_known]):
+        return False
+    try:
+        codes = pd.factorize(column[is_known])[0]
+    except (TypeError, NotImplementedError):  # lists or records
+        return False
+    if codes.max(initial=0) < _LEAST_OWNERS or _repeated_share(codes, sampled) < _MANY:
+        return False
+    is_named = is_named_like_identifier(column.name) or bool(_OWNERS.fullmatch(str(column.name)))
+    is_finer = codes.max() >= 2 * len(np.unique(cells)) or len(np.unique(cells)) > 2 * _LEAST_OWNERS
+    return is_named or (is_finer and _fixes_the_attributes(codes, cells[is_known]))
+
+
+def _unused_columns(prepared: Prepared) -> Role | None:
+    roles = prepared.request.roles
+    main = roles.features or roles.importances
+    assert main  # every audit has one of them
+    taken = {name for role in prepared.parts.roles.given.values() for name in role.columns}
+    names = [name for name in main.source.empty.columns if name not in taken]
+    return Role(main.source, names) if names else None
+
+
+def _surveyed_columns(prepared: Prepared, sample: Rows) -> Iterator[pd.Series]:
+    yield from (column for name, column in sample.features.items() if name not in sample.sensitive)
+    positions = sample.positions
+    if role := _unused_columns(prepared):
+        parts = cut(prepared.request, Roles(features=role))
+        table = parts.reduce(
+            lambda rows: rows.features[np.isin(rows.positions, positions)], lambda *two: pd.concat(two)
+        )
+        yield from (column for _, column in table.items())
+
+
+def _are_crowded(distinct: pd.DataFrame) -> bool:
+    """Whether the columns have so few values that rows coincide by chance, as they then do when one is shuffled."""
+    hashes = np.array([mix(cell_hashes(column) + np.uint64(at)) for at, column in distinct.items()])
+    total, rng = hashes.sum(0), np.random.default_rng(0)
+    richest = np.argsort(-distinct.nunique().to_numpy(), kind="stable")[:_SHUFFLED]
+    shuffled = (total - hashes[at] + rng.permutation(hashes[at]) for at in richest)
+    return any(len(pd.unique(rows)) < (1 - _COINCIDING) * len(rows) for rows in shuffled)
+
+
+def _copied_share(sample: Rows, sampled: float) -> float:
+    """0 unless there are many copies, and more than chance gives."""
+    own = sample.features if sample.features.shape[1] else sample.importances
+    table = pd.concat([own, sample.sensitive, sample.targets], axis=1, ignore_index=True)
+    try:
+        hashes = row_hashes(table)
+    except InputError:  # a column of lists, which only a user's function reads
+        return 0.0
+    if (share := _repeated_share(hashes, sampled)) < _MANY:
+        return 0.0
+    distinct = table[~pd.Index(hashes).duplicated()]
+    return 0.0 if len(distinct) < _LEAST_DISTINCT or _are_crowded(distinct) else share
+
+
+def _come_in_runs(cells: Int[np.ndarray, "rows"]) -> bool:
+    """As a person's rows do. A table that is sorted by its attributes has only one run of each profile."""
+    shares, runs = np.bincount(cells) / len(cells), 1 + int(np.count_nonzero(np.diff(cells)))
+    is_beyond_chance = 1 - runs / len(cells) >= max(2 * _MANY, _BEYOND_CHANCE * float(shares @ shares))
+    return bool(is_beyond_chance and runs >= max(1.2 * len(shares), _LEAST_DISTINCT))
+
+
+def _sign_of_groups(prepared: Prepared, sample: Rows) -> str | None:
+    cells, sampled = Profiles.of(sample.sensitive, prepared.kinds).distinct()[1], len(sample) / prepared.parts.count
+    for column in _surveyed_columns(prepared, sample):
+        if _looks_like_owner(column, cells, sampled):
+            return f"{column.name!r} looks like an identifier that repeats."
+    if share := _copied_share(sample, sampled):
+        return f"About {rough_percent(share)} of the rows are exact copies of others."
+    return "The rows come in runs that have the same attributes." if _come_in_runs(cells) else None
+
+
+def note_repeats(prepared: Prepared, tallied: Tallied) -> None:
+    sample = tallied.training.survey.sample
+    if not sample.is_grouped and (sign := _sign_of_groups(prepared, sample)):
+        note(
+            f"{sign} If such rows belong together, give groups (--groups). Without that, the intervals are too narrow, "
+            "and a lead or a finding can be false."
+        )

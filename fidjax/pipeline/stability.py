@@ -1,0 +1,41 @@
+"""The findings' stability. It reads no rows but those of the survey."""
+
+import pandas as pd
+
+from fidjax.encoding.profiles import Profiles
+from fidjax.inference.verdicts import findings_of
+from fidjax.pipeline.confirm import Confirmed
+from fidjax.pipeline.tally import Tallied
+from fidjax.searches.contrasts import CellScores
+from fidjax.searches.noise import RowNoise
+from fidjax.searches.outcome import Searched
+from fidjax.searches.stability import Question, stabilities
+
+
+def findings_stability(tallied: Tallied, searched: Searched, confirmed: Confirmed, seed: int) -> dict[int, float]:
+    """By the finding's id."""
+    findings, influence = findings_of(confirmed.candidates), tallied.portrait.influence
+    if findings.empty or influence is None:
+        return {}
+    space, survey = tallied.training.space, tallied.training.survey
+    sample, columns = survey.sample, pd.Series(confirmed.columns[findings.index], findings.index)
+
+    def question(id: int, finding: pd.Series) -> Question:
+        column, subgroup = columns[id], searched.subgroups[id]
+        assert subgroup  # a finding has one
+        earlier = findings.index[: findings.index.get_loc(id)]
+        # Within a band the search seeks the largest effect, which a rival must reach at no larger a size.
+        largest = finding["band_high"] if finding["size_free"] else finding["train_size"]
+        return Question(
+            column=CellScores(influence.by_cell[column], space.mass),
+            score=sample.weights * influence.by_row(sample, column),
+            information=sample.weights,
+            subgroup=subgroup,
+            beside=[own for other in earlier if columns[other] == column and (own := searched.subgroups[other])],
+            sign=finding["direction"],
+            sizes=(finding["band_low"], largest),
+        )
+
+    people, noise = Profiles.of(sample.sensitive, tallied.held_out.kinds), RowNoise.of(sample, survey.share)
+    figures = stabilities(space, people, noise, (question(*one) for one in findings.iterrows()), seed)
+    return dict(zip(findings.index.tolist(), figures.tolist(), strict=True))
