@@ -72,7 +72,8 @@ class _Trees:
 
 def _fit_trees(inputs: ByColumn, margin: ByRow, y: ByRow, weights: ByRow, link: Link, folds: np.ndarray) -> _Trees:
     """To one Newton step from the margin."""
-    if len(y) < _ROWS_FOR_TREES or inputs.shape[1] < 2:
+    smaller_half = np.bincount(folds % 2, minlength=2).min()  # a few large groups can leave one nearly empty
+    if len(y) < _ROWS_FOR_TREES or smaller_half < _ROWS_FOR_TREES // 4 or inputs.shape[1] < 2:
         return _Trees(())
     variance = link.variance(margin)
     working, halves = (y - link.mean(margin)) / variance, []

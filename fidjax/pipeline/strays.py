@@ -23,8 +23,12 @@ class Column(NamedTuple):
     """A field of `Rows`."""
     name: Name
 
+    def __str__(self) -> str:
+        titles = {"features": f"The column {self.name!r}", "importances": f"The importance of {self.name!r}"}
+        return titles.get(self.table, "The target")
+
     def values(self, rows: Rows) -> Float[np.ndarray, "rows"]:
-        return numbers(getattr(rows, self.table)[self.name], f"The column {self.name!r}")
+        return numbers(getattr(rows, self.table)[self.name], str(self))
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,9 @@ def _name_strays(parts: Parts, strays: dict[Column, Ordinary]) -> None:
 
     seen = parts.reduce(sightings, merge, "Finding stray values", {column.name for column in named})
     for (column, ordinary), sighting in zip(named.items(), seen, strict=True):
-        is_importance, count = column.table == "importances", sighting.count
+        count = sighting.count
         note(
-            f"{'The importance of' if is_importance else 'The column'} {column.name!r} has "
+            f"{column} has "
             f"{'a stray value:' if count == 1 else f'{count:,} stray values, such as'} "
             f"{sighting.value:.10g} in row {sighting.position:,}, where the others have a median of "
             f"{figure(ordinary.median)} and a standard deviation of {figure(ordinary.deviation)}. That can hide what "

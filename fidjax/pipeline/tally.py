@@ -46,7 +46,7 @@ class Independent:
     unit: str
 
     def __str__(self) -> str:
-        return f"{self.count:,} held-out {self.unit}"
+        return f"{self.count:,} held-out {self.unit}{'s' * (self.count != 1)}"
 
 
 @dataclass(frozen=True)
@@ -157,9 +157,9 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied
     watched, surveyed = _watched(prepared, explained), _surveyed_share(prepared, explained)
     summed = sum_cells(parts, prepared.kinds, check.tally, check.cell_bytes, surveyed, watched)
     cells, held_out = summed.cells, summed.held_out
-    independent = Independent(summed.counts.held_out, "rows")
+    independent = Independent(summed.counts.held_out, "row")
     if prepared.census and parts.roles.groups:
-        independent = Independent(prepared.census.held_out.groups, "groups")
+        independent = Independent(prepared.census.held_out.groups, "group")
         if independent.count <= BUCKETS:
             held_out = held_out.viewed(prepared.census.held_out.numbered)
     if weightless := parts.count - summed.counts.training - summed.counts.held_out:

@@ -178,3 +178,11 @@ def test_a_note_says_where_rows_seem_to_belong_together(change, sign):
     table = change(visits()).reset_index(drop=True)
     notes = fidjax.search(table[["a", "b"]], NAMES, features=table, **QUICK).notes
     assert [sign in text and "groups" in text for text in notes] == ([True] if sign else [])
+
+
+def test_a_handful_of_groups_tests_nothing_and_says_so():
+    table = visits().assign(who=lambda t: t["who"] % 2)
+    options = QUICK | {"checks": None, "holdout": table["who"] == 0, "model": LinearRegression()}
+    audit = fidjax.audit(table, "y", sensitive=NAMES, ignore=NAMES, groups="who", **options)
+    assert repr(audit).startswith("No lead could be tested")
+    assert any("No candidate could be tested on the 1 held-out group" in text for text in audit.notes)
