@@ -22,7 +22,7 @@ from fidjax.checks.protocol import (
     TrainingRows,
 )
 from fidjax.checks.survey import Survey
-from fidjax.checks.totals import share_weights, uncancelled_shares
+from fidjax.checks.totals import TotalImportance
 from fidjax.encoding.axes import Axis
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.engine.chunks import sum_powers
@@ -37,7 +37,7 @@ from fidjax.searches.choose import MeanColumns, search_means
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.options import MEASURES, Options
 from fidjax.searches.outcome import Label, Searched
-from fidjax.tables.frames import is_number, numbers
+from fidjax.tables.frames import numbers
 from fidjax.tables.parts import added, fold
 from fidjax.tables.rows import BUCKETS, Rows
 from fidjax.types import Name
@@ -50,7 +50,6 @@ _PLAIN_POWERS = _SUM, Power(1, 2), Power(1, 3)
 _WEIGHTED_POWERS = Power(2, 1), Power(2, 2)
 _MAGNITUDE = MEASURES.index("magnitude")
 _CENTRE_ROWS = 255
-_NOISY = 0.5
 
 
 class TrainingSums(NamedTuple):
@@ -103,9 +102,7 @@ class ImportanceCheck:
     use_only: bool
     weighted: bool
     noise: Float[np.ndarray, "features"]
-    units: Float[np.ndarray, "features"]
-    """What makes the features' importances comparable."""
-    is_gradient: bool
+    total: TotalImportance
 
     @property
     def labels(self) -> list[Label]:
@@ -181,29 +178,10 @@ class ImportanceCheck:
         """As it is summed."""
         return self._row_values(rows, column).quantity - self.offset[self.places(column)]
 
-    def _share_weights(self, magnitudes: MeanMagnitudes, survey: Survey) -> Float[np.ndarray, "features"]:
-        magnitudes, units, sample = magnitudes.copy(), self.units.copy(), survey.sample
-        contributions = _matrix(sample).astype(float)
-        for at, name in enumerate(self.names):
-            if self.is_gradient and name in sample.features and is_number(sample.features[name]):
-                values = sample.features[name].astype(float)
-                contributions[:, at] *= (values - values.mean()).fillna(0)
-                if name in survey.stray_features:
-                    units[at], contributions[:, at] = survey.stray_features[name].deviation, 0
-            if name in survey.stray_importances:
-                # About the median, since a stray value in the background shifts every row's importance.
-                magnitudes[at], contributions[:, at] = survey.stray_importances[name].mean_distance, 0
-        if np.linalg.norm(self.noise) > _NOISY * np.linalg.norm(magnitudes):
-            note(
-                "LIME's noise is about as large as the importances, so little can be confirmed. Raise samples or, if "
-                "you rescaled the importances, clear their attrs."
-            )
-        return share_weights(magnitudes * uncancelled_shares(self.names, contributions), units)
-
     def describe(self, training: Training[TrainingSums, MeanMagnitudes]) -> Portrait:
         (measure, feature), sums = self.places(np.arange(len(self.labels))), training.cells.sums.quantity
         return Portrait(
-            weights=self._share_weights(training.baseline, training.survey)[feature],
+            weights=self.total.share_weights(training.baseline, training.survey)[feature],
             axes=[self.curves.axes.get(label.feature) for label in self.labels],
             values=self._row_values,
             is_mean=True,
@@ -300,18 +278,6 @@ def _centre(training: TrainingRows) -> Float[np.ndarray, "measures features"]:
     return np.median([head, np.abs(head)], axis=1)
 
 
-def _units(subject: Subject) -> Float[np.ndarray, "features"]:
-    """A gradient is multiplied by its feature's standard deviation, so that a change of unit changes no rank."""
-    names, sample = subject.importances, subject.sample
-    if subject.description.get("notion") != "grad":
-        return np.ones(len(names))
-    if sample is None:
-        note("Without the features' values, gradients in different units are ranked as if they had one.")
-        return np.ones(len(names))
-    columns = (sample.features.get(name) for name in names)
-    return np.nan_to_num([column.std() if column is not None and is_number(column) else 1.0 for column in columns])
-
-
 def _note_pooled_levels(axes: dict[Name, Axis], subject: Subject) -> None:
     for name, axis in axes.items():
         if subject.sample and (share := axis.pools(subject.sample.features[name]).mean()):
@@ -340,8 +306,6 @@ def importance_check(subject: Subject, training: TrainingRows, options: Options)
 
     curves = fit_curves(training, axes, points) if axes else Curves({}, {})
     noise = np.array([subject.description.get("noise", {}).get(str(name), 0.0) for name in names])
-    units, is_gradient = _units(subject), subject.description.get("notion") == "grad"
+    total = TotalImportance.of(subject, noise)
     _note_pooled_levels(axes, subject)
-    return ImportanceCheck(
-        names, options.measures, centre, curves, use_only, subject.weighted, noise, units, is_gradient
-    )
+    return ImportanceCheck(names, options.measures, centre, curves, use_only, subject.weighted, noise, total)

@@ -1,11 +1,16 @@
 """The model's total importance, which says whether a finding is negligible. A fault in one column must not inflate it,
 or the findings about all others would be lost."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from jaxtyping import Float
 
+from fidjax.checks.protocol import Subject
+from fidjax.checks.survey import Survey
 from fidjax.errors import listed
 from fidjax.notices import note
+from fidjax.tables.frames import is_number, numbers
 from fidjax.types import Name
 
 ByFeature = Float[np.ndarray, "features"]
@@ -15,6 +20,7 @@ _CANCELLED = 0.2
 """What is left of the least of some importances, when they are added up."""
 _NEAR_COPY = 0.004
 """An eigenvalue of the features' correlations; for two columns, 1 less their correlation."""
+_NOISY = 0.5
 _INVOLVED = 0.05
 _CONSTANT = 1e-10
 
@@ -31,7 +37,7 @@ def _note_near_copies(names: list[Name]) -> None:
     )
 
 
-def uncancelled_shares(names: list[Name], contributions: Float[np.ndarray, "sample features"]) -> ByFeature:
+def _uncancelled_shares(names: list[Name], contributions: Float[np.ndarray, "sample features"]) -> ByFeature:
     """A model can give near-copies huge importances of opposite signs. This is the share of each that counts."""
     centred = contributions - contributions.mean(0)
     sizes, shares = np.abs(centred).mean(0), np.ones(len(names))
@@ -45,6 +51,47 @@ def uncancelled_shares(names: list[Name], contributions: Float[np.ndarray, "samp
         else:
             count += 1
     return shares
+
+
+@dataclass(frozen=True)
+class TotalImportance:
+    """For importances of each row."""
+
+    names: list[Name]
+    units: ByFeature
+    """A gradient is multiplied by its feature's standard deviation, so that a change of unit changes no rank."""
+    is_gradient: bool
+    noise: ByFeature
+
+    @classmethod
+    def of(cls, subject: Subject, noise: ByFeature) -> "TotalImportance":
+        names, sample, is_gradient = subject.importances, subject.sample, subject.description.get("notion") == "grad"
+        units = np.ones(len(names))
+        if is_gradient and sample is None:
+            note("Without the features' values, gradients in different units are ranked as if they had one.")
+        elif is_gradient and sample is not None:
+            columns = (sample.features.get(name) for name in names)
+            units = np.nan_to_num([own.std() if own is not None and is_number(own) else 1.0 for own in columns])
+        return cls(names, units, is_gradient, noise)
+
+    def share_weights(self, magnitudes: ByFeature, survey: Survey) -> ByFeature:
+        magnitudes, units, features = magnitudes.copy(), self.units.copy(), survey.sample.features
+        contributions = numbers(survey.sample.importances, "The importances").copy()
+        for at, name in enumerate(self.names):
+            if self.is_gradient and name in features and is_number(features[name]):
+                values = features[name].astype(float)
+                contributions[:, at] *= (values - values.mean()).fillna(0)
+                if name in survey.stray_features:
+                    units[at], contributions[:, at] = survey.stray_features[name].deviation, 0
+            if name in survey.stray_importances:
+                # About the median, since a stray value in the background shifts every row's importance.
+                magnitudes[at], contributions[:, at] = survey.stray_importances[name].mean_distance, 0
+        if np.linalg.norm(self.noise) > _NOISY * np.linalg.norm(magnitudes):
+            note(
+                "LIME's noise is about as large as the importances, so little can be confirmed. Raise samples or, if "
+                "you rescaled the importances, clear their attrs."
+            )
+        return share_weights(magnitudes * _uncancelled_shares(self.names, contributions), units)
 
 
 def steady_coefficients(

@@ -49,6 +49,10 @@ class ExplainSettings:
     package: bool = False
     seed: int = 0
 
+    @property
+    def needs_gradients(self) -> bool:
+        return self.notion in ("grad", "integrated")
+
 
 def explain_settings(
     notion: Notion,

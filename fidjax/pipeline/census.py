@@ -1,4 +1,4 @@
-"""How many rows and groups each side of the split really has. With weights or groups, it costs one pass."""
+"""How many rows and groups each side of the split really has. With weights, groups or a mask, it costs one pass."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -79,8 +79,8 @@ def _note_uneven_weights(side: Side, name: str, consequence: str) -> None:
 
 
 def take_census(parts: Parts) -> Census | None:
-    """None without weights and groups."""
-    if parts.roles.weights is None and parts.roles.groups is None:
+    """None for plain rows that are split by a share."""
+    if not (parts.roles.weights or parts.roles.groups or parts.roles.holdout):
         return None
 
     def of_part(rows: Rows) -> Census:

@@ -59,10 +59,10 @@ def _permutation_maxima(
         return None
     held_out, kinds, values = tallied.held_out, tallied.held_out.kinds, tallied.portrait.values
 
-    def census(rows: Rows) -> tuple[tuple[int, ...], Tally[None]]:
+    def count_cells(rows: Rows) -> tuple[tuple[int, ...], Tally[None]]:
         return tuple(rows.positions[:1].tolist()), tally_rows(rows, kinds, lambda *_: None)
 
-    first_rows, tallies = zip(*held_out.parts.results(census, only=()), strict=True)
+    first_rows, tallies = zip(*held_out.parts.results(count_cells, only=()), strict=True)
     # A part is known by its first row. Its place is the number of held-out rows before it.
     places = dict(zip(first_rows, np.cumsum([0, *(one.rows for one in tallies)]), strict=False))
     cells = fold(tallies, Tally.__add__)
@@ -88,7 +88,7 @@ def _with_base_rates_told(
         return table
     with step("Allowing for base rates"):
         again = pd.DataFrame(measure(held_out, tests(doubted))._asdict(), doubted)
-    # A candidate that repeats another is the same test.
+    # Candidates that repeat each other have one estimate, and are one test.
     p = by_holm(again.drop_duplicates()).groupby(again["fid"]).first()
     agrees = (again["fid"].map(p) <= alpha) & (again["fid"] * table.loc[doubted, "fid"] > 0)
     return table.assign(kind=table["kind"].mask(table.index.isin(doubted[~agrees]), BASE_RATE))

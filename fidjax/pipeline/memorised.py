@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fidjax.errors import InputError
+from fidjax.explainers.settings import ExplainSettings
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.ratios import Estimate, RatioSums, Scores
 from fidjax.models.additive import ByRow, Link
@@ -124,49 +125,60 @@ def _follows_the_noise(prepared: Prepared, training: _Side, held_out: _Side) -> 
     return held_out.lead_over(expected).z >= _CLEAR and slope.scaled(1, -_TOO_STEEP).z >= _CLEAR
 
 
-def _default_model(prepared: Prepared, outcome: Outcome, notion: str) -> Model:
-    features, model, settings = prepared.fitted
+def _default_model(prepared: Prepared, outcome: Outcome, settings: ExplainSettings) -> Model:
+    features, model, _ = prepared.fitted
     rows = replace(features.sample, features=features.sample.features[model.columns])
-    is_smooth = notion in ("grad", "integrated")
-    fitted = fit_model(None, rows, features.schema, outcome.positive, is_smooth, settings.seed)
+    fitted = fit_model(None, rows, features.schema, outcome.positive, settings.needs_gradients, settings.seed)
     return open_model(fitted, rows.features, None, outcome.positive)
 
 
-def _stand_in(own: Examined, outcome: Outcome) -> tuple[Model, str] | None:
-    """The model to use in its place, and what to call it; None if it has not seen the held-out rows."""
-    prepared, explained, tallied = own
-    training, held_out = (
-        _Side.of(rows, outcome) for rows in (tallied.training.survey.sample, _held_out_sample(tallied))
-    )
+class _Verdict(NamedTuple):
+    has_seen: bool
+    copy: Model | None = None
+
+
+def _verdict(audited: Examined, outcome: Outcome) -> _Verdict:
+    prepared, _, tallied = audited
+    training, held_out = _Side.of(tallied.training.survey.sample, outcome), _Side.of(_held_out_sample(tallied), outcome)
     if min(len(training.rows), len(held_out.rows)) < MIN_ROWS or _is_better_on_training_rows(training, held_out):
-        return None
+        return _Verdict(False)
     if hasattr(prepared.fitted.model.raw, "get_params"):
         try:
             copy = _telling_copy(prepared, training, held_out)
-            return None if copy is None else (copy, "a copy of it")
+            return _Verdict(copy is not None, copy)
         except InputError:
             pass  # it needs more than the rows to be fitted, such as a validation set
-    if not _follows_the_noise(prepared, training, held_out):
-        return None
-    return _default_model(prepared, outcome, explained.description["notion"]), "the default model"
+    return _Verdict(_follows_the_noise(prepared, training, held_out))
 
 
-def out_of_fold(own: Examined, options: Options) -> Examined | None:
-    """The same for a model that has not seen the held-out rows. None if the audited one has not."""
-    prepared, explained, _ = own
-    request, scoring = prepared.request, explained.scoring
-    if prepared.model is None or needs_fitting(request.estimator) or not (scoring and scoring.is_on_scale):
-        return None
-    with step("Comparing with a model fitted out of fold"):
-        if (found := _stand_in(own, scoring.outcome)) is None:
-            return None
-    model, name = found
-    note(
-        "The model predicts the held-out rows as if it had been fitted on them, so its score and its metrics there "
-        f"are too good. The leads come from {name}, fitted on the training rows alone, and a finding must hold for "
-        "that too. Give holdout (--holdout) the rows that your model never saw, or give the model unfitted."
-    )
+def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: Options) -> Examined:
+    prepared, explained, _ = audited
     settings = settings_like(explained, prepared.fitted.settings)
-    prepared = replace(prepared, model=model, request=replace(request, settings=settings, estimator=None, resume=None))
+    if copy is None and callable(settings.notion):
+        settings = replace(settings, notion="shap")  # the user's notion is written for the user's model
+    request = replace(prepared.request, settings=settings, estimator=None, resume=None)
+    prepared = replace(prepared, request=request, model=copy or _default_model(prepared, outcome, settings))
     explained = by_regression(prepared, options.link) if request.is_linear else by_notion(prepared)
     return Examined(prepared, explained, tally(prepared, explained, options))
+
+
+def out_of_fold(audited: Examined, options: Options) -> Examined | None:
+    """The same for a model that has not seen the held-out rows. None if the audited one has not."""
+    prepared, scoring = audited.prepared, audited.explained.scoring
+    if prepared.model is None or needs_fitting(prepared.request.estimator) or not (scoring and scoring.is_on_scale):
+        return None
+    with step("Comparing with a model fitted out of fold"):
+        has_seen, copy = _verdict(audited, scoring.outcome)
+    if not has_seen:
+        return None
+    try:
+        stand_in = _stand_in(audited, copy, scoring.outcome, options)
+        name = "a copy of it" if copy else "the default model"
+        done = f"The leads come from {name}, fitted on the training rows alone, and a finding must hold for that too."
+    except InputError as error:
+        stand_in, done = None, f"Its leads and findings can be false, since no model could stand in for it. {error}"
+    note(
+        "The model predicts the held-out rows as if it had been fitted on them, so its score and its metrics there "
+        f"are too good. {done} Give holdout (--holdout) the rows that your model never saw, or give the model unfitted."
+    )
+    return stand_in

@@ -1,6 +1,6 @@
 """The first stage: cut the table into parts, draw the training sample, decide the columns' kinds, and fit the model.
 
-It makes one pass, for the sample. Weights or groups cost one more, and a stored importances file two.
+It makes one pass, for the sample. Weights, groups or a mask cost one more, and a stored importances file two.
 """
 
 from dataclasses import dataclass, replace
@@ -121,7 +121,7 @@ def make_model(request: Request, features: Features, settings: ExplainSettings) 
             raise InputError(
                 "There is no fitted model and no target to fit one to. Give y (--target), or a fitted model."
             )
-        smooth = settings.notion in ("grad", "integrated")
+        smooth = settings.needs_gradients
         fitted = fit_model(fitted, sample, features.schema, settings.target_class, smooth, settings.seed)
     return open_model(fitted, sample.features, settings.output, settings.target_class)
 

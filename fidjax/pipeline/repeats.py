@@ -18,9 +18,9 @@ from fidjax.pipeline.prepare import Prepared, cut
 from fidjax.pipeline.tally import Tallied
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
 from fidjax.tables.rows import Role, Roles, Rows
-from fidjax.tables.schema import is_named_like_identifier
 
-_OWNERS = re.compile(r"person|patient|customer|client|user|member|household|subject|student|account", re.IGNORECASE)
+_OWNER = "person|patient|customer|client|user|member|household|subject|student|account"
+_IDENTIFIER = re.compile(rf"(?i:(.*[\W_])?(id|key|uuid)|({_OWNER})[\W_]?(id|no|nr|number)?)|.*[a-z](Id|ID)")
 _LEAST_OWNERS = 20
 _LEAST_REPEATS = 10
 _LEAST_DISTINCT = 100
@@ -39,13 +39,13 @@ def _repeated_share(codes: np.ndarray, sampled: float) -> float:
 
 
 def _fixes_the_attributes(codes: Int[np.ndarray, "rows"], cells: Int[np.ndarray, "rows"]) -> bool:
-    """As a person's number does, and not as a finer scale of one attribute does."""
     order, shares = np.argsort(codes, kind="stable"), np.bincount(cells) / len(cells)
     is_pair = np.diff(codes[order]) == 0
     return bool(shares @ shares < 0.25 and (np.diff(cells[order])[is_pair] == 0).mean() >= _SAME_ATTRIBUTES)
 
 
-def _looks_like_owner(column: pd.Series, cells: Int[np.ndarray, "rows"], sampled: float) -> bool:
+def _looks_like_owner(column: pd.Series, cells: Int[np.ndarray, "rows"], sampled: float, has_several: bool) -> bool:
+    """By its name or, where the audit `has_several` attributes, by fixing them all. A copy of one fixes only that."""
     is_known = column.notna().to_numpy()
     if pd.api.types.is_float_dtype(column) and not column[is_known].round().equals(column[is_known]):
         return False
@@ -55,9 +55,8 @@ def _looks_like_owner(column: pd.Series, cells: Int[np.ndarray, "rows"], sampled
         return False
     if codes.max(initial=0) < _LEAST_OWNERS or _repeated_share(codes, sampled) < _MANY:
         return False
-    is_named = is_named_like_identifier(column.name) or bool(_OWNERS.fullmatch(str(column.name)))
-    is_finer = codes.max() >= 2 * len(np.unique(cells)) or len(np.unique(cells)) > 2 * _LEAST_OWNERS
-    return is_named or (is_finer and _fixes_the_attributes(codes, cells[is_known]))
+    is_named = _IDENTIFIER.fullmatch(str(column.name)) is not None
+    return is_named or (has_several and _fixes_the_attributes(codes, cells[is_known]))
 
 
 def _unused_columns(prepared: Prepared) -> Role | None:
@@ -113,7 +112,7 @@ def _come_in_runs(cells: Int[np.ndarray, "rows"]) -> bool:
 def _sign_of_groups(prepared: Prepared, sample: Rows) -> str | None:
     cells, sampled = Profiles.of(sample.sensitive, prepared.kinds).distinct()[1], len(sample) / prepared.parts.count
     for column in _surveyed_columns(prepared, sample):
-        if _looks_like_owner(column, cells, sampled):
+        if _looks_like_owner(column, cells, sampled, has_several=len(prepared.kinds) > 1):
             return f"{column.name!r} looks like an identifier that repeats."
     if share := _copied_share(sample, sampled):
         return f"About {rough_percent(share)} of the rows are exact copies of others."

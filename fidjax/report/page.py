@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 
 from fidjax import plots
 from fidjax.inference.verdicts import ranked
-from fidjax.results import words
+from fidjax.numerals import rough_percent
+from fidjax.results import overview, words
 from fidjax.results.audit import Audit
 
 FEATURED = 5
@@ -81,21 +82,21 @@ def render(audit: Audit) -> str:
     script, style, template = (files.joinpath(name).read_text("utf-8") for name in ("sort.js", "page.css", "page.html"))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value, "kind": words.kind_of}
-    environment.filters |= {"share": words.rough_percent, "instability": words.instability}
+    environment.filters |= {"share": rough_percent, "instability": words.instability}
     findings, candidates = audit.findings, audit.candidates
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     return environment.from_string(template).render(
         info=audit.info,
         notes=audit.notes,
-        leads_headline=words.leads_headline(audit.leads, audit.info),
-        direct_use=words.direct_use(audit.info),
+        leads_headline=overview.leads_headline(audit.leads, audit.info),
+        direct_use=overview.direct_use(audit.info),
         leads=[
             (id, lead, _picture(plots.evidence, audit, id, 4.6) if at < PICTURED_LEADS else None)
             for at, (id, lead) in enumerate(audit.leads.iterrows())
         ],
-        headline=words.headline(candidates),
-        shortfall=words.shortfall(candidates, audit.info),
-        facts=words.facts(audit.info),
+        headline=overview.headline(candidates),
+        shortfall=overview.shortfall(candidates, audit.info),
+        facts=overview.facts(audit.info),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],
         found=len(findings),
         table=[(id, row, words.claim(row, audit.info)) for id, row in ranked(listed)[:TABLE_ROWS].iterrows()],

@@ -20,7 +20,7 @@ from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
-from fidjax.results import saved, views, words
+from fidjax.results import overview, saved, views, words
 from fidjax.results.leads import lead_record, tidy_leads, with_marks
 from fidjax.results.table import as_text_cells, tidy
 from fidjax.tables.opening import open_source
@@ -330,7 +330,7 @@ class Audit:
         """
         content = {
             "leads": saved.records(self.leads.reset_index()),
-            "summary": words.overview(self.candidates, self.leads, self.info),
+            "summary": overview.in_short(self.candidates, self.leads, self.info),
             "findings": saved.records(self.findings.reset_index()),
             "notes": self.notes,
             "info": self.info,

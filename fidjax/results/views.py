@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fidjax.pipeline.summary import Info
-from fidjax.results import words
+from fidjax.results import overview, words
 
 LEADS_SHOWN = 8
 FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
@@ -41,11 +41,11 @@ class Shown(NamedTuple):
 
     @property
     def shortfall(self) -> str:
-        return words.shortfall(self.candidates, self.info)
+        return overview.shortfall(self.candidates, self.info)
 
     @property
     def opening(self) -> str:
-        return " ".join(filter(None, (words.leads_headline(self.leads, self.info), words.direct_use(self.info))))
+        return " ".join(filter(None, (overview.leads_headline(self.leads, self.info), overview.direct_use(self.info))))
 
 
 def _more(table: pd.DataFrame, shown: int, name: str) -> list[str]:
@@ -85,12 +85,14 @@ def terminal(shown: Shown) -> Group:
     if shown.opening:
         lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads), ""]
     lines += [
-        printable(words.headline(shown.candidates), "bold"),
+        printable(overview.headline(shown.candidates), "bold"),
         printable(shown.shortfall),
         *_finding_lines(shown),
         "",
     ]
-    lines += [Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in words.facts(shown.info).items()]
+    lines += [
+        Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in overview.facts(shown.info).items()
+    ]
     return Group(*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in shown.other_notes))
 
 
@@ -112,14 +114,14 @@ def notebook(shown: Shown) -> str:
     def bold(*texts: str) -> str:
         return "".join(f"<p><b>{html.escape(text)}</b></p>" for text in texts if text)
 
-    facts = [*words.facts(shown.info).items(), *(("Note", text) for text in shown.other_notes)]
+    facts = [*overview.facts(shown.info).items(), *(("Note", text) for text in shown.other_notes)]
     with pd.option_context("display.max_colwidth", None):
         findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
     parts = [
         bold(*shown.mismatches, shown.opening),
         _lead_rows(shown.leads),
         *_more(shown.leads, LEADS_SHOWN, "leads"),
-        bold(words.headline(shown.candidates)),
+        bold(overview.headline(shown.candidates)),
         f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
         f"<p>{'<br>'.join(f'<b>{key}:</b> {html.escape(value)}' for key, value in facts)}</p>",

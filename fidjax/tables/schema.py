@@ -52,15 +52,11 @@ def _by_dtype(column: pd.Series) -> Kind:
     return Kind.NUMBER if is_number(column) else Kind.FLAG if pd.api.types.is_bool_dtype(column) else Kind.CATEGORY
 
 
-def is_named_like_identifier(name: Name) -> bool:
-    return bool(_ID.fullmatch(str(name))) or str(name).endswith(("Id", "ID"))
-
-
 def _counts_rows(values: pd.Series) -> bool:
     """Whether whole numbers are unique, and are named like an identifier or run in step with the rows."""
     if len(values) < 20 or (values % 1 != 0).any() or not values.is_unique:
         return False
-    if is_named_like_identifier(values.name):
+    if _ID.fullmatch(str(values.name)) or str(values.name).endswith(("Id", "ID")):
         return True
     return values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
 

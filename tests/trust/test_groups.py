@@ -171,6 +171,7 @@ def test_very_many_groups_are_counted_from_a_sketch(monkeypatch):
         (lambda t: t.sort_values("who").drop(columns="who"), "come in runs"),
         (lambda t: t[:1500].drop(columns="who").sample(4000, replace=True, random_state=0), "exact copies"),
         (lambda t: t.assign(who=np.random.default_rng(0).integers(0, 300, len(t))), None),
+        (lambda t: t.assign(page_number=t.index % 99).drop(columns="who"), None),
         (lambda t: t.drop(columns="who").round().sort_values(NAMES), None),
     ],
 )

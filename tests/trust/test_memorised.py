@@ -131,3 +131,11 @@ def test_a_file_without_a_record_of_its_split_says_so(written, tmp_path):
     metadata = table.schema.metadata | {b"fidjax": json.dumps(record | {"default_model": True})}
     pq.write_table(table.replace_schema_metadata(metadata), tmp_path / "values.parquet")
     assert "does not record its split" in search().notes[0]
+
+
+def test_the_note_stands_where_no_model_can_stand_in():
+    """The default model takes no infinity."""
+    model, table = as_function(RandomForestClassifier(30, random_state=0).fit(X, Y)), X.assign(far=np.inf)
+    options = {"sensitive": PEOPLE, "holdout": HELD, "notion": lambda _, t: t[["x"]], **QUICK}
+    audit = fidjax.audit(table, Y, model=lambda t: model(t[X.columns]), **options)
+    assert any("no model could stand in" in text and "holdout" in text for text in audit.notes)
