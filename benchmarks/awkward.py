@@ -1,7 +1,8 @@
 """Default audits of tables as they really come: with nothing to find, and with a planted effect.
 
 The attributes are no features, and no feature's values or effect depend on them. The planted version changes two
-things where race = a: x0 is twice as wide, which is a finding, and x1 has no effect, which is a lead.
+things where race = a: x0 is twice as wide, which is a finding, and x1 has no effect, which is a lead (and
+LIN-FID's finding).
 """
 
 import functools
