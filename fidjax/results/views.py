@@ -71,12 +71,14 @@ def _lead_lines(leads: pd.DataFrame) -> list[RenderableType]:
 
 def _finding_lines(shown: Shown) -> list[RenderableType]:
     table, rows = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), shown.first_findings
-    for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind", "Stable"):
-        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size", "Stable"))
+    for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind"):
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size"))
     for id, row in rows.iterrows():
         cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
-        figures = f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], row["Kind"], row["Stable"]
-        table.add_row(*map(printable, (*cells, *figures)))
+        # A terminal has no room for another column, so the stability shows only where it is low.
+        is_unstable = words.instability(shown.findings.at[id, "stability"]) is not None
+        kind = row["Kind"] + f", {row['Stable']} stable" * is_unstable
+        table.add_row(*map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], kind)))
     return [table, *_more(shown.findings, len(rows), "findings")] if len(rows) else []
 
 

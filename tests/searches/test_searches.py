@@ -6,6 +6,7 @@ import pytest
 
 import fidjax
 from fidjax.searches.choose import RULE_TOLERANCE
+from fidjax.searches.complexity import charge, length
 from tests.helpers import same_audit, select
 
 
@@ -67,10 +68,11 @@ def awkward(planted):
 @pytest.mark.parametrize("which", ["plain", "awkward"])
 def test_every_method_reports_exactly_what_it_prints(which, planted, awkward, noisy, held):
     table = planted.sensitive if which == "plain" else awkward
-    weights, scores = np.random.default_rng(0).uniform(0.2, 3, 4000), {}
+    weights, scores, lengths = np.random.default_rng(0).uniform(0.2, 3, 4000), {}, {}
     for method in ("game", "threshold", "rule", "marginal", "best"):
         found = fidjax.search(noisy[["x1", "x2"]], table, method=method, holdout=held, weights=weights)
         scores[method] = objective(found.candidates)
+        lengths[method] = np.array([length(one) if one else 0 for one in found.run.searched.subgroups])
         for id, row in found.candidates.query("status == 'ok'").iterrows():
             inside = select(row["subgroup"], table)
             np.testing.assert_array_equal(inside, found.members(id, table), row["subgroup"])
@@ -82,12 +84,18 @@ def test_every_method_reports_exactly_what_it_prints(which, planted, awkward, no
                     assert row[f"{prefix}fid"] == pytest.approx(means[0] - means[1])
             assert row["band_low"] - 1e-9 <= row["train_size"] <= row["band_high"] + 1e-9
             assert row["direction"] * row["train_fid"] <= row["direction"] * row["train_bound"] + 1e-9
-    is_rule = found.candidates["method"].str.startswith("rule").fillna(False).astype(bool)
     assert (scores["threshold"] >= scores["game"] - 1e-9).all()
     assert scores["threshold"].sum() > 1.05 * scores["game"].clip(0).sum()
     assert (scores["rule"] >= scores["marginal"] - 1e-9).all()
-    assert (scores["best"] >= scores["rule"] - 1e-9).all()
-    assert (scores["best"] >= scores["threshold"] * (1 - RULE_TOLERANCE * is_rule) - 1e-9).all()
+    for id, row in found.candidates.query("status == 'ok'").iterrows():
+        x = (noisy[row["feature"]].abs() if row["measure"] == "magnitude" else noisy[row["feature"]])[~held]
+        noise = np.linalg.norm(weights[~held] * (x - np.average(x, weights=weights[~held]))) / weights[~held].sum()
+        to_z = (1 if row["size_free"] else np.sqrt(row["train_size"] / (1 - row["train_size"]))) / noise
+        # The best may fall short of another only by the price of the terms that it saves.
+        for other, tolerance in (("rule", 0), ("threshold", RULE_TOLERANCE)):
+            own, theirs = scores["best"][id] * to_z, scores[other][id] * (1 - tolerance) * to_z
+            saved = max(lengths[other][id] - lengths["best"][id], 0)
+            assert theirs * abs(theirs) - own * abs(own) <= charge(table.shape[1]) * saved + 1e-6
     assert ("rule (beam)" in set(found.candidates["method"])) == (which == "awkward")
 
 

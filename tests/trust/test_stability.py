@@ -67,6 +67,7 @@ def test_stability_and_recurrence_tell_a_sharp_group_from_an_arbitrary_one(mixed
     assert findings.at[sharp, "stability"] == 1
     assert findings.at[piece, "stability"] <= 0.6
     assert ["uncertain" in mixed.describe(id) for id in (sharp, piece)] == [False, True]
+    assert "stable" in repr(mixed)
     again = recurrence(mixed, 3)
     assert (again.at[sharp, "recurs"], again.index.tolist()) == (1, mixed.findings.index.tolist())
     assert again.at[piece, "overlap"] < 0.6 < again.at[sharp, "overlap"]
