@@ -123,6 +123,13 @@ def unfitted_copy(model: Estimator) -> Estimator:
         return clone(model)
 
 
+def seeded_copy(model: Estimator, seed: int) -> Estimator:
+    """Unfitted, and with this seed wherever it has none."""
+    copy = unfitted_copy(model)
+    unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
+    return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
+
+
 def fit_again(model: Estimator, rows: Rows) -> Estimator:
     """A copy of `model`, fitted to these rows."""
     rows, model = _labelled(rows), unfitted_copy(model)

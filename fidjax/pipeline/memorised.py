@@ -14,7 +14,7 @@ from fidjax.explainers.settings import ExplainSettings
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.ratios import Estimate, RatioSums, Scores
 from fidjax.models.additive import ByRow, Link
-from fidjax.models.fitting import fit_model, needs_fitting
+from fidjax.models.fitting import fit_model, needs_fitting, seeded_copy
 from fidjax.models.model import Model, open_model
 from fidjax.models.outcome import Outcome
 from fidjax.models.reference import fit_reference
@@ -100,7 +100,8 @@ def _share_of_memory(copy: Model, fitted_on: Rows, training: _Side, held_out: _S
 
 def _telling_copy(prepared: Prepared, training: _Side, held_out: _Side) -> Model | None:
     """A copy of the model, if that shows it to have seen the held-out rows."""
-    features, model, _ = prepared.fitted
+    features, model, settings = prepared.fitted
+    model = replace(model, raw=seeded_copy(model.raw, settings.seed))
     rows = features.sample.thinned(_FIRST_FIT)
     copy = refit_model(model, features, rows)
     share = _share_of_memory(copy, rows, training, held_out)

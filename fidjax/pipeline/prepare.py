@@ -3,10 +3,14 @@
 It makes one pass, for the sample. Weights, groups or a mask cost one more, and a stored importances file two.
 """
 
+import io
+import warnings
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from fidjax import runtime
 from fidjax.encoding.profiles import Kinds, attribute_kinds
@@ -134,7 +138,11 @@ def refit_model(model: Model, features: Features, rows: Rows) -> Model:
         rows = rows.with_target(pd.Series(places, rows.target.index).where(rows.target.notna()))
     rows = replace(rows, features=rows.features[model.columns])
     wanted = None if model.classes is None else model.classes[model.selection.column]
-    return open_model(fit_again(model.raw, rows), rows.features, model.selection.output, wanted)
+    # The user did not ask for this fit's log, which would also spoil the command line's JSON.
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fitted = fit_again(model.raw, rows)
+    return open_model(fitted, rows.features, model.selection.output, wanted)
 
 
 def _model(request: Request, features: Features, settings: ExplainSettings) -> Model | None:

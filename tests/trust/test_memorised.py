@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -139,3 +139,11 @@ def test_the_note_stands_where_no_model_can_stand_in():
     options = {"sensitive": PEOPLE, "holdout": HELD, "notion": lambda _, t: t[["x"]], **QUICK}
     audit = fidjax.audit(table, Y, model=lambda t: model(t[X.columns]), **options)
     assert any("no model could stand in" in text and "holdout" in text for text in audit.notes)
+
+
+def test_the_copy_is_seeded_and_prints_nothing(capsys):
+    model = GradientBoostingClassifier(n_estimators=10, max_depth=8, subsample=0.7, verbose=1).fit(X, Y)
+    capsys.readouterr()
+    first, second = (audited(model).info["out_of_fold_score"] for _ in range(2))
+    assert first and first == second
+    assert capsys.readouterr().out == ""
