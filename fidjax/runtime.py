@@ -179,23 +179,24 @@ def map_blocks(
     *,
     block: int,
     label: str | None = None,
+    x64: bool = True,
     **static: Hashable,
 ) -> PyTree:
     """Run `kernel(*take(ids), *shared, **static)` over `count` items; returns NumPy arrays.
 
     Each call gets `block` items on each device. The last block repeats its last item, so one shape is
-    compiled. On a CPU, a thread takes a block.
+    compiled. On a CPU, a thread takes a block. Without `x64`, JAX rounds all inputs to 32 bits.
     """
     runtime = current()
     mesh = Mesh(np.array(runtime.devices), ("blocks",))
     compiled = _compiled(kernel, tuple(sorted(static.items())), mesh)
     stride = block * mesh.size
-    with jax.enable_x64(True):
+    with jax.enable_x64(x64):
         shared = jax.device_put(shared, NamedSharding(mesh, PartitionSpec()))
 
     def run(start: int) -> PyTree:
         ids = np.minimum(np.arange(start, start + stride), count - 1)
-        with jax.enable_x64(True):  # threads do not inherit it
+        with jax.enable_x64(x64):  # threads do not inherit it
             inputs = jax.device_put(take(ids), NamedSharding(mesh, PartitionSpec("blocks")))
             return jax.tree.map(lambda array: np.asarray(array)[: count - start], compiled(inputs, shared))
 

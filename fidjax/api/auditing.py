@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fidjax.api.deployment import deployed
 from fidjax.api.inputs import open_importances, open_table, table_roles, with_given
 from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
+from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
@@ -43,6 +45,9 @@ def audit(
     background: Table | None = None,
     output: str | None = None,
     target_class: object = None,
+    threshold: float | None = None,
+    offset: Column | None = None,
+    feature_groups: GivenGroups | None = None,
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
@@ -97,9 +102,11 @@ def audit(
         table = open_table(X, categorical, ignore, groups)
         roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
         roles = replace(roles, sensitive=role_of(sensitive, table, "sensitive"))
+        grouping = FeatureGroups.of(feature_groups)
+        roles, deployment = deployed(X, roles, model, threshold, offset)
         request = Request(
             name=table_name(table, X),
-            roles=roles if importances is None else with_given(roles, open_importances(importances).source),
+            roles=roles if importances is None else with_given(roles, open_importances(importances).source, grouping),
             split=split_of(holdout, seed),
             categorical=as_names(categorical),
             settings=settings,
@@ -109,5 +116,7 @@ def audit(
             client=client,
             checks=named_checks(checks),
             resume=None if resume is None else Path(resume),
+            deployment=deployment,
+            feature_groups=grouping,
         )
         return audit_of(run_audit(request, options), notes)

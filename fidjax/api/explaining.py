@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from fidjax.api.deployment import deployed
 from fidjax.api.inputs import open_table, table_roles
 from fidjax.api.parameters import public_call
+from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Description, Notion, explain_settings
 from fidjax.models.fitting import needs_fitting
@@ -19,7 +21,6 @@ from fidjax.pipeline.request import Request
 from fidjax.pipeline.stored import write_parts
 from fidjax.runtime import running
 from fidjax.tables.roles import Sampling, as_names, split_of
-from fidjax.tables.sources import FrameSource
 from fidjax.types import Column, Estimator, Name, Table
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ def explain(
     output: str | None = None,
     seed: int = 0,
     target_class: object = None,
+    threshold: float | None = None,
+    offset: Column | None = None,
+    feature_groups: GivenGroups | None = None,
     categorical: Collection[Name] = (),
     samples: int | None = None,
     package: bool = False,
@@ -78,9 +82,12 @@ def explain(
         raise InputError(_NO_ROW_VALUES)
     with running(device, memory, progress):
         table = open_table(X, categorical)
+        roles, deployment = deployed(X, table_roles(table, y, Sampling(), ()), model, threshold, offset)
         request = Request(
             name=table.name,
-            roles=table_roles(table, y, Sampling(), ()),
+            roles=roles,
+            deployment=deployment,
+            feature_groups=FeatureGroups.of(feature_groups),
             split=split_of(0.0, seed),
             categorical=as_names(categorical),
             settings=explain_settings(notion, background, output, target_class, samples, package, seed),
@@ -91,7 +98,7 @@ def explain(
         explained = by_notion(prepare(request))
         values = np.concatenate(list(explained.parts.results(lambda rows: np.array(rows.importances), only=())))
     columns = table.empty.columns if explained.importances == list(table.empty.columns) else explained.importances
-    result = pd.DataFrame(values, table.frame.index if isinstance(table, FrameSource) else None, columns)
+    result = pd.DataFrame(values, table.row_labels(), columns)
     result.attrs["fidjax"] = explained.description
     return result
 
@@ -120,6 +127,9 @@ def write_importances(
     background: Table | None = None,
     output: str | None = None,
     target_class: object = None,
+    threshold: float | None = None,
+    offset: Column | None = None,
+    feature_groups: GivenGroups | None = None,
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
@@ -154,9 +164,13 @@ def write_importances(
     parts_folder = path.with_name(f".{path.name}.parts")
     with running(device, memory, progress):
         table = open_table(X, categorical, ignore, groups)
+        roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
+        roles, deployment = deployed(X, roles, model, threshold, offset)
         request = Request(
             name=table.name,
-            roles=table_roles(table, y, Sampling(holdout, weights, groups), ignore),
+            roles=roles,
+            deployment=deployment,
+            feature_groups=FeatureGroups.of(feature_groups),
             split=split_of(holdout, seed),
             categorical=as_names(categorical),
             settings=explain_settings(notion, background, output, target_class, samples, package, seed),

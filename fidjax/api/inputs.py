@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
 from fidjax.pipeline.stored import description_of, record_of
@@ -58,14 +59,14 @@ def _numeric(role: Role) -> Role:
     return role
 
 
-def with_given(roles: Roles, source: Source) -> Roles:
+def with_given(roles: Roles, source: Source, groups: FeatureGroups) -> Roles:
     """Given importances say which columns are features. Unnamed ones follow the table's order."""
     names, available, record = list(source.empty.columns), roles.feature_names, record_of(source)
     if isinstance(source, FrameSource) and names == list(range(len(available))):
         names = available
         source = FrameSource(source.frame.set_axis(names, axis=1), source.name, source.index is not None)
     # A file of a notion's own columns records the features that they were made from.
-    features: list[Name] = names if record is None else list(record["columns"])
+    features: list[Name] = groups.columns(names) if record is None else list(record["columns"])
     check_columns(features, available, "importances'")
     assert roles.features
     return replace(roles, importances=_numeric(Role(source, names)), features=Role(roles.features.source, features))
@@ -78,6 +79,7 @@ def search_roles(
     sensitive: Table,
     sampling: Sampling,
     ignore: Collection[Name],
+    groups: FeatureGroups,
 ) -> Roles:
     """`source` is the `given` importances, opened. Names refer to `data` or, without it, to `source`."""
     # Beside a file's importances, named columns are the attributes. In memory, they are likelier a mistake.
@@ -90,7 +92,8 @@ def search_roles(
     table = data or source
     roles = replace(split_roles(table, sampling), sensitive=role_of(sensitive, table, "sensitive"))
     importances = _numeric(remaining(source, roles, as_names(ignore)))
-    if data is not None and (absent := [name for name in importances.columns if name not in data.empty.columns]):
+    columns = groups.columns(importances.columns)
+    if data is not None and (absent := [name for name in columns if name not in data.empty.columns]):
         note(f"The features lack {listed(absent, 3)}, so no disparity is split into values and use.")
         data = None
-    return replace(roles, importances=importances, features=Role(data, importances.columns) if data else None)
+    return replace(roles, importances=importances, features=Role(data, columns) if data else None)

@@ -47,6 +47,14 @@ PARAMETERS = {
         The output to explain. By default, a booster's margin, or else the probability, or else the value.""",
     "target_class": """label, optional
         The class to explain. By default, the second of two in sorted order; with more, it must be named.""",
+    "threshold": """float, optional
+        The deployed cut-off: the model predicts the explained class where its probability, or else its value or
+        margin, is at least this. It sets every metric, and what ``output="label"`` explains.""",
+    "offset": """column name, or a value for each row, optional
+        A term that is added to the model's margin, such as the logarithm of an exposure. It counts as a feature.""",
+    "feature_groups": """dict, optional
+        Sets of columns that are audited as one feature, as ``{"job": ["job_clerk", "job_nurse"]}``. A group's
+        importance is the sum of its columns'. A one-hot block also has its level as its value.""",
     "samples": """int, optional
         The size of LIME's pool (32,768), the walks of permutation SHAP (100), or the steps of integrated
         gradients (128).""",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fidjax.api.inputs import open_importances, search_roles
 from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
+from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
@@ -57,6 +58,7 @@ def search(
     groups: Column | None = None,
     categorical: Collection[Name] = (),
     ignore: Collection[Name] = (),
+    feature_groups: GivenGroups | None = None,
     chunk_rows: int | None = None,
     client: "Client | None" = None,
     device: str | None = None,
@@ -89,13 +91,15 @@ def search(
     with running(device, memory, progress) as notes:
         source, carried = open_importances(importances)
         data = carried if features is None else open_source(features, "features")
+        sampling, grouping = Sampling(holdout, weights, groups), FeatureGroups.of(feature_groups)
         request = Request(
             name=table_name(source, importances),
-            roles=search_roles(importances, source, data, sensitive, Sampling(holdout, weights, groups), ignore),
+            roles=search_roles(importances, source, data, sensitive, sampling, ignore, grouping),
             split=split_of(holdout, seed),
             categorical=as_names(categorical),
             chunk_rows=chunk_rows,
             client=client,
             checks=named_checks(checks),
+            feature_groups=grouping,
         )
         return audit_of(run_audit(request, options), notes)

@@ -14,6 +14,7 @@ class TableFlags:
     missing: list[str] | None
     decimal: str | None
     sheet: str | None
+    feature_groups: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class ModelFlags:
     samples: int | None
     package: bool
     fit_rows: int | None
+    threshold: float | None
+    offset: str | None
 
 
 @dataclass(frozen=True)

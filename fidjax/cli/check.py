@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Array, ArrayLike
 from rich.console import Console
 from rich.table import Table
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
 import fidjax
 from fidjax import runtime
@@ -30,6 +30,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     task = fidjax.datasets.planted(rows)
     X, rng = pd.get_dummies(task.X, drop_first=True, dtype=float), np.random.default_rng(0)
     forest = RandomForestRegressor(trees, min_samples_leaf=3, random_state=0).fit(X, task.y)
+    booster = HistGradientBoostingRegressor(max_iter=4 * trees, max_depth=5).fit(X, task.y)
     hidden, centre = rng.normal(size=(X.shape[1], 64)) / 8, X.mean().to_numpy()
     profiles, index = np.unique(pd.get_dummies(task.sensitive, dtype=float), axis=0, return_inverse=True)
     noise = rng.normal(size=(rows, 8)) + np.asarray(task.group)[:, None]
@@ -55,13 +56,14 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def linear_on_arrays() -> ArrayLike:
         return solve_linear(profiles, cell_grams(index, task.X[["x2"]].to_numpy(), task.y.to_numpy())).fid[..., 1]
 
-    # The local searches can end in neighbouring subgroups when float32 rounds another way.
+    # Trees and the network run in float32. The local searches can end in neighbouring subgroups when it rounds otherwise.
     return [
         Case("tree SHAP", lambda: fidjax.explain(forest, X), 1e-4),
+        Case("tree SHAP from tables", lambda: fidjax.explain(booster, X, background=X), 1e-4),
         Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
-        Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-9),
-        Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-9),
-        Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-9),
+        Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-4),
+        Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-4),
+        Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-4),
         Case("cells", lambda: cell_sums(index, noise).sums, 1e-12),
         Case("oracle and game", games, 1e-6),
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),

@@ -41,12 +41,15 @@ def audit(
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
+    threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
 ) -> None:
     """Audit a table, and write leads.csv, findings.csv, report.html and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
-    explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    explaining = ModelFlags(
+        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
+    )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(
@@ -65,12 +68,15 @@ def explain(
     out: Annotated[Path, typer.Option(help="The Parquet file to write.")] = Path("importances.parquet"),
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
+    threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
 ) -> None:
     """Compute importances once, for many searches. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
-    explaining = ModelFlags(model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    explaining = ModelFlags(
+        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
+    )
     machine = MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(run.explain(file, target, out, seed, table, explaining, machine))
 
@@ -86,12 +92,12 @@ def search(
     paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
-    scheduler: o.Scheduler = None,
+    scheduler: o.Scheduler = None, feature_groups: o.FeatureGroup = None,
 ) -> None:
     """Search importances that are already computed, and write what audit does."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet)
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     raise typer.Exit(run.search(file, data, sensitive, seed, table, searching, results, machine))

@@ -22,13 +22,26 @@ Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a tru
 Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
 Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]
 Sheet = Annotated[str | None, _option("Data", "The sheet of a workbook.", metavar="NAME")]
+FeatureGroup = Annotated[
+    list[str] | None,
+    _option(
+        "Data",
+        "Columns audited as one feature; * stands for any text. Repeatable.",
+        "--feature-groups",
+        metavar="NAME=COL,COL",
+    ),
+]
 Data = Annotated[Path | None, _option("Data", "The table that was explained, with the sensitive columns.")]
 
-Model = Annotated[Path | None, _option("Model", "A skops, XGBoost or LightGBM file. Without it, one is fitted.")]
+Model = Annotated[
+    Path | None, _option("Model", "A skops, XGBoost, LightGBM or CatBoost file. Without it, one is fitted.")
+]
 AllowPickle = Annotated[bool, _option("Model", "Load a pickle or joblib model, which runs its code.", "--allow-pickle")]
 Notion = Annotated[str | None, _option("Model", "shap (default), lime, grad, integrated or linear.", metavar="NAME")]
 Output = Annotated[str | None, _option("Model", "probability, margin, label or value.", metavar="NAME")]
 Class = Annotated[str | None, _option("Model", "The class to explain; needed past two.", "--class", metavar="LABEL")]
+Threshold = Annotated[float | None, _option("Model", "The deployed cut-off on the model's score.", metavar="NUMBER")]
+Offset = Annotated[str | None, _option("Model", "The column added to the margin, as log exposure is.", metavar="COL")]
 Background = Annotated[Path | None, _option("Model", "A table of background rows, all of which are used.")]
 Samples = Annotated[int | None, _option("Model", "LIME's pool, SHAP's walks or integration steps.", metavar="N")]
 Package = Annotated[bool, _option("Model", "Run the shap or lime package itself.", "--package")]

@@ -24,6 +24,7 @@ class TableKeywords(TypedDict):
     weights: str | None
     groups: str | None
     holdout: float | str
+    feature_groups: dict[str, list[Name]]
 
 
 class ModelKeywords(TypedDict):
@@ -35,6 +36,8 @@ class ModelKeywords(TypedDict):
     samples: int | None
     package: bool
     fit_rows: int | None
+    threshold: float | None
+    offset: str | None
 
 
 class _OptionKeywords(TypedDict):
@@ -77,6 +80,19 @@ def sensitive_columns(table: Source, given: list[str]) -> list[str]:
     return names
 
 
+def _feature_group(text: str, columns: Collection[Name]) -> tuple[str, list[Name]]:
+    name, _, listing = text.partition("=")
+    if not name.strip() or not (patterns := _names([listing], columns)):
+        raise InputError(
+            f"--feature-groups takes a name and its columns, as job=job_a,job_b or job=job_*, not {text!r}."
+        )
+    members: list[Name] = []
+    for pattern in patterns:
+        matches = re.compile(".*".join(map(re.escape, pattern.split("*")))).fullmatch
+        members += [column for column in columns if matches(str(column))] or [pattern]
+    return name.strip(), members
+
+
 def table_keywords(table: Source, flags: TableFlags) -> TableKeywords:
     is_share = re.fullmatch(r"-?\d*\.?\d+", flags.holdout)
     return TableKeywords(
@@ -85,6 +101,7 @@ def table_keywords(table: Source, flags: TableFlags) -> TableKeywords:
         weights=column(table, flags.weights, "weights"),
         groups=column(table, flags.groups, "groups"),
         holdout=float(flags.holdout) if is_share else flags.holdout,
+        feature_groups=dict(_feature_group(text, table.empty.columns) for text in flags.feature_groups or ()),
     )
 
 
@@ -100,6 +117,8 @@ def model_keywords(flags: ModelFlags, importances: Path | None = None) -> ModelK
         samples=flags.samples,
         package=flags.package,
         fit_rows=flags.fit_rows,
+        threshold=flags.threshold,
+        offset=flags.offset,
     )
 
 

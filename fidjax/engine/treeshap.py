@@ -76,7 +76,7 @@ def _walk_lane(
     codes: Int[Array, "features rows"],
     walk: Walk,
     segments: Int[Array, ""],
-    sets: Shaped[Array, "sets 256"] | None,
+    sets: Shaped[Array, "sets codes"] | None,
     t: Float[Array, "q"],
     weights: Float[Array, "q"],
     slots: int,
@@ -84,7 +84,7 @@ def _walk_lane(
     def passes(code: Int[Array, "rows"], test: Int[Array, "4"]) -> Array:
         inside = (code >= test[0]) & (code <= test[1])
         if sets is not None:
-            inside &= _at(sets, test[3])[jnp.clip(code, 0, 255)]
+            inside &= _at(sets, test[3])[jnp.clip(code, 0, sets.shape[1] - 1)]
         return jnp.where(code == MISSING, test[2] > 0, inside)
 
     def step(state: tuple[Array, ...], inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
@@ -124,7 +124,7 @@ def tree_shap(
     codes: Int[Array, "rows features"],
     walk: Walk,
     segments: Int[Array, ""],
-    sets: Shaped[Array, "sets 256"] | None,
+    sets: Shaped[Array, "sets codes"] | None,
     t: Float[Array, "q"],
     weights: Float[Array, "q"],
     *,

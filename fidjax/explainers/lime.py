@@ -15,7 +15,8 @@ from scipy import stats
 from fidjax import runtime
 from fidjax.engine.lime import WIDTH, pool_sums
 from fidjax.explainers.settings import Method
-from fidjax.models.model import Model
+from fidjax.models.model import Batch, Model
+from fidjax.models.opening import spread_rows
 from fidjax.notices import step
 from fidjax.tables.frames import factorise, numbers
 from fidjax.tables.schema import Schema
@@ -111,7 +112,7 @@ class Lime:
         codes = np.column_stack([b.codes(column) for b, (_, column) in zip(self.binnings, frame.items(), strict=True)])
         return np.where(codes < 0, -1, codes + self.starts)
 
-    def _fit(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def _fit(self, frame: pd.DataFrame, outputs: Float[np.ndarray, "rows"]) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and their standard errors from the pool's independent pieces."""
         distinct, index = np.unique(self._places(frame), axis=0, return_inverse=True)
         block = runtime.block_size(
@@ -134,20 +135,21 @@ class Lime:
         centre = self.mean + (q * effect + (1 - q) * others + beta * (1 - q)).sum(1) + overall.mean(1) / weight[:, 0]
         pull = (1 - q) / (variance + 1)
         pull /= 1 + 1 / (LIME_SAMPLES * weight) + (pull * (1 - q)).sum(1, keepdims=True)
-        values = beta[index] + pull[index] * (self.model(frame) - centre[index])[:, None]
+        values = beta[index] + pull[index] * (outputs - centre[index])[:, None]
         return np.where(chance[index] < 1, values, 0), error[index]
 
-    def __call__(self, frame: pd.DataFrame) -> Float[np.ndarray, "rows features"]:
-        values = []
+    def __call__(self, batch: Batch) -> Float[np.ndarray, "rows features"]:
+        frame, values = batch.frame, []
         with step("LIME", len(frame)) as advance:
             for span in runtime.spans(len(frame), 12 * frame.shape[1] * self.size // _PIECE):
-                values.append(self._fit(frame.iloc[span])[0])
+                values.append(self._fit(frame.iloc[span], batch.output[span])[0])
                 advance(len(values[-1]))
         return np.concatenate(values)
 
     def noise(self, reference: pd.DataFrame) -> Float[np.ndarray, "features"]:
         """The typical error that the pool puts in a row's value. Rows share it, so it does not average out."""
-        return np.sqrt((self._fit(reference.iloc[:: -(-len(reference) // 256)])[1] ** 2).mean(0))
+        rows = spread_rows(reference, 256)
+        return np.sqrt((self._fit(rows, self.model(rows))[1] ** 2).mean(0))
 
 
 def lime_method(model: Model, reference: pd.DataFrame, schema: Schema, seed: int, samples: int | None) -> Method:

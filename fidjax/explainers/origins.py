@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 
-from fidjax.models.fitting import PlainColumns
+from fidjax.models.fitting import LevelCodes, PlainColumns
 from fidjax.models.model import Model
 from fidjax.types import Estimator
 
@@ -23,15 +23,17 @@ class Origins(NamedTuple):
     slope: Float[np.ndarray, "pieces"]
     """d piece / d source; NaN where that is not one number."""
     indicator: Bool[np.ndarray, "pieces"]
+    clipped: Bool[np.ndarray, "pieces"]
+    """Whether the slope holds only within a range, and is 0 beyond it."""
 
     def summed(self, values: Float[np.ndarray, "rows pieces"], width: int) -> Float[np.ndarray, "rows width"]:
         pieces = len(self.source)
         return values @ sparse.csr_array((np.ones(pieces), (np.arange(pieces), self.source)), (pieces, width))
 
 
-def _from(source: ArrayLike, slope: ArrayLike = 1.0, indicator: bool = False) -> Origins:
+def _from(source: ArrayLike, slope: ArrayLike = 1.0, indicator: bool = False, clipped: bool = False) -> Origins:
     places = np.asarray(source, int)
-    return Origins(places, np.broadcast_to(slope, places.shape), np.broadcast_to(indicator, places.shape))
+    return Origins(places, *(np.broadcast_to(field, places.shape) for field in (slope, indicator, clipped)))
 
 
 def _joined(pieces: list[Origins]) -> Origins:
@@ -46,7 +48,9 @@ def _chain(steps: list[Estimator], width: int) -> Origins | None:
             return None
         at = own.source
         slope = np.where(own.indicator, 1, origins.slope[at] * own.slope)
-        origins = Origins(origins.source[at], slope, origins.indicator[at] | own.indicator)
+        origins = Origins(
+            origins.source[at], slope, origins.indicator[at] | own.indicator, origins.clipped[at] | own.clipped
+        )
     return origins
 
 
@@ -76,12 +80,12 @@ def _origins(step: Estimator, width: int) -> Origins | None:
         return _from(each if step.encode == "ordinal" else np.repeat(each, step.n_bins_), np.nan)
     if isinstance(step, preprocessing.TargetEncoder | preprocessing.SplineTransformer):
         return _from(np.repeat(each, len(step.get_feature_names_out()) // width), np.nan)
-    if isinstance(step, (preprocessing.OrdinalEncoder, *_BENT)):
+    if isinstance(step, (preprocessing.OrdinalEncoder, LevelCodes, *_BENT)):
         return _from(each, np.nan)
     if isinstance(step, preprocessing.MinMaxScaler):
-        return _from(each, np.nan if step.clip else step.scale_)
+        return _from(each, step.scale_, clipped=step.clip)
     if isinstance(step, preprocessing.StandardScaler | preprocessing.RobustScaler | preprocessing.MaxAbsScaler):
-        return _from(each, 1.0 if step.scale_ is None else 1 / step.scale_)
+        return _from(each, 1.0 if step.scale_ is None else 1 / step.scale_, clipped=getattr(step, "clip", False))
     if isinstance(step, impute.SimpleImputer):
         kept = _from(each if step.keep_empty_features else each[~pd.isna(step.statistics_)])
         return _joined([kept, _from(step.indicator_.features_, indicator=True)]) if step.add_indicator else kept
@@ -90,5 +94,5 @@ def _origins(step: Estimator, width: int) -> Origins | None:
 
 def origins_of(model: Model) -> Origins | None:
     """None for a function, and where a step mixes columns."""
-    origins = None if model.is_function else _chain(model.steps, len(model.columns))
+    origins = None if model.is_function else _chain(model.steps, len(model.input_columns))
     return origins if origins is not None and len(origins.source) == model.adapter.inputs.width else None

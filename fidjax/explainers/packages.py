@@ -10,7 +10,7 @@ from fidjax.explainers.lime import LIME_SAMPLES, has_levels
 from fidjax.explainers.origins import origins_of
 from fidjax.explainers.settings import Method
 from fidjax.explainers.shap import default_background
-from fidjax.models.model import Model
+from fidjax.models.model import Batch, Model
 from fidjax.notices import note, step
 from fidjax.tables.frames import dense, numbers, row_hashes
 from fidjax.tables.schema import Schema
@@ -36,21 +36,22 @@ def shap_package(model: Model, reference: pd.DataFrame, background: pd.DataFrame
     origins = origins_of(model)
     # shap's TreeExplainer misreads the category splits of histogram boosting.
     readable = model.sums_trees and getattr(model.final, "is_categorical_", None) is None
-    if readable and origins is not None and background is None:
+    if readable and origins is not None and background is None and model.deployment.offset is None:
         trees = shap.TreeExplainer(model.final)
 
-        def by_trees(frame: pd.DataFrame) -> np.ndarray:
-            rows = model.inputs(frame)
+        def by_trees(batch: Batch) -> np.ndarray:
+            rows = batch.inputs
             values = trees.shap_values(dense(rows) if model.steps else rows, check_additivity=False)
             values = model.selection.pick(values.reshape(*values.shape[:2], -1).swapaxes(1, 2))
-            if (missed := np.ptp(values.sum(1) - (output := model.output_of(rows)))) > 1e-3 * np.ptp(output):
+            if (missed := np.ptp(values.sum(1) - batch.output)) > 1e-3 * np.ptp(batch.output):
                 note(f"The shap package's values miss the model's output by up to {missed:.2g}.")
-            return origins.summed(values, frame.shape[1])
+            return origins.summed(values, batch.frame.shape[1])
 
         return Method(by_trees, "the shap package's TreeExplainer")
     rows = default_background(reference, seed) if background is None else background
 
-    def by_permutation(frame: pd.DataFrame) -> np.ndarray:
+    def by_permutation(batch: Batch) -> np.ndarray:
+        frame = batch.frame
         text = [at for at, dtype in enumerate(frame.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
         matrix, predict = _coded(model, pd.concat([rows, frame]), text)
         masker = shap.maskers.Independent(matrix[: len(rows)], max_samples=len(rows))
@@ -65,7 +66,8 @@ def lime_package(model: Model, reference: pd.DataFrame, schema: Schema, seed: in
 
     levelled = [at for at, (_, column) in enumerate(reference.items()) if has_levels(column, schema)]
 
-    def values(frame: pd.DataFrame) -> np.ndarray:
+    def values(batch: Batch) -> np.ndarray:
+        frame = batch.frame
         matrix, predict = _coded(model, pd.concat([reference, frame]), levelled)
         if (gaps := np.isnan(matrix).any(0)).any():
             raise InputError(

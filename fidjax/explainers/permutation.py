@@ -10,13 +10,14 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.engine.attribution import permutation_shap
-from fidjax.models.arrays import as_array
-from fidjax.models.model import Model
+from fidjax.models.arrays import as_array, takes_float64
+from fidjax.models.model import Batch, Model
 from fidjax.notices import step
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
 
 WALKS = 100
 """Pairs of walks for each row, at least; a small background is used several times over."""
+_FLOAT_LIBRARIES = "sklearn.", "xgboost.", "lightgbm."
 _ORDERS = 4096
 _CELLS = 1 << 22
 """Of the hybrid rows that the model is given at once."""
@@ -39,7 +40,8 @@ class PermutationShap:
     def _picks(self, hashes: np.ndarray) -> Int[np.ndarray, "rows walks"]:
         return (mix(hashes[:, None] + np.arange(len(self.background), dtype=np.uint64)) % _ORDERS).astype(np.int32)
 
-    def __call__(self, frame: pd.DataFrame) -> Float[np.ndarray, "rows features"]:
+    def __call__(self, batch: Batch) -> Float[np.ndarray, "rows features"]:
+        frame = batch.frame
         hashes, width = row_hashes(frame), frame.shape[1]
         if self.model.jax is not None:
             rows = as_array(frame)
@@ -49,7 +51,10 @@ class PermutationShap:
             def take(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 return rows[ids], self._picks(hashes[ids])
 
-            return runtime.map_blocks(permutation_shap, len(rows), take, shared, block=block, label="Permutation SHAP")
+            x64 = takes_float64(self.model.jax)
+            return runtime.map_blocks(
+                permutation_shap, len(rows), take, shared, block=block, label="Permutation SHAP", x64=x64
+            )
         own, theirs = (np.column_stack([cell_hashes(c) for _, c in t.items()]) for t in (frame, self.background))
         # A feature on which the two rows agree changes nothing, and is skipped.
         cost = np.concatenate(
@@ -58,15 +63,15 @@ class PermutationShap:
         batches = np.split(
             np.arange(len(frame)), np.flatnonzero(np.diff((cost + len(theirs)).cumsum() * width // _CELLS)) + 1
         )
-        outputs, values = self.model(frame), []
+        outputs, values = batch.output, []
 
-        def batch(ids: np.ndarray) -> np.ndarray:
+        def walked(ids: np.ndarray) -> np.ndarray:
             return self._walk(frame.iloc[ids], own[ids, None] != theirs, self._picks(hashes[ids]), outputs[ids])
 
         # A user's function may not be safe to call from two threads.
         threads = 1 if self.model.is_function else runtime.CORES
         with step("Permutation SHAP", len(frame)) as advance:
-            for piece in runtime.in_threads(batch, batches, threads):
+            for piece in runtime.in_threads(walked, batches, threads):
                 values.append(piece)
                 advance(len(piece))
         return np.concatenate(values)
@@ -97,9 +102,9 @@ class PermutationShap:
 
     def _hybrids(self, frame: pd.DataFrame, pairs: np.ndarray, switched: np.ndarray) -> pd.DataFrame:
         row, start = np.divmod(pairs, len(self.background))
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "if" for dtype in frame.dtypes) and not (
-            self.model.steps or self.model.is_function
-        ):
+        # Any other model may tell a whole number from a float.
+        is_plain = not self.model.steps and type(self.model.final).__module__.startswith(_FLOAT_LIBRARIES)
+        if is_plain and all(isinstance(dtype, np.dtype) and dtype.kind in "if" for dtype in frame.dtypes):
             mixed = np.where(switched, as_array(frame)[row], as_array(self.background)[start])
             return pd.DataFrame(mixed, columns=frame.columns, copy=False)
         both = pd.concat([frame, self.background])

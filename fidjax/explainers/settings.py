@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from fidjax.errors import InputError, check_choice, check_count
 from fidjax.models.adapter import OUTPUTS
+from fidjax.models.model import Batch
 from fidjax.tables.opening import open_source
 from fidjax.tables.sources import whole
 from fidjax.types import Table
@@ -17,8 +18,8 @@ from fidjax.types import Table
 NOTIONS = "shap", "lime", "grad", "integrated"
 
 Notion: TypeAlias = str | Callable[..., Table]
-Values = Callable[[pd.DataFrame], Float[np.ndarray, "rows features"]]
-"""The model's columns of some rows → their importances."""
+Values = Callable[[Batch], Float[np.ndarray, "rows features"]]
+"""Some rows → the importances of the model's columns."""
 
 
 class Method(NamedTuple):

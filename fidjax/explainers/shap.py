@@ -1,90 +1,81 @@
-"""SHAP values by the fastest exact way that a model allows, and by permutation otherwise."""
+"""SHAP values by the fastest exact way that a model allows, and by permutation otherwise.
 
-from collections.abc import Callable
-from typing import NamedTuple
+An exact way is tried on a few rows before it is chosen, and each row's values must then add up to the model's output.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from fidjax.errors import InputError
-from fidjax.explainers.origins import origins_of
+from fidjax.explainers.exact import TOLERANCE, Exact, by_library, by_slopes, by_trees, leeway
+from fidjax.explainers.origins import Origins, origins_of
 from fidjax.explainers.permutation import PermutationShap
 from fidjax.explainers.settings import Method
-from fidjax.explainers.trees.values import TreeShap
-from fidjax.models.model import Model, guard
-from fidjax.tables.frames import dense
-from fidjax.types import ModelInput
+from fidjax.models.model import Batch, Model
+from fidjax.models.opening import spread_rows
 
 BACKGROUND_ROWS = 100
-_MAX_INTERVENTIONAL = 1_500_000
-"""Nodes times background rows, up to which interventional values of trees are computed exactly."""
-
-
-class _Exact(NamedTuple):
-    """A method for the columns that the last estimator sees."""
-
-    pieces: Callable[[ModelInput], Float[np.ndarray, "rows pieces"]]
-    name: str
+LIBRARY_WORK = 400_000
+"""Rows times trees, up to which a booster's own code is done before our tables are built and compiled."""
+_PROBED_ROWS = 512
 
 
 def default_background(reference: pd.DataFrame, seed: int) -> pd.DataFrame:
     return reference.sample(min(BACKGROUND_ROWS, len(reference)), random_state=np.random.default_rng([seed, 6]))
 
 
-def _by_trees(model: Model, reference: pd.DataFrame, background: pd.DataFrame | None) -> _Exact | None:
-    trees = model.adapter.trees(model.selection.column) if model.sums_trees else None
-    if trees is None or (background is not None and len(background) * len(trees.forest.rank) > _MAX_INTERVENTIONAL):
-        return None
-    first = model.inputs(reference.iloc[:1])
-    constant = model.output_of(first)[0] - trees.forest.total(trees.codes(first)[0])
-    explainer = TreeShap(trees.forest, None if background is None else trees.codes(model.inputs(background)))
-    how = "path-dependent" if background is None else f"interventional, {len(background):,} background rows"
-    return _Exact(lambda rows: explainer(trees.codes(rows), model.output_of(rows), constant), f"tree SHAP ({how})")
+@dataclass(frozen=True)
+class _Checked:
+    """An exact method's values in the table's own columns."""
+
+    exact: Exact
+    origins: Origins
+    mean_offset: float
+
+    def _misses(self, batch: Batch, pieces: Float[np.ndarray, "rows pieces"]) -> Bool[np.ndarray, "rows"]:
+        gaps = batch.output - batch.offset - self.exact.base - pieces.sum(1)
+        allowed = self.exact.tolerance + 2 * leeway(batch) + TOLERANCE * np.abs(pieces).sum(1)
+        return ~(np.abs(gaps) <= allowed)
+
+    def __call__(self, batch: Batch) -> Float[np.ndarray, "rows features"]:
+        model, frame = batch.model, batch.frame
+        pieces = self.exact.pieces(batch.inputs)
+        if (misses := self._misses(batch, pieces)).any() and self.exact.again is not None:
+            pieces[misses] = self.exact.again(model.inputs(frame[misses]))
+            misses = self._misses(batch, pieces)
+        if misses.any():
+            raise InputError(
+                f"In row {frame.index[misses][0]}, the values of {self.exact.name} do not add up to what "
+                f"{model.adapter.name} predicts. Give its predict or predict_proba method as the model."
+            )
+        values = self.origins.summed(pieces, frame.shape[1])
+        if (offset := model.deployment.offset) is not None:
+            values[:, model.columns.index(offset)] += batch.offset - self.mean_offset
+        return values
 
 
-def _by_library(model: Model) -> _Exact | None:
-    if model.adapter.library is None or not model.sums_trees:
-        return None
-
-    def pieces(rows: ModelInput) -> np.ndarray:
-        with guard():
-            values = model.selection.pick(model.adapter.contributions(rows))
-        output = model.output_of(rows)
-        if not np.allclose(values.sum(1), output, rtol=0, atol=1e-4 * np.abs(values).sum(1).max()):
-            raise InputError("The booster's contributions do not add up to its output. Give a background.")
-        return values[:, :-1]
-
-    return _Exact(pieces, f"tree SHAP (path-dependent, by {model.adapter.library})")
-
-
-def _linear(model: Model, background: pd.DataFrame) -> _Exact | None:
-    coefficients = model.adapter.slopes()
-    if coefficients is None or model.selection.output not in ("value", "margin"):
-        return None
-    slopes, rows = model.selection.pick(coefficients), model.inputs(background)
-    output, values = model.output_of(rows), dense(rows) @ slopes
-    if np.ptp(output - values) > 1e-5 * max(np.ptp(output), np.abs(output).max() / 100):
-        return None  # it has a link
-    mean = dense(rows).mean(0)
-    return _Exact(
-        lambda rows: (dense(rows) - mean) * slopes, f"linear SHAP (exact, {len(background):,} background rows)"
-    )
+def _exact(model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, rows: int) -> Exact | None:
+    probe = Batch(model, spread_rows(reference, _PROBED_ROWS))
+    if background is not None:
+        return by_trees(probe, Batch(model, background), rows) or by_slopes(probe, Batch(model, background))
+    if rows * model.adapter.tree_count <= LIBRARY_WORK and (quick := by_library(probe)):
+        return quick
+    return by_trees(probe, None, rows) or by_library(probe) or by_slopes(probe, Batch(model, reference))
 
 
 def shap_method(
-    model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, seed: int, samples: int | None
+    model: Model, reference: pd.DataFrame, background: pd.DataFrame | None, rows: int, seed: int, samples: int | None
 ) -> Method:
-    if (origins := origins_of(model)) is not None:
-        exact = (
-            _by_trees(model, reference, background)
-            or _linear(model, reference if background is None else background)
-            or (_by_library(model) if background is None else None)
-        )
-        if exact:
-            return Method(lambda frame: origins.summed(exact.pieces(model.inputs(frame)), frame.shape[1]), exact.name)
-    rows = default_background(reference, seed) if background is None else background
-    drawn = f", drawn from {len(reference):,}" if background is None and len(rows) < len(reference) else ""
+    """For about this many `rows` in all."""
+    origins = origins_of(model)
+    if origins is not None and (exact := _exact(model, reference, background, rows)):
+        mean_offset = Batch(model, reference if background is None else background).offset.mean()
+        return Method(_Checked(exact, origins, mean_offset), exact.name)
+    against = default_background(reference, seed) if background is None else background
+    drawn = f", drawn from {len(reference):,}" if background is None and len(against) < len(reference) else ""
     return Method(
-        PermutationShap(model, rows, seed, samples), f"permutation SHAP ({len(rows):,} background rows{drawn})"
+        PermutationShap(model, against, seed, samples), f"permutation SHAP ({len(against):,} background rows{drawn})"
     )

@@ -18,7 +18,7 @@ from fidjax.inference.ratios import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
 from fidjax.pipeline.leads.confirm import Lead, least_size
-from fidjax.pipeline.prepare import Features, make_model
+from fidjax.pipeline.modelling import Features, make_model
 from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.results.audit import Audit

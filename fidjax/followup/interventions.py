@@ -9,11 +9,11 @@ from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.protocol import Tests
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
-from fidjax.explainers.explainer import make_explainer
 from fidjax.followup.fairness import metrics_on, scoring_of
 from fidjax.pipeline.confirm import estimate
-from fidjax.pipeline.explain import settings_like
-from fidjax.pipeline.prepare import Fitted, refit_model
+from fidjax.pipeline.explain import explainer_of, settings_like
+from fidjax.pipeline.modelling import refit_model
+from fidjax.pipeline.prepare import Fitted
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
 from fidjax.pipeline.run import Run
 from fidjax.results.audit import Audit
@@ -85,9 +85,7 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
                 f"The subgroup has {len(own)} training rows; a model of its own needs {MIN_TRAINING_ROWS}."
             )
         model = refit_model(first_model, features, own)
-        explainer = make_explainer(
-            model, features.sample.features, features.schema, settings_like(run.explained, settings)
-        )
+        explainer = explainer_of(model, features, settings_like(run.explained, settings), run.tallied.counts.held_out)
 
         def change(rows: Rows) -> Rows:
             importances, predicted, inside = np.array(rows.importances, float), rows.predicted.copy(), is_inside(rows)
@@ -131,6 +129,7 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     features, first_model, _ = _refittable(run)
     if not dropped:
         raise InputError(f"Lead {id} is about the target, and has no feature to drop. Try separate_model.")
+    dropped = features.groups.columns(dropped)
     if dropped[0] not in features.sample.features:
         raise InputError(
             f"{dropped[0]!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."

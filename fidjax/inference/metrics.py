@@ -100,13 +100,11 @@ class Scoring:
     """How a model's predictions are held against the target. Rows without a target are left out."""
 
     outcome: Outcome
-    classifier: bool
     centre: float = 0.0
 
     @property
-    def is_on_scale(self) -> bool:
-        """A function that gives a margin for a target of classes is not."""
-        return self.classifier == (self.outcome.positive is not None)
+    def classifier(self) -> bool:
+        return self.outcome.positive is not None
 
     def _sums(
         self, y: ByRow, predictions: Predictions, weights: ByRow, buckets: Buckets

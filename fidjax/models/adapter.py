@@ -1,20 +1,25 @@
 """What fidjax asks of a family of models. Each file in `families` answers for one."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from fidjax.errors import InputError
+from fidjax.models.links import InverseLink, likeliest, with_both_classes
 from fidjax.models.trees import Trees
-from fidjax.types import Estimator, ModelInput
+from fidjax.types import Estimator, ModelInput, Name
 
 OUTPUTS = "probability", "margin", "label", "value"
+SEVERAL_TARGETS = "The model has several targets or outputs. Give a function that returns one of them."
 
 Lazy = Callable[[], Float[np.ndarray, "rows *classes"]]
 JaxModel = Callable[[Float[jax.Array, "rows features"]], Float[jax.Array, "rows"]]
+Gradients = Callable[[Float[np.ndarray, "rows features"]], Float[np.ndarray, "rows features"]]
 
 
 class Prediction(NamedTuple):
@@ -28,6 +33,16 @@ class Prediction(NamedTuple):
     label: Lazy
     """A column for each class, with 1 where it is predicted."""
 
+    @classmethod
+    def through(cls, link: InverseLink, margin: Lazy) -> "Prediction":
+        """All from the margin, which is computed once."""
+        margin = functools.cache(margin)
+
+        def probability() -> np.ndarray:
+            return with_both_classes(link(margin()))
+
+        return cls(lambda: link(margin()), margin, probability, lambda: likeliest(probability()))
+
 
 class Inputs(NamedTuple):
     """What a model recorded of the columns that it was fitted on."""
@@ -37,9 +52,11 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, estimator: Estimator) -> "Inputs":
-        """By scikit-learn's convention."""
-        names = getattr(estimator, "feature_names_in_", None)
-        return cls(None if names is None else list(names), getattr(estimator, "n_features_in_", None))
+        """By scikit-learn's convention. Made-up names, as an EBM gives to an array's columns, are none."""
+        names, width = getattr(estimator, "feature_names_in_", None), getattr(estimator, "n_features_in_", None)
+        if names is None or list(names) == [f"feature_{at:04}" for at in range(len(names))]:
+            return cls(None, width)
+        return cls(list(names), width)
 
 
 class Selection(NamedTuple):
@@ -67,12 +84,27 @@ class Adapter(Protocol):
     outputs: tuple[str, ...]
     """Those of `OUTPUTS` that it has, with the default first."""
     margin_unit: str
+    link: InverseLink | None = None
+    """From its margin to its value or probability. An offset needs it."""
+    offset_replaces: float = 0.0
+    """The part of the margin that the library leaves out when it is given an offset."""
     tree_outputs: tuple[str, ...] = ()
     """The outputs that are the sum of its trees' leaves."""
+    tree_count: int = 0
+    rounding: float = float(np.finfo(float).eps)
+    """Of the numbers that it adds its leaves in."""
     library: str | None = None
     """The library that computes its `contributions`, if one does."""
 
     def predict(self, rows: ModelInput) -> Prediction: ...
+
+    def inputs_in(self, table: pd.DataFrame, attributes: Sequence[Name]) -> Inputs:
+        """For a model whose columns can be told only from the table, or from which of them are sensitive."""
+        return self.inputs
+
+    def meet(self, rows: ModelInput) -> None:
+        """Learn what only rows can tell, such as the order of a column's levels. It comes before `predict`."""
+        return None
 
     def trees(self, column: int) -> Trees | None:
         """Its trees for one class, as plain arrays."""
@@ -94,6 +126,23 @@ class Adapter(Protocol):
         """The selected output as a JAX function, which `jax.grad` can differentiate."""
         return None
 
+    def own_gradients(self, selection: Selection) -> Gradients | None:
+        """The selected output's gradients, by a library that JAX cannot trace."""
+        return None
+
+
+def library_of(model: Estimator, *libraries: str) -> str | None:
+    """Which of these packages the model's class, or a parent of it, comes from. None of them is imported."""
+    roots = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
+    return next((name for name in libraries if name in roots), None)
+
+
+def has_own(model: Estimator, method: str, *libraries: str) -> bool:
+    """Whether the method is a user's, and so may do anything beyond what the library's does."""
+    owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), None)
+    is_overridden = owner is not None and owner.__module__.split(".")[0] not in libraries
+    return is_overridden or method in getattr(model, "__dict__", ())
+
 
 def margin_unit(classes: Sequence[object] | None, linked: bool, log_loss: bool) -> str:
     if classes is None:
@@ -108,3 +157,8 @@ def boosted_outputs(classes: Sequence[object] | None, linked: bool) -> tuple[str
     if classes is not None:
         return "margin", "probability", "label"
     return ("margin", "value") if linked else ("value", "margin")
+
+
+def class_sign(classes: Sequence[object] | None, margins: int, column: int) -> float:
+    """Two classes may share one margin, which is the second's."""
+    return -1.0 if margins == 1 and classes is not None and column == 0 else 1.0

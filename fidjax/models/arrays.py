@@ -16,8 +16,15 @@ def as_array(frame: pd.DataFrame) -> Float[np.ndarray, "rows features"]:
     return frame.to_numpy() if single else numbers(frame, "For this model, every column")
 
 
+def takes_float64(model: Callable[..., jax.Array]) -> bool:
+    """A user's function runs in its own precision."""
+    return getattr(getattr(model, "func", None), "x64", True)
+
+
 def run_jax(
     kernel: Callable[..., jax.Array], rows: np.ndarray, model: Callable[..., jax.Array], *shared: np.ndarray
 ) -> np.ndarray:
     block = runtime.block_size(8192 + 64 * rows.shape[1], len(rows), 2048)
-    return runtime.map_blocks(kernel, len(rows), lambda ids: (rows[ids],), (model, *shared), block=block)
+    return runtime.map_blocks(
+        kernel, len(rows), lambda ids: (rows[ids],), (model, *shared), block=block, x64=takes_float64(model)
+    )

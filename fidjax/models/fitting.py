@@ -1,10 +1,11 @@
 """Fit the default model, or a user's unfitted estimator, on a table of mixed columns."""
 
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble
+from sklearn import config_context, ensemble
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -18,7 +19,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fidjax.engine.estimators import weight_keyword
 from fidjax.errors import InputError, blaming, listed
-from fidjax.models.families.boosters import library_of
+from fidjax.models.adapter import library_of
+from fidjax.models.families.boosters import CLASS_NAMES, LIBRARIES
 from fidjax.models.families.forests import HISTOGRAM
 from fidjax.notices import note, step
 from fidjax.tables.frames import factorise, is_number, numbers
@@ -30,6 +32,12 @@ FOREST_ROWS = 2000
 """Below this many training rows a forest predicts better than boosting."""
 MAX_CLASSES = 100
 MAX_LEVELS = 250
+_OFFSET_KEYWORDS = {"xgboost": "base_margin", "lightgbm": "init_score", "catboost": "baseline"}
+_BY_COLUMN = re.compile(
+    r"(^|__)(monoton\w+_(constraints?|cst)|interaction_(constraints|cst)|cat(egorical)?_features?|ignored_features"
+    r"|feature_(weights|types|contri)|forcedsplits_filename)$"
+)
+"""Settings that name columns, or give something for each."""
 
 
 class PlainColumns(TransformerMixin, BaseEstimator):
@@ -55,9 +63,30 @@ class PlainColumns(TransformerMixin, BaseEstimator):
         return pd.DataFrame(columns)
 
 
+class LevelCodes(TransformerMixin, BaseEstimator):
+    """Numbers the levels of these columns from 0, with one more code for any other. Every column keeps its place."""
+
+    def __init__(self, text: tuple[int, ...] = ()) -> None:
+        self.text = text
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> "LevelCodes":
+        self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
+        self.levels_ = {at: factorise(X.iloc[:, at])[1] for at in self.text}
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        X = X.set_axis(self.feature_names_in_, axis=1).copy(deep=False)
+        for at, known in self.levels_.items():
+            codes, found = factorise(X.iloc[:, at])
+            X.isetitem(at, np.append(pd.Index(known, object).get_indexer(found), -1)[codes] % (len(known) + 1))
+        return X
+
+
 def needs_fitting(model: Estimator | None) -> bool:
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Give an instance of it.")
+    if library_of(model, "catboost"):
+        return not model.is_fitted()  # type: ignore[union-attr]
     try:
         if isinstance(model, BaseEstimator):
             check_is_fitted(model)
@@ -115,12 +144,23 @@ def _labelled(rows: Rows) -> Rows:
     return rows.with_target(rows.target.infer_objects())
 
 
+def _catboost_copy(model: Estimator) -> Estimator:
+    """It may have been told its categories only when it was fitted, and by default it writes logs to the disk."""
+    categories = {"cat_features": model.get_cat_feature_indices()} if model.is_fitted() else {}
+    copy = type(model)()
+    copy.set_params(**{"allow_writing_files": False} | model.get_params() | categories)
+    return copy
+
+
 def unfitted_copy(model: Estimator) -> Estimator:
     """Of a parameter search, only its winner; and of a frozen estimator, what it holds."""
     if hasattr(model, "best_estimator_") or isinstance(model, FrozenEstimator):
         return unfitted_copy(getattr(model, "best_estimator_", model.estimator))
+    if isinstance(model, Pipeline) and library_of(model[-1], "catboost"):
+        *steps, (name, last) = model.steps
+        return type(model)([*clone(steps, safe=False), (name, unfitted_copy(last))])
     with blaming("The model could not be copied", "Give an estimator that scikit-learn can clone."):
-        return clone(model)
+        return _catboost_copy(model) if library_of(model, "catboost") else clone(model)
 
 
 def seeded_copy(model: Estimator, seed: int) -> Estimator:
@@ -130,47 +170,88 @@ def seeded_copy(model: Estimator, seed: int) -> Estimator:
     return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
 
 
-def fit_again(model: Estimator, rows: Rows) -> Estimator:
+def _last(model: Estimator) -> tuple[str, Estimator]:
+    """A pipeline's last step, and the prefix of its keywords."""
+    if not isinstance(model, Pipeline):
+        return "", model
+    prefix, last = _last(model[-1])
+    return f"{model.steps[-1][0]}__{prefix}", last
+
+
+def _classes(y: pd.Series) -> pd.Series:
+    if y.nunique() > MAX_CLASSES:
+        raise InputError(f"The target has {y.nunique():,} classes; the limit is {MAX_CLASSES}. Is it the right column?")
+    if pd.api.types.is_bool_dtype(y):
+        return y.astype(bool)
+    return y.astype(int) if is_number(y) and (y.astype(float) % 1 == 0).all() else y.astype(str).astype(object)
+
+
+def _fit_keywords(model: Estimator, rows: Rows, offset: pd.Series | None) -> dict[str, np.ndarray]:
+    (prefix, last), keywords = _last(model), {}
+    samplers = [step for _, step in getattr(model, "steps", ()) if hasattr(step, "fit_resample")]
+    if (rows.weights != 1).any() and not samplers and (keyword := weight_keyword(model)):
+        keywords[keyword] = rows.weights / rows.weights.mean()
+    elif (rows.weights != 1).any():
+        note(f"{type([*samplers, last][0]).__name__} takes no weights, so the model was fitted without them.")
+    if offset is not None:
+        if (library := library_of(last, *LIBRARIES)) is None or samplers:
+            raise InputError(
+                f"{type(last).__name__} cannot be fitted with an offset. Give an XGBoost, LightGBM or CatBoost "
+                "estimator, or a fitted model; or leave out offset, and its column is a feature like any other."
+            )
+        keywords[prefix + _OFFSET_KEYWORDS[library]] = numbers(offset.loc[rows.features.index], "The offset")
+    return keywords
+
+
+def fit_again(model: Estimator, rows: Rows, offset: pd.Series | None = None) -> Estimator:
     """A copy of `model`, fitted to these rows."""
     rows, model = _labelled(rows), unfitted_copy(model)
-    y, last = rows.target, model[-1] if isinstance(model, Pipeline) else model
-    if is_classifier(model):
-        if y.nunique() > MAX_CLASSES:
-            raise InputError(
-                f"The target has {y.nunique():,} classes; the limit is {MAX_CLASSES}. Is it the right column?"
-            )
-        if pd.api.types.is_bool_dtype(y):
-            y = y.astype(bool)
-        else:
-            y = y.astype(int) if is_number(y) and (y.astype(float) % 1 == 0).all() else y.astype(str).astype(object)
-        if library_of(last) == "xgboost":  # it takes only the classes 0, 1, ...
-            y = factorise(y)[0] if y.dtype == object else y
-    weights = {}
-    if (rows.weights != 1).any() and (keyword := weight_keyword(model)):
-        weights[keyword] = rows.weights / rows.weights.mean()
-    elif (rows.weights != 1).any():
-        note(f"{type(last).__name__} takes no weights, so it was fitted without them.")
+    y, last, names = rows.target, _last(model)[1], None
+    if hasattr(model, "__sklearn_tags__") and is_classifier(model):
+        y = _classes(y)
+        if library_of(last, "xgboost"):  # it takes only the classes 0, 1, ...
+            names, y = np.unique(y, return_inverse=True)
+    keywords = _fit_keywords(model, rows, offset)
     with (
         step("Fitting the model"),
+        config_context(enable_metadata_routing=False),  # it would refuse weights that no step has asked for
         blaming("The model could not be fitted", "Mend the table, or choose another model."),
     ):
-        return model.fit(rows.features, y, **weights)
+        model.fit(rows.features, y, **keywords)
+    if names is not None:
+        setattr(last, CLASS_NAMES, names)
+    return model
+
+
+def _is_set_by_column(estimator: Estimator) -> bool:
+    """Then one-hot columns would shift its settings to other columns."""
+    given = [value for name, value in estimator.get_params().items() if _BY_COLUMN.search(name)]
+    return any(value is not None and str(value) not in ("from_dtype", "auto") for value in given)
 
 
 def fit_model(
-    estimator: Estimator, rows: Rows, schema: Schema, target_class: object, smooth: bool, seed: int
+    estimator: Estimator,
+    rows: Rows,
+    schema: Schema,
+    target_class: object,
+    smooth: bool,
+    seed: int,
+    offset: pd.Series | None = None,
 ) -> Estimator:
     """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
     rows = _labelled(rows)
     X = rows.features
     text = [at for at, name in enumerate(X.columns) if schema.needs_encoding(name)]
     if estimator is not None and (not text or isinstance(getattr(estimator, "estimator", estimator), Pipeline)):
-        return fit_again(estimator, rows)
+        return fit_again(estimator, rows, offset)
+    if estimator is not None and _is_set_by_column(estimator):
+        note(f"The model has settings for its columns, so it gets {listed(X.columns[text])} as codes, not one-hot.")
+        return fit_again(make_pipeline(LevelCodes(tuple(text)), estimator), rows, offset)
     if crowded := [X.columns[at] for at in text if X.iloc[:, at].nunique() > MAX_LEVELS]:
         note(f"The model tells apart the {MAX_LEVELS - 1} commonest levels of {listed(crowded)}, and pools the rest.")
     if estimator is not None:
-        return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows)
+        return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows, offset)
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
-        return fit_again(_encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth), rows)
+        return fit_again(_encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth), rows, offset)

@@ -1,6 +1,6 @@
 """The levels that a fitted model knows for each of the table's columns, wherever it records them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sklearn.compose import ColumnTransformer
@@ -16,7 +16,7 @@ from fidjax.types import Estimator, Name
 
 class _Known(NamedTuple):
     column: Name
-    levels: Iterable[object]
+    levels: Sequence[object]
 
 
 def _keeps_levels(step: Estimator, width: int) -> bool:
@@ -40,8 +40,15 @@ def _of_steps(steps: list[Estimator], columns: list[Name]) -> Iterator[_Known]:
                 yield from _of_steps([inner], taken)
 
 
+def levels_of(model: Model) -> dict[Name, Sequence[object]]:
+    columns = model.input_columns
+    known = list(_of_steps(model.steps, columns))
+    if all(_keeps_levels(step, len(columns)) for step in model.steps):
+        known += [_Known(columns[at], levels) for at, levels in model.adapter.levels().items()]
+    return dict(known)
+
+
 def known_levels(model: Model) -> dict[Name, frozenset[str]]:
-    known = list(_of_steps(model.steps, model.columns))
-    if all(_keeps_levels(step, len(model.columns)) for step in model.steps):
-        known += [_Known(model.columns[at], levels) for at, levels in model.adapter.levels().items()]
-    return {column: frozenset(map(label, levels)) for column, levels in known}
+    """By their names in the table."""
+    known = {name: frozenset(map(label, levels)) for name, levels in levels_of(model).items()}
+    return known | {name: known[name] | set(spelling.levels) for name, spelling in model.spellings.items()}

@@ -1,28 +1,29 @@
 """A user's model, with its pipeline, its columns and one output: rows in, one number for each out."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import sklearn
 from jaxtyping import Float
-from sklearn.pipeline import Pipeline
 
-from fidjax.errors import InputError, blaming, listed, suggestion
-from fidjax.models import families
-from fidjax.models.adapter import Adapter, Inputs, JaxModel, Prediction, Selection
-from fidjax.models.arrays import as_array
-from fidjax.models.families.functions import FunctionAdapter, adapt_function
-from fidjax.notices import note
-from fidjax.tables.frames import label
+from fidjax.errors import InputError, blaming
+from fidjax.models.adapter import Adapter, JaxModel, Prediction, Selection
+from fidjax.models.deployment import Deployment
+from fidjax.models.families.functions import FunctionAdapter
+from fidjax.models.feeds import Feed, as_given
+from fidjax.models.links import softmax
+from fidjax.models.scales import PROBABILITY, Scale
+from fidjax.models.spellings import Spelling
+from fidjax.tables.frames import label, numbers
 from fidjax.tables.rows import Predictions
 from fidjax.types import Estimator, ModelInput, Name
 
-
-def guard() -> AbstractContextManager[None]:
-    return blaming("The model failed on these rows", "Give it the columns, types and levels that it was fitted on.")
+ByRow = Float[np.ndarray, "rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +35,22 @@ class Model:
     final: Estimator
     adapter: Adapter
     """For `final`."""
-    columns: list[Name]
+    input_columns: list[Name]
     """The table's columns that it takes, in the order of fitting."""
-    names: list[str] | None
-    """Its own names for them, if it has any."""
-    selection: Selection
+    deployment: Deployment
+    feed: Feed = as_given
+    selection: Selection = Selection("value", 0, None)  # noqa: RUF009 (it is frozen)
+    spellings: Mapping[Name, Spelling] = field(default_factory=dict)
+    scale: Scale = PROBABILITY
+    """Of its value, if that stands for a class."""
+    config: Mapping[str, object] = field(default_factory=sklearn.get_config)
+    """scikit-learn's settings, which neither a thread nor a worker inherits."""
+
+    @property
+    def columns(self) -> list[Name]:
+        """All that its output depends on: its inputs, and then an offset."""
+        offset = self.deployment.offset
+        return self.input_columns if offset in (None, *self.input_columns) else [*self.input_columns, offset]
 
     @property
     def is_function(self) -> bool:
@@ -69,109 +81,113 @@ class Model:
         output = self.selection.output
         return self.adapter.margin_unit if self.is_function or output == "margin" else units[output]
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around any call of the user's code."""
+        remedy = "Give it the columns, types and levels that it was fitted on."
+        with sklearn.config_context(**self.config), blaming("The model failed on these rows", remedy):
+            yield
+
+    def respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the levels as the model knows them."""
+        if self.spellings:
+            frame = frame.copy(deep=False)
+            for name, spelling in self.spellings.items():
+                frame[name] = spelling(frame[name])
+        return frame
+
     def inputs(self, frame: pd.DataFrame) -> ModelInput:
         """The rows as the last estimator takes them. `frame` has `columns`."""
-        if self.is_function:
-            return frame
-        if self.names is not None:
-            rows = frame.set_axis(self.names, axis=1)
-        else:
-            plain = all(map(pd.api.types.is_numeric_dtype, frame.dtypes)) and not self.steps
-            rows = as_array(frame) if plain else frame.set_axis(range(frame.shape[1]), axis=1)
-        with guard():
+        own = frame if self.deployment.offset is None else frame[self.input_columns]
+        with self.running():
+            rows = self.feed(self.respelt(own))
             for step in self.steps:
                 rows = step.transform(rows)
         return rows
 
-    def _read(self, prediction: Prediction, output: str) -> Float[np.ndarray, "rows"]:
-        with guard():
-            values = np.asarray(getattr(prediction, output)(), float)
-        values = values.reshape(len(values), -1)
-        return values[:, self.selection.column] if output == "label" else self.selection.pick(values)
-
-    def output_of(self, rows: ModelInput) -> Float[np.ndarray, "rows"]:
-        """From rows that `inputs` has prepared."""
-        return self._read(self.adapter.predict(rows), self.selection.output)
-
-    def __call__(self, frame: pd.DataFrame) -> Float[np.ndarray, "rows"]:
-        return _finite(self.output_of(self.inputs(frame)))
+    def __call__(self, frame: pd.DataFrame) -> ByRow:
+        return Batch(self, frame).output
 
     def predictions(self, features: pd.DataFrame) -> Predictions:
-        """What scores and fairness metrics are made of. `features` may have further columns."""
-        prediction = self.adapter.predict(self.inputs(features[self.columns]))
-        if "value" in self.adapter.outputs:
-            value = _finite(self._read(prediction, "value"))
-            return Predictions(value, 1.0 * (value > 0.5))
-        has_chances = "probability" in self.adapter.outputs
-        chance = self._read(prediction, "probability") if has_chances else np.full(len(features), np.nan)
-        return Predictions(chance, self._read(prediction, "label"))
+        """`features` may have further columns."""
+        return Batch(self, features[self.columns]).predictions
 
 
-def _finite(values: Float[np.ndarray, "rows"]) -> Float[np.ndarray, "rows"]:
+def _finite(values: ByRow) -> ByRow:
     if not np.isfinite(values).all():
         raise InputError("The model returns NaN or infinity for some rows. Fill in missing values, or mend the model.")
     return values
 
 
-def _unwrapped(model: Estimator) -> tuple[list[Estimator], Estimator]:
-    """The transformers of a pipeline or a parameter search, and the estimator at its end."""
-    if hasattr(model, "best_estimator_") or type(model).__name__ == "FrozenEstimator":
-        return _unwrapped(getattr(model, "best_estimator_", model.estimator))
-    if not isinstance(model, Pipeline):
-        return [], model
-    steps, final = _unwrapped(model[-1])
-    # Samplers, as in imbalanced-learn, act only while fitting.
-    return [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + steps, final
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows, and what a model says of them. Explaining and scoring share it, so that each row is predicted once."""
 
+    model: Model
+    frame: pd.DataFrame
+    """With the model's `columns`."""
 
-def class_number(classes: Sequence[object], wanted: object) -> int:
-    names = [label(one) for one in classes]
-    if wanted is None and len(classes) != 2:
-        raise InputError(
-            f"There are {len(classes)} classes: {listed(classes)}. Choose one with target_class (--class)."
-        )
-    if wanted is not None and label(wanted) not in names:
-        raise InputError(f"There is no class {wanted!r}. {suggestion(wanted, names)}")
-    return 1 if wanted is None else names.index(label(wanted))
+    @cached_property
+    def inputs(self) -> ModelInput:
+        return self.model.inputs(self.frame)
 
+    @cached_property
+    def offset(self) -> ByRow:
+        if (name := self.model.deployment.offset) is None:
+            return np.zeros(len(self.frame))
+        if not np.isfinite(offset := numbers(self.frame[name], "The offset")).all():
+            raise InputError("The offset is missing or infinite in some rows. Leave out the rows without exposure.")
+        return offset
 
-def _columns(recorded: Inputs, columns: list[Name], is_function: bool) -> list[Name]:
-    """The table's columns in the order of fitting."""
-    if recorded.names is None:
-        if recorded.width not in (None, len(columns)):
+    @cached_property
+    def _prediction(self) -> Prediction:
+        adapter = self.model.adapter
+        own = adapter.predict(self.inputs)
+        if self.model.deployment.offset is not None and adapter.link is not None:
+            offset = self.offset - adapter.offset_replaces
+            return Prediction.through(adapter.link, lambda: np.ravel(own.margin()) + offset)
+        return Prediction._make(output if output is None else functools.cache(output) for output in own)
+
+    def all_of(self, output: str) -> Float[np.ndarray, "rows classes"]:
+        with self.model.running():
+            values = np.asarray(getattr(self._prediction, output)(), float)
+        if len(values) != len(self.frame):
             raise InputError(
-                f"The model takes {recorded.width} columns, but the table has {len(columns)}. Leave out the others."
+                f"The model returns {len(values):,} predictions for {len(self.frame):,} rows. Fill in missing values."
             )
-        if not is_function and all(isinstance(name, str) for name in columns):
-            note("The model records no column names, so the columns are taken to be in the order of fitting.")
-        return columns
-    # LightGBM writes a space as an underscore.
-    known = {str(name).replace(" ", "_"): name for name in columns} | {str(name): name for name in columns}
-    for name in recorded.names:
-        if name not in known:
-            raise InputError(f"The model needs the column {name!r}, which the table lacks. {suggestion(name, columns)}")
-    used = [known[name] for name in recorded.names]
-    if unused := [name for name in columns if name not in used]:
-        note(f"The model does not use {listed(unused)}; their importance is 0.")
-    return used
+        return values.reshape(len(values), -1)
 
+    def _selected(self, output: str) -> ByRow:
+        return self.model.selection.pick(self.all_of(output))
 
-def _selection(adapter: Adapter, output: str | None, target_class: object) -> Selection:
-    if adapter.classes is None and target_class is not None:
-        raise InputError(f"This model has no classes, so it has no class {target_class!r}. Leave out target_class.")
-    column = 0 if adapter.classes is None else class_number(adapter.classes, target_class)
-    if output and output not in adapter.outputs:
-        raise InputError(f"{adapter.name} has no output {output!r}. Choose from {listed(adapter.outputs)}.")
-    return Selection(output or adapter.outputs[0], column, adapter.classes)
+    def _label(self) -> ByRow:
+        model, threshold = self.model, self.model.deployment.threshold
+        if threshold is None:
+            return self.all_of("label")[:, model.selection.column]
+        return 1.0 * (
+            self._selected("probability" if "probability" in model.adapter.outputs else "margin") >= threshold
+        )
 
+    @cached_property
+    def output(self) -> ByRow:
+        """What is explained."""
+        output = self.model.selection.output
+        return self._label() if output == "label" else _finite(self._selected(output))
 
-def open_model(raw: Estimator, example: pd.DataFrame, output: str | None = None, target_class: object = None) -> Model:
-    """Find the model's family, match its columns with the example's, and choose its output."""
-    steps, final = _unwrapped(raw)
-    adapter = next(filter(None, (adapt(final) for adapt in families.FAMILIES)), None)
-    if adapter is None and not callable(raw):
-        raise InputError(f"model must have a predict method or be a function, not {type(raw).__name__}.")
-    recorded = Inputs.of(steps[0]) if steps else adapter.inputs if adapter else Inputs.of(final)
-    columns = _columns(recorded, list(example.columns), adapter is None)
-    adapter = adapter or adapt_function(raw, example[columns].iloc[:5])
-    return Model(raw, steps, final, adapter, columns, recorded.names, _selection(adapter, output, target_class))
+    def _predictions_by_value(self) -> Predictions:
+        model, threshold, values = self.model, self.model.deployment.threshold, _finite(self.all_of("value"))
+        if model.classes is None:
+            value = model.selection.pick(values)
+            return Predictions(model.scale.probability(value), model.scale.decision(value, threshold))
+        chance = model.selection.pick(softmax(values) if model.scale.is_logistic else values)
+        is_chosen = values.argmax(1) == model.selection.column if threshold is None else chance >= threshold
+        return Predictions(chance, 1.0 * is_chosen)
+
+    @property
+    def predictions(self) -> Predictions:
+        """What scores and fairness metrics are made of."""
+        outputs = self.model.adapter.outputs
+        if "value" in outputs:
+            return self._predictions_by_value()
+        chance = self._selected("probability") if "probability" in outputs else np.full(len(self.frame), np.nan)
+        return Predictions(chance, self._label())

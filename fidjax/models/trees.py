@@ -1,6 +1,6 @@
 """Any library's trees as plain arrays, with rows coded so that they branch as the model does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,20 +8,46 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.engine.treeshap import MISSING
+from fidjax.runtime import power_of_two
 from fidjax.types import ModelInput
+
+Codes = Int[np.ndarray, "rows columns"]
 
 
 class Nodes(NamedTuple):
-    """A leaf has -1 for its children. `category` is a row of the forest's sets, or 0 at a numeric split."""
+    """A number goes left if it is at most the threshold, and a category if it is in the split's set."""
 
     left: Int[np.ndarray, "nodes"]
+    """-1 at a leaf."""
     right: Int[np.ndarray, "nodes"]
-    feature: Int[np.ndarray, "nodes"]
+    column: Int[np.ndarray, "nodes"]
     threshold: Float[np.ndarray, "nodes"]
     missing_left: Bool[np.ndarray, "nodes"]
     category: Int[np.ndarray, "nodes"]
+    """The number of a split's set, from 1; or 0 at a numeric split."""
     cover: Float[np.ndarray, "nodes"]
+    """The weight of the training rows that came here."""
     value: Float[np.ndarray, "nodes"]
+
+
+def _joined(trees: Sequence[Nodes]) -> tuple[Nodes, Int[np.ndarray, "trees"]]:
+    sizes = [len(tree.left) for tree in trees]
+    nodes, roots = Nodes(*map(np.concatenate, zip(*trees, strict=True))), np.cumsum([0, *sizes[:-1]])
+    is_leaf, root = nodes.left < 0, np.repeat(roots, sizes)
+    return nodes._replace(
+        left=np.where(is_leaf, -1, nodes.left + root),
+        right=np.where(is_leaf, -1, nodes.right + root),
+        column=np.where(is_leaf, 0, nodes.column),
+    ), roots
+
+
+def bits_set(words: Int[np.ndarray, "words"]) -> Int[np.ndarray, "members"]:
+    """The members of a set that is kept as 32-bit words."""
+    return np.flatnonzero(np.unpackbits(np.ascontiguousarray(words, "<u4").view(np.uint8), bitorder="little"))
+
+
+def _places_by_key(keys: Int[np.ndarray, "n"], count: int) -> list[Int[np.ndarray, "places"]]:
+    return np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=count))[:-1])
 
 
 @dataclass(frozen=True)
@@ -30,61 +56,87 @@ class Forest:
 
     nodes: Nodes
     roots: Int[np.ndarray, "trees"]
-    sets: Bool[np.ndarray, "sets 256"]
-    """The categories that go left. Row 0 holds them all."""
-    categorical: Bool[np.ndarray, "features"]
+    sets: Bool[np.ndarray, "sets codes"]
+    """The codes that go left. Row 0 holds them all."""
+    categorical: Bool[np.ndarray, "columns"]
     cuts: list[Float[np.ndarray, "cuts"]]
-    """Each feature's distinct thresholds, in order."""
+    """In order, each column's distinct thresholds, or the categories that its sets name."""
     rank: Int[np.ndarray, "nodes"]
     """A numeric split's place among those."""
+    owner: Int[np.ndarray, "columns"]
+    """The feature that each column is credited to: itself, unless the model derives several columns from one."""
+    is_symmetric: bool = False
+    """Whether all the nodes at one depth of a tree have the same split."""
 
     @classmethod
-    def of(cls, trees: list[Nodes], sets: list[np.ndarray], categorical: Bool[np.ndarray, "features"]) -> "Forest":
-        """Each tree numbers its own nodes from 0."""
-        roots = np.cumsum([0] + [len(one.left) for one in trees[:-1]])
-        shifted = [
-            one._replace(
-                left=np.where(one.left < 0, -1, one.left + root), right=np.where(one.left < 0, -1, one.right + root)
-            )
-            for one, root in zip(trees, roots, strict=True)
-        ]
-        nodes = Nodes(*(np.concatenate(field) for field in zip(*shifted, strict=True)))
-        numeric = (nodes.left >= 0) & (nodes.category == 0)
-        cuts, rank = [], np.zeros(len(numeric), np.int32)
-        for feature in range(len(categorical)):
-            here = numeric & (nodes.feature == feature)
-            thresholds, rank[here] = np.unique(nodes.threshold[here], return_inverse=True)
-            cuts.append(thresholds)
-        return cls(nodes, roots, np.array(sets), categorical, cuts, rank)
+    def of(cls, trees: Sequence[Nodes], width: int, members: Sequence[np.ndarray] = ()) -> "Forest":
+        """Each tree numbers its own nodes from 0. `members` are the categories in sets 1, 2 and so on."""
+        nodes, roots = _joined(trees)
+        splits = np.flatnonzero(nodes.left >= 0)
+        cuts, rank, categorical = [], np.zeros(len(nodes.left), np.int32), np.zeros(width, bool)
+        for column, places in enumerate(_places_by_key(nodes.column[splits], width)):
+            own = splits[places]
+            categorical[column] = nodes.category[own].any()
+            if categorical[column]:
+                cuts.append(np.unique(np.concatenate([members[number - 1] for number in nodes.category[own]])))
+            else:
+                thresholds, rank[own] = np.unique(nodes.threshold[own], return_inverse=True)
+                cuts.append(thresholds)
+        most_named = max((len(cuts[column]) for column in np.flatnonzero(categorical)), default=0)
+        sets = np.zeros((len(members) + 1, power_of_two(most_named + 1, 256)), bool)
+        sets[0] = True
+        for split in splits[nodes.category[splits] > 0]:
+            number = nodes.category[split]
+            sets[number, np.searchsorted(cuts[nodes.column[split]], members[number - 1]) + 1] = True
+        return cls(nodes, roots, sets, categorical, cuts, rank, np.arange(width))
 
-    def codes(self, values: Float[np.ndarray, "rows features"]) -> Int[np.ndarray, "rows features"]:
-        """Each value's rank among the thresholds, found in float64."""
-        codes = np.empty(values.shape, np.int32)
-        for feature, cuts in enumerate(self.cuts):
-            column = values[:, feature].astype(np.float64)
-            code = column if self.categorical[feature] else np.searchsorted(cuts, column)
-            codes[:, feature] = np.where(np.isnan(column), MISSING, code)
+    @property
+    def code_type(self) -> type[np.signedinteger]:
+        return np.int16 if max(map(len, self.cuts)) < np.iinfo(np.int16).max else np.int32
+
+    def codes(self, values: Float[np.ndarray, "rows columns"]) -> Codes:
+        """A number's rank among the thresholds, found in float64; or a category's, with 0 for one in no set."""
+        codes = np.zeros(values.shape, self.code_type, order="F")
+        for at in np.flatnonzero([len(cuts) for cuts in self.cuts]):
+            column, cuts = values[:, at].astype(np.float64), self.cuts[at]
+            if self.categorical[at]:
+                place = np.searchsorted(cuts, np.trunc(column)).clip(max=len(cuts) - 1)
+                code = np.where(cuts[place] == np.trunc(column), place + 1, 0)
+            else:
+                code = np.searchsorted(cuts, column)
+            codes[:, at] = np.where(np.isnan(column), MISSING, code)
         return codes
 
     def goes_left(self, node: Int[np.ndarray, "n"], code: Int[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:
         category = self.nodes.category[node]
-        left = np.where(category > 0, self.sets[category, np.clip(code, 0, 255)], code <= self.rank[node])
+        in_set = self.sets[category, code.clip(0, self.sets.shape[1] - 1)]
+        left = np.where(category > 0, in_set, code <= self.rank[node])
         return np.where(code == MISSING, self.nodes.missing_left[node], left)
 
-    def total(self, codes: Int[np.ndarray, "features"]) -> float:
-        """The sum of the leaves that one row reaches."""
-        node = self.roots.copy()
-        while (inner := self.nodes.left[node] >= 0).any():
-            at = node[inner]
-            left = self.goes_left(at, codes[self.nodes.feature[at]])
-            node[inner] = np.where(left, self.nodes.left[at], self.nodes.right[at])
-        return float(self.nodes.value[node].sum())
+    def totals(self, codes: Codes) -> Float[np.ndarray, "rows"]:
+        """The sum of the leaves that each row reaches."""
+        node = np.tile(self.roots, len(codes))
+        moving = np.arange(len(node))
+        while len(moving := moving[self.nodes.left[node[moving]] >= 0]):
+            at = node[moving]
+            left = self.goes_left(at, codes[moving // len(self.roots), self.nodes.column[at]])
+            node[moving] = np.where(left, self.nodes.left[at], self.nodes.right[at])
+        return self.nodes.value[node].reshape(len(codes), -1).sum(1)
+
+    def leaf_ranges(self) -> tuple[Float[np.ndarray, "trees"], Float[np.ndarray, "trees"]]:
+        """Each tree's lowest and highest leaf."""
+        leaves = np.where(self.nodes.left < 0, self.nodes.value, np.nan)
+        return np.fmin.reduceat(leaves, self.roots), np.fmax.reduceat(leaves, self.roots)
 
 
 class Trees(NamedTuple):
     forest: Forest
-    values: Callable[[ModelInput], Float[np.ndarray, "rows features"]]
+    values: Callable[[ModelInput], Float[np.ndarray, "rows columns"]]
     """The model's inputs as its splits see them: after its own rounding, and with numbers for its categories."""
+    credit: Float[np.ndarray, "owners inputs"] | None = None
+    """Each input's share in the value of each of the forest's owners, unless those are the inputs themselves."""
+    has_combinations: bool = False
+    """Whether a column is made of several inputs. Then no background gives the inputs' own exact values."""
 
-    def codes(self, rows: ModelInput) -> Int[np.ndarray, "rows features"]:
+    def codes(self, rows: ModelInput) -> Codes:
         return self.forest.codes(self.values(rows))

@@ -12,8 +12,10 @@ from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
 from fidjax.explainers.settings import NOTIONS, Description, ExplainSettings
 from fidjax.inference.metrics import Scoring
+from fidjax.models.model import Model
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.notices import note
+from fidjax.pipeline.modelling import Features
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.stored import description_of
 from fidjax.tables.frames import row_hashes
@@ -46,15 +48,10 @@ def _outcome(prepared: Prepared) -> Outcome | None:
 
 
 def _scoring(prepared: Prepared, outcome: Outcome | None) -> Scoring | None:
-    features, model = prepared.features, prepared.model
-    if features is None or outcome is None:
+    if prepared.features is None or outcome is None:
         return None
-    classifier = outcome.positive is not None
-    if classifier and model is not None and model.is_function:
-        # A function counts as a classifier only if its values can be probabilities.
-        values = model(features.sample.features[model.columns])
-        classifier = bool(values.min() >= 0 and values.max() <= 1)
-    return Scoring(outcome, classifier, 0.0 if classifier else float(np.nanmean(outcome(features.sample.target))))
+    is_regression = outcome.positive is None
+    return Scoring(outcome, float(np.nanmean(outcome(prepared.features.sample.target))) if is_regression else 0.0)
 
 
 def _with_predictions(prepared: Prepared) -> Parts:
@@ -74,22 +71,33 @@ def _checkpoints(
         digest.update(b"" if table is None else row_hashes(table).tobytes())
     names = [list(map(str, table.columns)) for table in (sample.features, importances)]
     parts = __version__, digest.hexdigest(), explainer.description, settings.seed, settings.samples, scored
-    return Checkpoints(folder, json.dumps([*parts, names], default=int), explainer.takes_target)
+    decision = explainer.model.deployment.threshold, explainer.model.scale
+    return Checkpoints(folder, json.dumps([*parts, decision, names], default=float), explainer.takes_target)
+
+
+def explainer_of(model: Model, features: Features, settings: ExplainSettings, count: int) -> Explainer:
+    """For about `count` rows."""
+    if features.groups.members and settings.notion == "grad":
+        raise InputError("The gradients of several columns do not add up to one. Group features under 'integrated'.")
+    return replace(make_explainer(model, features.given, features.schema, settings, count), groups=features.groups)
 
 
 def by_notion(prepared: Prepared) -> Explained:
     (features, model, settings), resume = prepared.fitted, prepared.request.resume
-    explainer = make_explainer(model, features.sample.features, features.schema, settings)
+    explainer = explainer_of(model, features, settings, prepared.parts.count)
     # Importances alone are never scored, so their target need not suit the model.
     outcome = _outcome(prepared) if prepared.parts.roles.sensitive else None
 
     def explain_part(rows: Rows) -> Explanation:
-        return Explanation.of(explainer(rows), model.predictions(rows.features) if outcome else None)
+        batch = explainer.batch(rows)
+        return Explanation.of(explainer(rows, batch), batch.predictions if outcome else None)
 
     checkpoints = (
         None if resume is None else _checkpoints(resume, explainer, features.sample, settings, outcome is not None)
     )
     parts, names = prepared.parts.explained(explain_part, checkpoints)
+    if features.groups.one_hot:
+        parts = parts.viewed(features.groups.with_levels)
     return Explained(parts, "importances", names, explainer.description, outcome, _scoring(prepared, outcome))
 
 
@@ -97,7 +105,13 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
     description = _GIVEN | description_of(given.source)
     outcome = None if prepared.model is None else _outcome(prepared)
     scoring = _scoring(prepared, outcome)
-    return Explained(_with_predictions(prepared), "importances", given.columns, description, outcome, scoring)
+    parts, groups = (
+        _with_predictions(prepared),
+        prepared.features.groups if prepared.features else prepared.request.feature_groups,
+    )
+    if groups.members:
+        parts = parts.viewed(groups.view)
+    return Explained(parts, "importances", list(groups.summed(given.empty)), description, outcome, scoring)
 
 
 def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSettings:
@@ -113,7 +127,11 @@ def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSet
 
 def by_regression(prepared: Prepared, link: str) -> Explained:
     """LIN-FID has no importances. Without a model, the metrics are those of its own regression."""
-    model = prepared.model
+    model, request = prepared.model, prepared.request
+    if request.feature_groups.members or request.deployment.offset is not None:
+        raise InputError("LIN-FID has a slope for each column, and takes no feature_groups or offset. Leave them out.")
+    if model is None and request.deployment.threshold is not None:
+        raise InputError("threshold cuts a model's score, and LIN-FID has no model. Give one, or leave it out.")
     if (outcome := _outcome(prepared)) is None:
         raise InputError("LIN-FID regresses the target on the features. Give y (--target).")
     method = "logistic regression" if link == "logit" else "least squares"

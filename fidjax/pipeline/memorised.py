@@ -14,13 +14,16 @@ from fidjax.explainers.settings import ExplainSettings
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.ratios import Estimate, RatioSums, Scores
 from fidjax.models.additive import ByRow, Link
+from fidjax.models.deployment import Deployment
 from fidjax.models.fitting import fit_model, needs_fitting, seeded_copy
-from fidjax.models.model import Model, open_model
+from fidjax.models.model import Model
+from fidjax.models.opening import open_model
 from fidjax.models.outcome import Outcome
 from fidjax.models.reference import fit_reference
 from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained, by_notion, by_regression, settings_like
-from fidjax.pipeline.prepare import Prepared, refit_model
+from fidjax.pipeline.modelling import refit_model
+from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.searches.options import Options
 from fidjax.tables.rows import Predictions, Rows, uniforms
@@ -128,9 +131,13 @@ def _follows_the_noise(prepared: Prepared, training: _Side, held_out: _Side) -> 
 
 def _default_model(prepared: Prepared, outcome: Outcome, settings: ExplainSettings) -> Model:
     features, model, _ = prepared.fitted
-    rows = replace(features.sample, features=features.sample.features[model.columns])
+    rows = replace(features.sample, features=features.given[model.columns])
     fitted = fit_model(None, rows, features.schema, outcome.positive, settings.needs_gradients, settings.seed)
-    return open_model(fitted, rows.features, None, outcome.positive)
+    cuts_chances = "probability" in model.adapter.outputs or (
+        "value" in model.adapter.outputs and not model.scale.is_logistic
+    )
+    threshold = model.deployment.threshold if cuts_chances else None
+    return open_model(fitted, rows.features, None, outcome.positive, Deployment(threshold))
 
 
 class _Verdict(NamedTuple):
@@ -166,7 +173,7 @@ def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: 
 def out_of_fold(audited: Examined, options: Options) -> Examined | None:
     """The same for a model that has not seen the held-out rows. None if the audited one has not."""
     prepared, scoring = audited.prepared, audited.explained.scoring
-    if prepared.model is None or needs_fitting(prepared.request.estimator) or not (scoring and scoring.is_on_scale):
+    if prepared.model is None or needs_fitting(prepared.request.estimator) or scoring is None:
         return None
     with step("Comparing with a model fitted out of fold"):
         has_seen, copy = _verdict(audited, scoring.outcome)

@@ -3,32 +3,26 @@
 It makes one pass, for the sample. Weights, groups or a mask cost one more, and a stored importances file two.
 """
 
-import io
-import warnings
-from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from fidjax import runtime
 from fidjax.encoding.profiles import Kinds, attribute_kinds
 from fidjax.errors import InputError, check_columns, check_count
 from fidjax.explainers.settings import ExplainSettings
-from fidjax.models.fitting import fit_again, fit_model, needs_fitting
-from fidjax.models.model import Model, open_model
+from fidjax.models.fitting import needs_fitting
+from fidjax.models.model import Model
 from fidjax.notices import note
 from fidjax.pipeline.census import Census, take_census
+from fidjax.pipeline.modelling import Features, features_of, make_model
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.splits import check_stored_groups, with_stored_split
 from fidjax.pipeline.stored import check_fresh, record_of
-from fidjax.tables.frames import factorise, label
 from fidjax.tables.local import LocalParts
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import TableParts
 from fidjax.tables.rows import Roles, Rows, check_aligned
-from fidjax.tables.schema import Schema, schema_of, usable_columns
+from fidjax.tables.schema import schema_of, usable_columns
 from fidjax.tables.sources import FrameSource
 
 SAMPLE_ROWS = 250_000
@@ -37,15 +31,6 @@ PART_ROWS = 2**17
 EXPLAINED_PART_ROWS = 2**15
 """Smaller, since a part is also what an interrupted run can lose."""
 _CHECKPOINTS = 16
-
-
-@dataclass(frozen=True)
-class Features:
-    """What is known of the features before any is explained."""
-
-    sample: Rows
-    """The rows that models, backgrounds and bins come from: the training rows that have weight, or some of them."""
-    schema: Schema
 
 
 class Fitted(NamedTuple):
@@ -117,34 +102,6 @@ def _draw_sample(request: Request, parts: TableParts) -> Rows:
     return sample
 
 
-def make_model(request: Request, features: Features, settings: ExplainSettings) -> Model:
-    """The user's own model, or one fitted to the sample."""
-    fitted, sample = request.estimator, features.sample
-    if needs_fitting(fitted):
-        if not sample.has_target:
-            raise InputError(
-                "There is no fitted model and no target to fit one to. Give y (--target), or a fitted model."
-            )
-        smooth = settings.needs_gradients
-        fitted = fit_model(fitted, sample, features.schema, settings.target_class, smooth, settings.seed)
-    return open_model(fitted, sample.features, settings.output, settings.target_class)
-
-
-def refit_model(model: Model, features: Features, rows: Rows) -> Model:
-    """The same kind of model with the same output, fitted to other rows."""
-    if model.classes is not None and not set(factorise(rows.target)[1]) <= set(map(label, model.classes)):
-        # The model's classes number the target's levels, as in `outcome_of`.
-        places = pd.Index(factorise(features.sample.target)[1]).get_indexer(rows.target.map(label))
-        rows = rows.with_target(pd.Series(places, rows.target.index).where(rows.target.notna()))
-    rows = replace(rows, features=rows.features[model.columns])
-    wanted = None if model.classes is None else model.classes[model.selection.column]
-    # The user did not ask for this fit's log, which would also spoil the command line's JSON.
-    with redirect_stdout(io.StringIO()), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        fitted = fit_again(model.raw, rows)
-    return open_model(fitted, rows.features, model.selection.output, wanted)
-
-
 def _model(request: Request, features: Features, settings: ExplainSettings) -> Model | None:
     """LIN-FID and given importances need no model, and use one only for their metrics."""
     given = request.roles.importances
@@ -178,7 +135,7 @@ def prepare(request: Request) -> Prepared:
         if is_ours_to_choose and (usable := usable_columns(schema)) != roles.features.columns:
             parts = cut(request, replace(roles, features=roles.features._replace(columns=usable)))
             sample = replace(sample, features=sample.features[usable])
-        features = Features(sample, schema)
+        features = features_of(sample, schema, request.feature_groups)
         model = None if settings is None else _model(request, features, settings)
     if roles.importances:
         check_fresh(roles.importances.source, parts, model, settings)

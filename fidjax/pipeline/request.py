@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fidjax.encoding.blocks import FeatureGroups
 from fidjax.explainers.settings import ExplainSettings
+from fidjax.models.deployment import Deployment
 from fidjax.tables.rows import Roles, Split
 from fidjax.types import Estimator, Name
 
@@ -34,6 +36,8 @@ class Request:
     resume: Path | None = None
     checks: tuple[str, ...] | None = None
     """Those that give leads. None for all that the inputs allow."""
+    deployment: Deployment = Deployment()  # noqa: RUF009 (it is frozen)
+    feature_groups: FeatureGroups = FeatureGroups()  # noqa: RUF009
 
     @property
     def is_linear(self) -> bool:

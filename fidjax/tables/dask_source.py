@@ -104,6 +104,10 @@ class DaskSource(Source):
         for start in range(0, self.count, size):
             yield self.between(start, min(start + size, self.count)).compute()[list(columns)]
 
+    def row_labels(self) -> pd.Index:
+        first, *others = dask.compute(*(piece.index for piece in self.pieces))
+        return first.append(others)
+
 
 def _cut(pieces: list[pd.DataFrame], start: int, stop: int) -> pd.DataFrame:
     return (pieces[0] if len(pieces) == 1 else pd.concat(pieces)).iloc[start:stop]

@@ -64,7 +64,9 @@ def open_source(data: Table, role: str, reading: Reading = Reading()) -> Source:
         return ParquetSource(path, path.name)
     with naming_faults(path), path.open("rb") as file:
         parquet = file.read(4) == b"PAR1" or path.suffix == ".parquet"
-    return ParquetSource(path, path.name) if parquet else _text_source(path, reading)
+    source = ParquetSource(path, path.name) if parquet else _text_source(path, reading)
+    source.is_text = not parquet
+    return source
 
 
 def read_table(

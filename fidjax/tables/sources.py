@@ -17,9 +17,15 @@ class Source(ABC):
     """The labels of a pandas table, which must agree with those of the tables beside it."""
     has_any_order: bool = False
     """Whether its rows come in an order of their own, with no labels to match them by."""
+    is_text: bool = False
+    """Whether our own rules read it from a text file or a workbook."""
 
     @abstractmethod
     def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]: ...
+
+    def row_labels(self) -> pd.Index | None:
+        """For a result that has a row for each of its own."""
+        return None
 
 
 class FrameSource(Source):
@@ -30,6 +36,9 @@ class FrameSource(Source):
     def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]:
         for start in range(0, self.count, size):
             yield self.frame.iloc[start : start + size][list(columns)]
+
+    def row_labels(self) -> pd.Index:
+        return self.frame.index
 
 
 def whole(source: Source) -> pd.DataFrame:

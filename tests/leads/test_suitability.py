@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, TargetEnco
 
 import fidjax
 from fidjax.models.levels import known_levels
-from fidjax.models.model import open_model
+from fidjax.models.opening import open_model
 from tests.leads.tables import QUICK, SENSITIVE, labels, margin, older_women, people
 
 PEOPLE = people(3000)

@@ -106,6 +106,6 @@ class Proxy(Probe):
 
 
 def proxy_probes(sample: Readings) -> Iterator[Probe]:
-    if sample.study.columns:
-        curves = {name: importance_curve(sample, name, sample.weights) for name in sample.study.columns}
+    if columns := sample.study.explained_columns:
+        curves = {name: importance_curve(sample, name, sample.weights) for name in columns}
         yield from (Proxy(None, curves, attribute) for attribute in (None, *sample.study.kinds))

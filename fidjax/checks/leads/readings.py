@@ -53,9 +53,14 @@ class Study:
     unit: str
     """Of the importances."""
     has_predictions: bool
-    """Whether the audited model's predictions are on the target's scale."""
+    """Whether there is an audited model that predicts the target."""
     known_levels: Mapping[Name, frozenset[str]]
     """Those that the model's encoders know."""
+
+    @property
+    def explained_columns(self) -> list[Name]:
+        """Those of `columns` that have an importance to themselves, and not only as members of a group."""
+        return [name for name in self.columns if name in self.explained]
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,7 @@ class Use(Probe):
 
 
 def use_probes(sample: Readings) -> Iterator[Probe]:
-    for name in sample.study.columns:
+    for name in sample.study.explained_columns:
         curve = importance_curve(sample, name, sample.weights)
         usual = curve(sample.rows.features[name])
         if deviation(usual, sample.weights) > _SLIGHT * sample.output_deviation:

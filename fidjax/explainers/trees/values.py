@@ -1,76 +1,142 @@
-"""Tree SHAP of a forest, checked against the model's own output."""
+"""Tree SHAP of a forest: from tables where they pay, and by the walk for the rest."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from fidjax import runtime
 from fidjax.engine.treeshap import Walk, tree_shap
-from fidjax.errors import InputError
+from fidjax.engine.treetables import Tables, table_shap
+from fidjax.explainers.quadrature import quadrature
+from fidjax.explainers.trees.paths import Paths
+from fidjax.explainers.trees.plan import Job, Plan, choose_plan, is_walkable
 from fidjax.explainers.trees.schedule import Schedule
-from fidjax.models.trees import Forest
+from fidjax.explainers.trees.subtrees import Subtrees
+from fidjax.explainers.trees.tables import build_tables
+from fidjax.models.trees import Codes, Forest
+from fidjax.notices import step
 
 NODES = 8
-"""Quadrature nodes of the first attempt. A row that does not add up is done again, exactly."""
-TOLERANCE = 2e-5
-"""Of the sum of the values, as a share of how far the forest's output can be from its mean."""
+"""The walk's quadrature nodes at most. A row that does not add up with them is done again, exactly."""
 ACCELERATOR_LANES = 128
+ACCELERATOR_TABLES = 1024
+
+Values = Float[np.ndarray, "rows columns"]
 
 
-def quadrature(count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss–Legendre nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return ((nodes + 1) / 2).astype(dtype), (weights / 2).astype(dtype)
+def _exact_nodes(paths: Paths) -> int:
+    return max(1, -(-int(paths.distinct.max()) // 2))
+
+
+def _quick_nodes(paths: Paths) -> int:
+    """An even count, so that more forests share a compiled kernel."""
+    return min(NODES, _exact_nodes(paths) + _exact_nodes(paths) % 2)
+
+
+def _centred(forest: Forest) -> Forest:
+    """It has the same values, and keeps float32 accurate under a large offset. Leaves of 0 stay 0."""
+    sizes = np.diff([*forest.roots, len(forest.rank)])
+    offsets = np.repeat(np.clip(0, *forest.leaf_ranges()), sizes)
+    return replace(forest, nodes=forest.nodes._replace(value=forest.nodes.value - offsets))
+
+
+class Walker:
+    """It walks once by the training cover, or once for each distinct background row."""
+
+    def __init__(self, paths: Paths, background: Codes | None, nodes: int, dtype: type) -> None:
+        self.schedule = Schedule(paths, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
+        self.nodes, self.dtype, self.background = nodes, np.dtype(dtype), background
+        self.by_cover = self.schedule.walk(paths.shares(), dtype) if background is None else None
+
+    def _run(self, codes: Codes, walk: Walk, label: str | None) -> Values:
+        schedule = self.schedule
+        each = len(schedule.down) * self.dtype.itemsize * (2 * schedule.slots * self.nodes + 2 * codes.shape[1])
+        block = runtime.block_size(each, len(codes), 512)
+        shared = walk, np.int32(schedule.segments), schedule.sets, *quadrature(self.nodes, self.dtype)
+        return runtime.map_blocks(
+            tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label=label, slots=schedule.slots
+        )
+
+    def __call__(self, codes: Codes) -> Values:
+        codes, total = codes.astype(np.int32), np.zeros(codes.shape)
+        if self.by_cover is not None:
+            return self._run(codes, self.by_cover, "Tree SHAP")
+        assert self.background is not None
+        starts, counts = np.unique(self.background, axis=0, return_counts=True)
+        with step("Tree SHAP", len(starts)) as advance:
+            for start, count in zip(starts, counts, strict=True):
+                walk = self.schedule.walk(self.schedule.paths.shares(start), self.dtype.type)
+                total += count / len(self.background) * self._run(codes, walk, None)
+                advance(1)
+        return total
+
+
+def _from_tables(codes: Codes, tables: Tables) -> Values:
+    lanes = 1 if runtime.current().on_cpu else ACCELERATOR_TABLES
+    questions = 0 if tables.memberships is None else len(tables.memberships.column)
+    each = 2 * len(tables.tests.column) + 8 * questions + 16 * codes.shape[1] + 32 * lanes
+    # The tables have the other half of the budget.
+    block = runtime.block_size(2 * each, max(len(codes), 2048), 2048)
+    return runtime.map_blocks(
+        table_shap, len(codes), lambda ids: (codes[ids],), (tables,), block=block, label="Tree SHAP", lanes=lanes
+    )
+
+
+def _mean(forest: Forest, centred: Paths, background: Codes | None) -> float:
+    if background is None:
+        return float(centred.means(centred.shares())[forest.roots].sum() + np.clip(0, *forest.leaf_ranges()).sum())
+    spans = runtime.spans(len(background), 64 * len(forest.roots))
+    return float(sum(forest.totals(background[span]).sum() for span in spans) / len(background))
+
+
+class Planned(NamedTuple):
+    """A forest, and how it is to be explained. Nothing is built yet."""
+
+    paths: Paths
+    background: Codes | None
+    plan: Plan
+    mean: float
+    """Of the sum of its leaves: by the training cover, or over the background."""
+
+    @classmethod
+    def of(cls, forest: Forest, background: Codes | None, rows: int) -> "Planned | None":
+        """For about this many rows in all. None if it cannot be done within the memory budget."""
+        paths = Paths(_centred(forest))
+        walks = 1 if background is None else len(np.unique(background, axis=0))
+        # The entries are padded by up to a half, and the device has a copy.
+        room = min(runtime.current().budget // 6, 2**31)
+        plan = choose_plan(paths, Job(rows, walks, _quick_nodes(paths), room))
+        return None if plan is None else cls(paths, background, plan, _mean(forest, paths, background))
 
 
 class TreeShap:
-    """Path-dependent values or, given a background's codes, interventional ones."""
+    """Path-dependent values or, given a background's codes, interventional ones. They stand at each column's owner."""
 
-    def __init__(self, forest: Forest, background: Int[np.ndarray, "b features"] | None = None) -> None:
-        self.schedule = Schedule(forest, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
-        self.exact = max(1, -(-self.schedule.distinct // 2))
-        self.starts: list[np.ndarray | None] = [None]
-        self.shares = np.ones(1)
-        if background is not None:
-            starts, counts = np.unique(background, axis=0, return_counts=True)
-            self.starts, self.shares = list(starts), counts / len(background)
-        self.walks = self._walks(np.float32)
-        self.expected = float(self.shares @ [expected for _, expected in self.walks])
-        leaves = np.where(forest.nodes.left < 0, forest.nodes.value, np.nan)
-        self.reach = float((np.fmax.reduceat(leaves, forest.roots) - np.fmin.reduceat(leaves, forest.roots)).sum()) / 2
+    def __init__(self, planned: Planned) -> None:
+        self.paths, self.background, plan, _ = planned
+        self.tables, self.walker = None, None
+        if len(plan.tabled):
+            self.tables = build_tables(Subtrees(self.paths, plan.tabled), self.background)
+        if plan.walked.any():
+            rest = Paths(plan.walked_forest(self.paths.forest)) if len(plan.tabled) else self.paths
+            self.walker = Walker(rest, self.background, _quick_nodes(rest), np.float32)
 
-    def _walks(self, dtype: type) -> list[tuple[Walk, float]]:
-        return [self.schedule.walk(self.schedule.shares(start), dtype) for start in self.starts]
-
-    def _values(self, codes: np.ndarray, walks: list[tuple[Walk, float]], nodes: int) -> np.ndarray:
-        schedule, dtype = self.schedule, walks[0][0].cover.dtype
-        each = len(schedule.down) * dtype.itemsize * (2 * schedule.slots * nodes + 2 * codes.shape[1])
-        block, total = runtime.block_size(each, len(codes), 512), np.zeros(codes.shape)
-        label = "Tree SHAP" if len(walks) == 1 else None
-        for share, (walk, _) in zip(self.shares, walks, strict=True):
-            shared = walk, np.int32(schedule.segments), schedule.sets, *quadrature(nodes, dtype)
-            total += share * runtime.map_blocks(
-                tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label=label, slots=schedule.slots
-            )
-        return total
-
-    def __call__(
-        self, codes: Int[np.ndarray, "rows features"], output: Float[np.ndarray, "rows"], constant: float
-    ) -> Float[np.ndarray, "rows features"]:
-        """`constant` is what the model's output adds to the sum of the leaves."""
+    def __call__(self, codes: Codes) -> Values:
         codes = np.ascontiguousarray(codes)
         # Rows on the same side of every threshold have the same values.
         _, first, index = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-        codes, wanted = codes[first], output[first] - constant - self.expected
-
-        def off(values: np.ndarray) -> np.ndarray:
-            return ~(np.abs(values.sum(1) - wanted) <= TOLERANCE * self.reach + 1e-12 * np.abs(output).max())
-
-        values = self._values(codes, self.walks, min(NODES, self.exact + self.exact % 2))
-        if (again := off(values)).any():
-            values[again] = self._values(codes[again], self._walks(np.float64), self.exact)
-        if (wrong := off(values)).any():
-            raise InputError(
-                f"The tree SHAP values of {wrong.sum():,} rows do not add up to the model's output, so it does not "
-                "predict as its trees do. Pass its predict method as the model, to use permutation SHAP."
-            )
+        codes = codes[first]
+        values = np.zeros(codes.shape)
+        if self.tables is not None:
+            values += _from_tables(codes, self.tables)
+        if self.walker is not None:
+            values += self.walker(codes)
         return values[index]
+
+    def exactly(self, codes: Codes) -> Values:
+        """Slowly, in float64 and with all the quadrature nodes. Tables have those already."""
+        if self.walker is None or not is_walkable(self.paths.forest):
+            return self(codes)
+        return Walker(self.paths, self.background, _exact_nodes(self.paths), np.float64)(codes)

@@ -1,65 +1,117 @@
-"""What XGBoost's and LightGBM's models share, whether they are scikit-learn wrappers or bare boosters."""
+"""What the models of XGBoost, LightGBM and CatBoost share, whether they are scikit-learn wrappers or bare boosters."""
 
-import functools
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import expit, softmax
 
-from fidjax.models.adapter import Adapter, Inputs, Prediction, boosted_outputs, margin_unit
+from fidjax.errors import InputError, listed
+from fidjax.models.adapter import Adapter, Prediction, boosted_outputs, has_own, library_of, margin_unit
+from fidjax.models.families.estimators import predicted_labels
+from fidjax.models.links import InverseLink, Scores, class_link, identity
+from fidjax.notices import note
+from fidjax.tables.frames import dense, factorise, label, numbers
 from fidjax.types import Estimator, ModelInput
 
-_LINKED = "poisson", "gamma", "tweedie", "survival", "logistic"
-_LOG_LOSSES = "binary", "binary:logistic", "binary:logitraw", "multiclass", "multi:softprob", "multi:softmax"
+LIBRARIES = "xgboost", "lightgbm", "catboost"
+CLASS_NAMES = "class_names_"
+"""The attribute in which we keep the classes of a model that we had to fit on their numbers."""
+
+Levels = dict[int, Sequence[object]]
+"""By the column's place, in the order of their codes."""
 
 
-def library_of(model: Estimator) -> str | None:
-    roots = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
-    return next((name for name in ("xgboost", "lightgbm") if name in roots), None)
+def is_stock_booster(model: Estimator, library: str) -> bool:
+    """A subclass may decide its labels in its own way, but not its values or probabilities."""
+    if library_of(model, library) is None:
+        return False
+    if has_own(model, "predict_proba" if hasattr(model, "predict_proba") else "predict", library):
+        note(f"{type(model).__name__} predicts in a way of its own, so it is explained without its trees.")
+        return False
+    return True
 
 
 class BoosterAdapter(Adapter):
+    link: InverseLink
+
     def __init__(
-        self, model: Estimator, objective: str, class_count: int, inputs: Inputs, categorical: Collection[int]
+        self, model: Estimator, classes: Sequence[object] | None, link: InverseLink | None, log_loss: bool
     ) -> None:
-        self.name, self.objective, self.inputs, self.categorical = type(model).__name__, objective, inputs, categorical
-        binary = objective.startswith(("binary", "cross_entropy"))
-        self.classes = list(getattr(model, "classes_", range(class_count if class_count > 1 else 2 * binary))) or None
-        linked = self.classes is not None or any(word in objective for word in _LINKED)
-        self.outputs = boosted_outputs(self.classes, linked)
+        """`link` is the library's own. Some objectives give a classifier none, and it gets the usual one."""
+        self.model, self.name, self.classes = model, type(model).__name__, classes
+        if classes is not None and link in (None, identity):
+            link = class_link(len(classes))
+        if link is None:
+            raise InputError(f"The objective of this {self.name} is unknown. Give its predict method as the model.")
+        self.link, linked = link, link is not identity
+        self.outputs = boosted_outputs(classes, linked)
         self.tree_outputs = ("margin",) if linked else self.outputs
-        self.margin_unit = margin_unit(self.classes, linked, objective in _LOG_LOSSES)
+        self.margin_unit = margin_unit(classes, linked, log_loss)
 
     @abstractmethod
-    def scores(self, rows: ModelInput, margin: bool) -> Float[np.ndarray, "rows *classes"]:
-        """The library's own prediction, before or after its link."""
-
-    def with_categories(self, rows: ModelInput) -> ModelInput:
-        """Categories go by their values; both libraries then restore the codes that they were fitted with."""
-        if isinstance(rows, pd.DataFrame):
-            rows = rows.copy(deep=False)
-            for at, name in enumerate(rows.columns):
-                if at in self.categorical or not pd.api.types.is_numeric_dtype(rows[name]):
-                    rows[name] = rows[name].astype("category").cat.remove_unused_categories()
-        return rows
+    def margin(self, rows: ModelInput) -> Scores:
+        """By the library itself."""
 
     def predict(self, rows: ModelInput) -> Prediction:
-        @functools.cache
-        def margin() -> np.ndarray:
-            return np.asarray(self.scores(rows, margin=True), float)
+        prediction = Prediction.through(self.link, lambda: self.margin(rows))
+        if self.classes is not None and has_own(self.model, "predict", *LIBRARIES):
+            return prediction._replace(label=lambda: predicted_labels(self.model, rows, self.classes))
+        return prediction
 
-        @functools.cache
-        def probability() -> np.ndarray:
-            # The library applies the objective's own link, unless that gives labels or margins.
-            chances = np.asarray(self.scores(rows, margin=False), float)
-            if chances.shape != margin().shape or self.objective.endswith(("raw", "hinge", "custom")):
-                chances = expit(margin()) if margin().ndim == 1 else softmax(margin(), axis=1)
-            return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
-        def label() -> np.ndarray:
-            return np.eye(probability().shape[1])[probability().argmax(1)]
+def text_places(rows: ModelInput) -> list[int]:
+    """Of the columns that hold text or pandas categories."""
+    dtypes = rows.dtypes if isinstance(rows, pd.DataFrame) else ()
+    return [at for at, dtype in enumerate(dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
 
-        return Prediction(lambda: self.scores(rows, margin=False), margin, probability, label)
+
+def levels_of_table(rows: ModelInput, library: str) -> Levels:
+    """For a model that knows only codes. Its library would take those of the table's own categories."""
+    levels: Levels = {}
+    for at in text_places(rows):
+        column = rows.iloc[:, at]
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            raise InputError(
+                f"This {library} model does not record which level of {column.name!r} has which code. Give the "
+                "codes, or a pandas categorical with its levels in their order."
+            )
+        levels[at] = list(column.cat.categories)
+        note(f"The model knows a column's levels only by their codes, which are taken to number {listed(levels[at])}.")
+    return levels
+
+
+def _codes(column: pd.Series, known: Sequence[object], takes_new_levels: bool) -> Float[np.ndarray, "rows"]:
+    index, found = factorise(column)
+    code_of = {label(level): code for code, level in enumerate(known)}
+    unknown = [level for level in found if level not in code_of]
+    # Where text was fitted, numbers are likelier to be codes than new levels.
+    are_codes = pd.api.types.is_numeric_dtype(column) and not any(level.isdigit() for level in code_of)
+    if unknown and (are_codes or not takes_new_levels):
+        raise InputError(
+            f"The model never saw {listed(unknown, 3)} in {column.name!r}; it knows {listed(known)}. Spell the "
+            "levels as in fitting, or fit the model again."
+        )
+    return np.array([*(code_of.get(level, np.nan) for level in found), np.nan])[index]
+
+
+def coded(
+    rows: ModelInput, levels: Mapping[int, Sequence[object]], takes_new_levels: bool
+) -> Float[np.ndarray, "rows features"]:
+    """Levels get their codes by name, so that neither a part's dtype nor its other rows matter."""
+    if not isinstance(rows, pd.DataFrame):
+        return dense(rows)
+    if not levels:
+        return numbers(rows, "For this model, every column")
+    values = np.empty(rows.shape, order="F")
+    for at, (name, column) in enumerate(rows.items()):
+        values[:, at] = (
+            _codes(column, levels[at], takes_new_levels) if at in levels else numbers(column, f"The column {name!r}")
+        )
+    return values
+
+
+def made_up_rows(width: int) -> Float[np.ndarray, "rows features"]:
+    """Any booster takes them, and its predictions of them show its link."""
+    return np.random.default_rng(0).integers(0, 2, (8, width)) * np.repeat([1.0, 9.0], 4)[:, None]

@@ -1,8 +1,11 @@
 """A plain function of a batch of rows: a JAX array, a DataFrame or a NumPy array."""
 
+import warnings
+from collections.abc import Callable
 from typing import NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -10,6 +13,8 @@ from fidjax.engine.attribution import outputs
 from fidjax.errors import InputError, blaming
 from fidjax.models.adapter import Adapter, Inputs, JaxModel, Prediction, Selection
 from fidjax.models.arrays import as_array, run_jax
+from fidjax.models.feeds import Feed, as_given
+from fidjax.models.tracing import Traced
 from fidjax.types import Estimator, ModelInput
 
 
@@ -20,49 +25,78 @@ def _absent() -> NoReturn:
 class FunctionAdapter(Adapter):
     outputs, margin_unit = ("value",), "the function's unit"
 
-    def __init__(self, function: Estimator, shape: tuple[int, ...], takes: str) -> None:
-        """`takes` is 'jax', 'frame' or 'array'."""
-        self.function, self.takes, self.inputs = function, takes, Inputs.of(function)
+    def __init__(self, function: Estimator, feed: Feed, rows: pd.DataFrame) -> None:
+        """The few `rows` tell what it gives."""
+        self.function, self.feed, self.inputs = function, feed, Inputs.of(function)
         self.name = getattr(function, "__name__", "function")
+        shape = np.shape(self.values(rows))
+        if shape[:1] != (len(rows),) or len(shape) > 2:
+            raise InputError(
+                f"For {len(rows)} rows the model returns the shape {shape}. It must return a number, or one for "
+                "each class, for each row; wrap a function of one row in jax.vmap."
+            )
         self.classes = list(range(shape[1])) if shape[1:] > (1,) else None
-        # New objects for each audit: the function may close over weights that have changed since it was traced.
-        self._traced = jax.tree_util.Partial(lambda rows: function(rows).reshape(len(rows), -1) * 1.0)
+
+    def values(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.function(self.feed(rows))
 
     def predict(self, rows: pd.DataFrame) -> Prediction:
-        def value() -> np.ndarray:
-            if self.takes == "jax":
-                return run_jax(outputs, as_array(rows), self._traced)
-            return self.function(rows if self.takes == "frame" else rows.to_numpy())
-
-        return Prediction(value, _absent, _absent, _absent)
-
-    def gradient(self, selection: Selection, example: ModelInput) -> JaxModel | None:
-        traced, column = self._traced, selection.column
-        return jax.tree_util.Partial(lambda rows: traced(rows)[:, column]) if self.takes == "jax" else None
+        return Prediction(lambda: self.values(rows), _absent, _absent, _absent)
 
 
-def _try_each_input(function: Estimator, rows: pd.DataFrame) -> tuple[tuple[int, ...], str]:
-    try:
-        with jax.enable_x64(True):
-            return jax.eval_shape(lambda x: function(x), as_array(rows)).shape, "jax"
-    except Exception:
-        pass
-    inputs = {"frame": rows, "array": rows.to_numpy()}
-    is_named = list(rows) != list(range(rows.shape[1]))
-    likelier, other = inputs if is_named else reversed(inputs)
-    with blaming("The model failed on the first rows", "It must take a table, and return a number for each row."):
+class JaxAdapter(FunctionAdapter):
+    def __init__(self, traced: Traced, rows: pd.DataFrame) -> None:
+        self.traced = traced
+        super().__init__(traced.function, as_array, rows)
+
+    def values(self, rows: pd.DataFrame) -> np.ndarray:
+        return run_jax(outputs, as_array(rows), self.traced.bound())
+
+    def gradient(self, selection: Selection, example: ModelInput) -> JaxModel:
+        return self.traced.bound(selection.column)
+
+
+def _own_result(function: Callable[..., jax.Array], rows: np.ndarray) -> jax.Array | np.ndarray:
+    with jax.default_matmul_precision("highest"):
         try:
-            return np.shape(function(inputs[likelier])), likelier
+            return function(rows)
         except Exception:
-            return np.shape(function(inputs[other])), other
+            return function(jnp.asarray(rows))  # it uses what only JAX's arrays have
+
+
+def _in_jax(function: Estimator, rows: pd.DataFrame) -> JaxAdapter | None:
+    """None unless JAX can trace the function, and gives for each row by itself what the user's own call does."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # as scikit-learn's, on an array without names
+            jax.eval_shape(lambda x: function(x), jax.ShapeDtypeStruct(rows.shape, np.float32))
+        own = _own_result(function, as_array(rows))
+    except Exception:
+        return None
+    if np.shape(own)[:1] != (len(rows),) or np.ndim(own) > 2:
+        return None
+    expected = np.asarray(own, float).reshape(len(rows), -1)
+    # Plain arithmetic keeps NumPy's float64. So may the first steps of a function that ends in float32.
+    is_float64 = isinstance(own, np.ndarray) or jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    for x64 in (True,) if is_float64 else (False, True):
+        try:
+            adapter = JaxAdapter(Traced(function, rows.shape[1], x64), rows)
+            if np.allclose(adapter.values(rows), expected, 1e-4, 1e-4 * np.ptp(expected), equal_nan=True):
+                return adapter
+        except Exception:
+            continue
+    return None
 
 
 def adapt_function(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter:
     """Find out from a few rows what the function takes and gives."""
-    shape, takes = _try_each_input(function, rows)
-    if shape[:1] != (len(rows),) or len(shape) > 2:
-        raise InputError(
-            f"For {len(rows)} rows the model returns the shape {shape}. It must return a number, or one for "
-            "each class, for each row; wrap a function of one row in jax.vmap."
-        )
-    return FunctionAdapter(function, shape, takes)
+    if adapter := _in_jax(function, rows):
+        return adapter
+    feeds: list[Feed] = [as_given, pd.DataFrame.to_numpy]
+    likelier, other = feeds if list(rows) != list(range(rows.shape[1])) else reversed(feeds)
+    with blaming("The model failed on the first rows", "It must take a table, and return a number for each row."):
+        try:
+            return FunctionAdapter(function, likelier, rows)
+        except InputError:
+            raise
+        except Exception:
+            return FunctionAdapter(function, other, rows)

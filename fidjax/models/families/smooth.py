@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from sklearn.base import is_regressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import SVC, NuSVC
 
 from fidjax.engine.attribution import outputs
-from fidjax.models.adapter import JaxModel, Selection
+from fidjax.models.adapter import JaxModel, Prediction, Selection, margin_unit
 from fidjax.models.arrays import run_jax
 from fidjax.models.families.estimators import EstimatorAdapter
+from fidjax.models.links import class_link, identity
 from fidjax.tables.frames import dense
 from fidjax.types import Estimator, ModelInput
 
@@ -44,9 +48,6 @@ class SmoothAdapter(EstimatorAdapter):
         super().__init__(model)
         self.weights, self.intercepts = weights, intercepts
 
-    def slopes(self) -> Float[np.ndarray, "features classes"] | None:
-        return self.weights[0] if len(self.weights) == 1 else None
-
     def gradient(self, selection: Selection, example: ModelInput) -> JaxModel | None:
         """With the link that reproduces the model's own output on the example."""
         if selection.output == "label":
@@ -63,9 +64,32 @@ class SmoothAdapter(EstimatorAdapter):
         return None
 
 
+class LinearAdapter(SmoothAdapter):
+    def __init__(self, model: Estimator) -> None:
+        super().__init__(model, [np.atleast_2d(dense(model.coef_)).T], [np.atleast_1d(model.intercept_)])
+        if isinstance(model, LogisticRegression):
+            self.link = class_link(len(model.classes_))
+        elif hasattr(model, "_base_loss"):  # a generalised linear model
+            self.link, self.outputs = model._base_loss.link.inverse, ("value", "margin")
+            self.margin_unit = margin_unit(None, type(model._base_loss.link).__name__ != "IdentityLink", False)
+        elif self.classes is None and is_regressor(model):
+            self.link = identity
+
+    def predict(self, rows: ModelInput) -> Prediction:
+        prediction = super().predict(rows)
+        if self.classes is not None:
+            return prediction
+        return prediction._replace(margin=lambda: dense(rows) @ self.weights[0] + self.intercepts[0])
+
+    def slopes(self) -> Float[np.ndarray, "features classes"]:
+        return self.weights[0]
+
+
 def adapt(model: Estimator) -> SmoothAdapter | None:
     if isinstance(model, MLPClassifier | MLPRegressor):
         return SmoothAdapter(model, model.coefs_, model.intercepts_)
-    if type(model).__module__.startswith(("sklearn.linear_model", "sklearn.svm")) and hasattr(model, "coef_"):
-        return SmoothAdapter(model, [np.atleast_2d(dense(model.coef_)).T], [np.atleast_1d(model.intercept_)])
-    return None
+    if not (type(model).__module__.startswith(("sklearn.linear_model", "sklearn.svm")) and hasattr(model, "coef_")):
+        return None
+    # Past two classes, a support vector machine has slopes for each pair, and its margin counts their votes.
+    is_by_pairs = isinstance(model, SVC | NuSVC) and len(model.classes_) > 2
+    return None if is_by_pairs else LinearAdapter(model)

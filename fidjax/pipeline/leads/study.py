@@ -7,7 +7,7 @@ import numpy as np
 from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
 from fidjax.checks.leads.errors import loss
 from fidjax.checks.leads.readings import Readings, Study, Target
-from fidjax.errors import InputError
+from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.ratios import RatioSums
 from fidjax.models.additive import Link
@@ -17,7 +17,8 @@ from fidjax.models.reference import fit_reference, folds_of
 from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.leads.suitability import Suitability
-from fidjax.pipeline.prepare import Features, Prepared, refit_model
+from fidjax.pipeline.modelling import Features, refit_model
+from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.tally import Tallied
 from fidjax.tables.rows import Rows
@@ -46,6 +47,7 @@ def refuse_impossible_checks(request: Request) -> None:
 def additive_features(prepared: Prepared, explained: Explained) -> list[Name]:
     """The features, if each has an importance, and those add up to the output."""
     names = prepared.parts.roles.feature_names
+    names = prepared.features.groups.names(names) if prepared.features else names
     is_additive = _may_add_up(prepared.request) and explained.description["notion"] in _ADDITIVE
     return names if is_additive and set(names) == set(explained.importances) else []
 
@@ -129,17 +131,21 @@ def study_sample(
         checks=checks,
         kinds=prepared.kinds,
         schema=features.schema,
-        columns=[name for name in rows.features.columns if name not in owned],
-        attributes=suitability.attributes,
+        columns=[name for name in features.audited if name not in owned],
+        attributes={name: features.groups.whole_among(own) for name, own in suitability.attributes.items()},
         target=None,
         explained=additive,
         unit=explained.description["unit"],
-        has_predictions=bool(prepared.model and scoring and scoring.is_on_scale),
+        has_predictions=bool(prepared.model and scoring),
         known_levels=suitability.known_levels,
     )
     if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):
         target = _target(rows, outcome, study, request.split.seed)
         checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
         study = replace(study, checks=checks, target=target)
+    if additive and (valueless := [name for name in features.groups.members if name not in features.groups.one_hot]):
+        note(
+            f"The group {listed(valueless)} is no one-hot block and has no one value, so it gives no use or proxy lead."
+        )
     sample = Readings(study, rows)
     return _with_honest_errors(prepared, tallied, sample) if study.has_predictions and "outcome" in checks else sample

@@ -71,15 +71,20 @@ def check_suitability(prepared: Prepared) -> Suitability:
     if features is None:
         return Suitability()
     compared = features.sample.thinned(_COMPARED_ROWS)
-    attributes = attribute_columns(compared.features, features.schema, Profiles.of(compared.sensitive, prepared.kinds))
+    profiles = Profiles.of(compared.sensitive, prepared.kinds)
+    attributes = attribute_columns(compared.features[features.audited], features.schema, profiles)
     if model is None:
         return Suitability(attributes)
     table = features.sample.thinned(_SHUFFLED_ROWS).features[model.columns]
     outputs = model(table)
-    used = [attribute for attribute, names in attributes.items() if _changes_output(model, table, outputs, names)]
+    used = [
+        attribute
+        for attribute, names in attributes.items()
+        if _changes_output(model, table, outputs, features.groups.columns(names))
+    ]
     if needs_fitting(prepared.request.estimator):
         return Suitability(attributes, used=used)
-    known, whole = known_levels(model), features.sample.features[model.columns]
+    known, whole = known_levels(model), features.sample.features[model.input_columns]
     mismatches = [*_unknown_levels(whole, known), *_lifeless_columns(whole)]
     for text in reversed(mismatches):
         note(text, first=True)

@@ -1,0 +1,92 @@
+"""Give a model the columns that it needs beyond the features, and record how it is used."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fidjax.errors import InputError
+from fidjax.models.adapter import library_of
+from fidjax.models.deployment import Deployment
+from fidjax.models.families.mitigators import takes_attributes
+from fidjax.models.fitting import needs_fitting
+from fidjax.models.opening import by_recorded_name, recorded_inputs
+from fidjax.tables.roles import names_columns, role_of
+from fidjax.tables.rows import Role, Roles, check_aligned
+from fidjax.tables.sources import FrameSource, Source, whole
+from fidjax.types import Column, Estimator, Table
+
+OFFSET = "offset"
+"""The feature that an offset becomes, if it is no column of the table."""
+
+
+class Deployed(NamedTuple):
+    roles: Roles
+    deployment: Deployment
+
+
+def _joined(features: Role, other: Role, what: str) -> Role:
+    """With the other's columns after its own."""
+    added = [name for name in other.columns if name not in features.columns]
+    if not added or other.source is features.source:
+        return features._replace(columns=[*features.columns, *added])
+    source = features.source
+    if not isinstance(source, FrameSource) or set(added) & set(source.empty.columns):
+        raise InputError(f"The model needs {what} with each row. Put that in X, and give the column's name.")
+    check_aligned([("X", features), (what, other)])
+    frame = pd.concat([source.frame, whole(other.source)[added].set_axis(source.frame.index)], axis=1)
+    return Role(FrameSource(frame, source.name, source.index is not None), [*features.columns, *added])
+
+
+def _offset_role(offset: Column, table: Source) -> Role:
+    role = role_of(offset, table, OFFSET, single=True)
+    if isinstance(offset, str | int) and names_columns(offset, table):
+        return role
+    frame = whole(role.source).set_axis([OFFSET], axis=1)  # a Series may have a feature's name, as its logarithm does
+    return Role(FrameSource(frame, OFFSET, role.source.index is not None), [OFFSET])
+
+
+def _with_own_inputs(features: Role, roles: Roles, model: Estimator) -> Role:
+    """A column of weights or groups is no feature, unless the model was fitted on it."""
+    table, named = features.source, (role for role in (roles.weights, roles.groups) if role)
+    others = [name for role in named if role.source is table for name in role.columns]
+    recorded = recorded_inputs(model) if others else None
+    if recorded and recorded.names is not None:
+        others = [name for text, name in by_recorded_name(others).items() if text in recorded.names]
+    elif not recorded or recorded.width != len(features.columns) + len(others):
+        return features
+    return features._replace(columns=[name for name in table.empty.columns if name in {*features.columns, *others}])
+
+
+def _check_stored_zeros(X: Table, model: Estimator) -> None:
+    if library_of(model, "xgboost") and X.count_nonzero() < X.nnz:
+        raise InputError(
+            "X stores some zeros, which XGBoost takes as numbers, and leaves out others, which it takes as missing. "
+            "Give a dense table with NaN for those that are left out."
+        )
+
+
+def deployed(
+    X: Table, roles: Roles, model: Estimator | None, threshold: float | None = None, offset: Column | None = None
+) -> Deployed:
+    if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
+        raise InputError(f"threshold must be one number, not {threshold!r}.")
+    assert roles.features  # every call with a model has them
+    features, table, is_fitted = roles.features, roles.features.source, not needs_fitting(model)
+    deployment = Deployment(
+        threshold, is_sparse=is_fitted and sparse.issparse(X), is_from_text=is_fitted and table.is_text
+    )
+    if deployment.is_sparse:
+        _check_stored_zeros(X, model)
+    if is_fitted:
+        features = _with_own_inputs(features, roles, model)
+    if roles.sensitive and takes_attributes(model):
+        features = _joined(features, roles.sensitive, "its sensitive features")
+        deployment = deployment._replace(attributes=tuple(roles.sensitive.columns))
+    if offset is not None:
+        role = _offset_role(offset, table)
+        features, deployment = _joined(features, role, "the offset"), deployment._replace(offset=role.columns[0])
+    return Deployed(replace(roles, features=features), deployment)
