@@ -12,6 +12,7 @@ matplotlib.use("Agg")
 
 # The workers fill the cores, and OpenMP's and BLAS's threads would only spin while they wait for one.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+os.environ["KERAS_BACKEND"] = "jax"
 # For the same reason, nothing is gained by cutting a kernel into pieces to compile. An unknown flag would end the run.
 if jax.__version__.startswith("0.10."):
     os.environ["XLA_FLAGS"] = f"--xla_cpu_parallel_codegen_split_count=1 {os.environ.get('XLA_FLAGS', '')}".strip()

@@ -56,7 +56,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def linear_on_arrays() -> ArrayLike:
         return solve_linear(profiles, cell_grams(index, task.X[["x2"]].to_numpy(), task.y.to_numpy())).fid[..., 1]
 
-    # Trees and the network run in float32. The local searches can end in neighbouring subgroups when it rounds otherwise.
+    # Most kernels run in float32. The local searches can end in neighbouring subgroups when it rounds another way.
     return [
         Case("tree SHAP", lambda: fidjax.explain(forest, X), 1e-4),
         Case("tree SHAP from tables", lambda: fidjax.explain(booster, X, background=X), 1e-4),

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ def test_gradients_match_finite_differences(model, y, column):
     np.testing.assert_allclose(fidjax.explain(model, X, "grad", target_class=wanted), differences(predict), atol=1e-6)
 
 
+@jax.enable_x64(True)
 def test_a_jax_function_and_its_integrated_gradients():
     def model(x):
         return jnp.sin(x[:, 0]) * x[:, 2] + x[:, 1] ** 2

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import lightgbm
 import numpy as np
@@ -61,6 +62,7 @@ def test_a_link_is_not_taken_for_a_linear_model():
     )
 
 
+@jax.enable_x64(True)
 def test_permutation_shap_converges_to_shapley_values():
     def jaxed(x):
         return jnp.tanh(x[:, 0] * x[:, 1] * x[:, 2]) + x[:, 0]

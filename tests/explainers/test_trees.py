@@ -98,7 +98,8 @@ def test_the_accelerators_layout_and_a_small_budget_change_nothing(monkeypatch):
     plain = fidjax.explain(model, GAPS)
     np.testing.assert_allclose(fidjax.explain(model, GAPS, memory="1MB", chunk_rows=128), plain, atol=1e-6)
     monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
-    assert len(values.TreeShap(forests.adapt(model).trees(0).forest).schedule.down) == 7
+    planned = values.Planned.of(forests.adapt(model).trees(0).forest, None, len(GAPS))
+    assert len(values.TreeShap(planned).walker.schedule.down) == 7
     np.testing.assert_allclose(fidjax.explain(model, GAPS), plain, atol=1e-5)
 
 
@@ -109,13 +110,22 @@ def test_rows_that_do_not_add_up_are_done_again_exactly(monkeypatch):
     np.testing.assert_allclose(fidjax.explain(model, X), plain, atol=1e-3)
 
 
-def test_a_model_that_is_not_its_trees_is_refused():
+def test_a_model_that_is_not_its_trees_is_explained_by_its_predictions():
     class Clipped(ensemble.RandomForestRegressor):
         def predict(self, rows):
             return super().predict(rows).clip(0)
 
-    with pytest.raises(fidjax.InputError, match="do not add up"):
-        fidjax.explain(Clipped(3).fit(X, Y), X)
+    model = Clipped(3).fit(X, Y)
+    ours = fidjax.explain(model, X[:30], background=X[:3], samples=3)
+    np.testing.assert_allclose(ours.sum(axis=1), model.predict(X[:30]) - model.predict(X[:3]).mean(), atol=1e-9)
+
+
+def test_a_single_row_that_does_not_add_up_stops_the_run(monkeypatch):
+    model, table = tree.DecisionTreeRegressor(max_depth=3).fit(X, Y), pd.concat([X] * 4, ignore_index=True)
+    table.loc[1001, "d"], predict = 99.0, tree.DecisionTreeRegressor.predict
+    monkeypatch.setattr(type(model), "predict", lambda self, rows: predict(self, rows) + (np.array(rows)[:, 3] == 99))
+    with pytest.raises(fidjax.InputError, match=r"In row 1001, .* do not add up"):
+        fidjax.explain(model, table)
 
 
 def test_a_stump_without_splits_has_no_importance():

@@ -31,10 +31,11 @@ _LOG_LOSSES = "Logloss", "CrossEntropy", "MultiClass"
 
 
 class CatBoostAdapter(BoosterAdapter):
-    library = "CatBoost"
-
     def __init__(self, model: Estimator) -> None:
-        loss = str(model.get_all_params().get("loss_function")).split(":")[0]
+        settings = model.get_all_params()
+        loss = str(settings.get("loss_function")).split(":")[0]
+        if settings.get("grow_policy", "SymmetricTree") == "SymmetricTree":
+            self.library = "CatBoost"  # for other trees, its own SHAP values do not add up to its predictions
         self.margins = np.size(model.get_scale_and_bias()[1])
         if self.margins > 1 and not loss.startswith("MultiClass"):
             raise InputError(SEVERAL_TARGETS)
