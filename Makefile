@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench-setup
+# The tests start many processes, each of which would compile every library's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-lowest lint bench-setup
 
 demo: .venv/.base
 	$(BIN)/fidjax demo faulty
@@ -11,6 +14,13 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -n 2 -m slow
+
+# The quick tests, with the oldest version of each package that users' installs allow.
+test-lowest: .venv/.dev
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(BIN)/python -m tests.lowest > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install -q --no-compile -c .venv-lowest/constraints.txt -e ".[dev]"
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

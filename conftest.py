@@ -1,5 +1,6 @@
 """What the tests and the docstrings' examples share."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -9,13 +10,17 @@ import pytest
 from matplotlib import pyplot
 
 matplotlib.use("Agg")
+os.environ["KERAS_BACKEND"] = "jax"
+# Tracing makes millions of small objects, and each full collection goes through all that the libraries hold.
+gc.set_threshold(50_000)
 
 # The workers fill the cores, and OpenMP's and BLAS's threads would only spin while they wait for one.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-os.environ["KERAS_BACKEND"] = "jax"
-# For the same reason, nothing is gained by cutting a kernel into pieces to compile. An unknown flag would end the run.
+# For the same reason, nothing is gained by cutting a kernel into pieces to compile. The older emitters compile in half
+# the time, which is most of a small test's. An unknown flag would end the run.
 if jax.__version__.startswith("0.10."):
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_parallel_codegen_split_count=1 {os.environ.get('XLA_FLAGS', '')}".strip()
+    FLAGS = "--xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = f"{FLAGS} {os.environ.get('XLA_FLAGS', '')}".strip()
 
 # Workers, notebooks and child processes share their compiled kernels, and so does the next run.
 COMPILED = {

@@ -24,7 +24,7 @@ from benchmarks.common import Figures, in_process, main, timed
 
 ROWS = 150_000
 FEW_ROWS = 500
-SAMPLED_ROWS = 10_000
+SAMPLED_ROWS = 2000
 """XGBoost and LightGBM need next to no set-up, so their own code is timed on these and scaled."""
 
 
@@ -72,6 +72,12 @@ def by_library(job: Job) -> Callable[[], Any]:
     return lambda: model.get_feature_importance(catboost.Pool(X), type="ShapValues")[:, :-1]
 
 
+def by_shap(job: Job) -> Callable[[], Any]:
+    import shap
+
+    return lambda: shap.TreeExplainer(job.model, job.background).shap_values(job.X, check_additivity=False)
+
+
 EXPLAINERS = {"fidjax": by_fidjax, "woodelf": by_woodelf, "library": by_library}
 
 
@@ -90,6 +96,20 @@ def afresh(explainer: str, job: Job) -> tuple[np.ndarray, float]:
         return np.load(Path(folder, "values.npy")), figures["seconds"]
 
 
+def _agreement(job: Job, ours: np.ndarray, theirs: np.ndarray, peer: str) -> Figures:
+    """Where the two differ, a third party judges: the booster's own code, or shap if there is a background."""
+    differences = np.abs(ours - theirs).max(1)
+    disputed = np.flatnonzero(differences > 1e-4)
+    figures = {f"median_difference_from_{peer}": np.median(differences), f"rows_unlike_{peer}": len(disputed)}
+    if len(disputed):
+        judged = disputed[:200]
+        rows = job._replace(X=job.X.iloc[judged])
+        truth = (by_library if job.background is None else by_shap)(rows)()
+        figures |= {"our_error_there": np.abs(ours[judged] - truth).max()}
+        figures |= {f"{peer}_error_there": np.abs(theirs[judged] - truth).max()}
+    return figures
+
+
 def compared(library: str, peers: dict[str, int], rows: int = ROWS, background_rows: int = 0) -> Figures:
     """`peers` has the rows that each is timed on."""
     X = table()[0]
@@ -100,7 +120,7 @@ def compared(library: str, peers: dict[str, int], rows: int = ROWS, background_r
         theirs, their_seconds = afresh(peer, job._replace(X=X[:timed_rows]))
         figures[f"{peer}_seconds"] = their_seconds * rows / timed_rows
         figures[f"times_{peer}"] = figures[f"{peer}_seconds"] / seconds
-        figures[f"largest_difference_from_{peer}"] = float(np.abs(ours[:timed_rows] - theirs).max())
+        figures |= _agreement(job, ours[:timed_rows], theirs, peer)
     return figures
 
 

@@ -5,6 +5,7 @@ import sys
 import dask.dataframe as dd
 import pandas as pd
 import pytest
+import xgboost
 from distributed import Client, LocalCluster
 
 import fidjax
@@ -42,6 +43,15 @@ def test_a_cluster_gives_the_result_of_one_process(client, table, notion):
     spread = fidjax.audit(dd.from_pandas(table, npartitions=3), "y", sensitive=NAMES, notion=notion, sizes="auto")
     same_audit(spread, fidjax.audit(table, "y", sensitive=NAMES, notion=notion, sizes="auto"), 1e-5)
     assert "2 Dask workers" in spread.info["device"]
+
+
+def test_tables_and_a_threshold_travel_to_the_workers(client, table):
+    table = table[["age", "x1", "x2"]].assign(y=table["y"] > 100)
+    model = xgboost.XGBClassifier(n_estimators=9, max_depth=3).fit(table.drop(columns="y"), table["y"])
+    options = {"sensitive": ["age"], "model": model, "threshold": 0.3, "background": table[:200], "checks": (), **QUICK}
+    spread, local = (fidjax.audit(rows, "y", **options) for rows in (dd.from_pandas(table, npartitions=3), table))
+    same_audit(spread, local, 1e-5)
+    assert spread.info["score"] == pytest.approx(local.info["score"])
 
 
 def test_a_search_brings_back_sums_and_no_rows(client, planted, noisy, monkeypatch):

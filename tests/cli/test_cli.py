@@ -3,7 +3,9 @@ import pickle
 import subprocess
 import sys
 
+import catboost
 import lightgbm
+import numpy as np
 import pandas as pd
 import pytest
 import skops.io
@@ -16,6 +18,7 @@ import fidjax
 from fidjax.cli.main import main
 from fidjax.explainers.explainer import Explainer
 from tests.helpers import python, same_audit
+from tests.models.zoo import QUIET_CATBOOST
 
 WITH_LEADS = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
 AUDIT = f"{WITH_LEADS} --checks none"
@@ -121,6 +124,31 @@ def test_saved_models(run, loans, tmp_path):
     for name in ("model.pkl", "code.skops"):
         assert "--allow-pickle" in run(f"{AUDIT} --model {name}")[2]
     assert run(f"{AUDIT} --model model.pkl --allow-pickle")[0] == 0
+
+
+def test_a_catboost_file_a_threshold_and_feature_groups_reach_the_audit(run, loans):
+    X, y = pd.get_dummies(loans[0], columns=["race"], dtype=int), loans[1]
+    X.assign(repaid=y).to_csv("loans.csv", index=False)
+    model = catboost.CatBoostClassifier(9, depth=3, cat_features=["sex"], **QUIET_CATBOOST).fit(X, y)
+    model.save_model("model.cbm")
+    assert run(f"{AUDIT} --model model.cbm --threshold 0.4 --feature-groups race=race_*")[0] == 0
+    saved, groups = fidjax.load("fidjax-out/audit.fidjax"), {"race": list(X.filter(like="race_"))}
+    options = {"sensitive": ["age", "sex"], "method": "marginal", "sizes": "auto", "checks": ()}
+    direct = fidjax.audit(X, y, model=model, threshold=0.4, feature_groups=groups, **options)
+    same_audit(saved, direct, 1e-5)
+    assert saved.info["score"] == pytest.approx(direct.info["score"])
+    assert "nation_*" in run(f"{AUDIT} --feature-groups race=nation_*")[2]
+
+
+def test_an_offset_is_written_as_a_feature(run, loans):
+    X, years = loans[0][["income", "debt"]], np.log(loans[0]["age"] / 40)
+    claims = np.random.default_rng(0).poisson(np.exp(X["debt"] / 2 + years))
+    X.assign(years=years, claims=claims).to_csv("claims.csv", index=False)
+    xgboost.XGBRegressor(n_estimators=3, objective="count:poisson").fit(X, claims, base_margin=years).save_model(
+        "m.ubj"
+    )
+    assert run("explain claims.csv --target claims --model m.ubj --offset years --out values.parquet")[0] == 0
+    assert np.ptp(pd.read_parquet("values.parquet")["years"] - years) < 1e-6
 
 
 @pytest.mark.parametrize(

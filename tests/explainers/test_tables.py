@@ -21,7 +21,7 @@ from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOO
 WAYS = {
     "tables": {"_WALK": 1e9},
     "walk": {"_INDEX": 1e9},
-    "both": {"_BUILD": 1.0, "_COMPILE": 0.0, "_WALK": 1.0},
+    "both": {"_WALK": 1e3, "_COMPILE": 0.0, "MAX_BITS": 3},
 }
 
 
@@ -61,8 +61,8 @@ def test_every_way_gives_the_librarys_values_and_brute_forces(library, way, buil
     (model, own), background = booster(library), CATEGORIES[200:203]
     take(way, monkeypatch)
     np.testing.assert_allclose(fidjax.explain(model, CATEGORIES), own, atol=2e-5)
-    assert way_of(built[0]) == way
     ours = fidjax.explain(model, CATEGORIES, background=background)
+    assert [way_of(one) for one in built] == [way, way]
     for at in (0, GAPS.isna().sum(axis=1).argmax()):
         exact_values = interventional(model.predict, CATEGORIES.iloc[at], background)
         np.testing.assert_allclose(ours.iloc[at], exact_values, atol=2e-5)

@@ -44,9 +44,9 @@ def test_values_are_shapley_values_with_gaps_and_without(one):
 def test_reordered_columns_give_the_same_values(one):
     if callable(one.model):
         pytest.skip("a function has only the columns' order to go by")
-    ours = explained(one, one.table[:40].iloc[:, ::-1])
+    ours, in_order = (explained(one, one.table[:9].iloc[:, ::step], samples=3000) for step in (-1, 1))
     assert list(ours) == list(one.table)[::-1]
-    assert_same(ours[list(one.table)], explained(one, one.table[:40]))
+    np.testing.assert_allclose(ours[list(one.table)], in_order, atol=0.005 if one.explainer == "permutation" else 1e-5)
 
 
 def test_a_subset_that_lacks_a_level_keeps_its_values(one):

@@ -10,17 +10,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import skops.io
 import xgboost
 from scipy import sparse
 from scipy.special import logit
 from sklearn import linear_model, multiclass, svm
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import fidjax
 from fidjax.explainers import shap
+from fidjax.models.files import load_model
 from tests.models.zoo import AMOUNT, CITY, HELD_OUT, NUMBERS, QUICK, QUIET_CATBOOST, SEX, YES, network, specimen
 
 CODES = pd.Categorical(CITY).codes
@@ -133,6 +139,26 @@ def test_xgboosts_whole_number_levels_survive_gaps_and_parquet(tmp_path):
 def test_several_labels_are_refused(model):
     with pytest.raises(fidjax.InputError, match="several targets"):
         fidjax.explain(model.fit(NUMBERS, np.column_stack([YES, CODES == 1])), NUMBERS)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GridSearchCV(linear_model.LogisticRegression(), {"C": [1]}, cv=2),
+        CalibratedClassifierCV(linear_model.LogisticRegression(), cv=2),
+        KNeighborsClassifier(),
+    ],
+)
+def test_scikit_learns_own_models_load_from_skops_without_trust(model, tmp_path):
+    skops.io.dump(model.fit(NUMBERS, YES), tmp_path / "model.skops")
+    np.testing.assert_array_equal(load_model(tmp_path / "model.skops").predict(NUMBERS), model.predict(NUMBERS))
+
+
+def test_a_frozen_model_is_fitted_again_for_a_subgroup():
+    y, model = AMOUNT + 4 * NUMBERS["a"] * (SEX["sex"] == "f"), linear_model.Ridge()
+    audit = fidjax.audit(NUMBERS, y, model=FrozenEstimator(model.fit(NUMBERS, y)), sensitive=SEX, **QUICK)
+    errors = fidjax.followup.separate_model(audit, audit.candidates.index[0]).loc["RMSE"]
+    assert errors["after", "subgroup"] < 0.8 * errors["before", "subgroup"]
 
 
 def test_scikit_learns_settings_reach_our_threads():
