@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -46,6 +47,17 @@ def levels_of(model: Model) -> dict[Name, Sequence[object]]:
     if all(_keeps_levels(step, len(columns)) for step in model.steps):
         known += [_Known(columns[at], levels) for at, levels in model.adapter.levels().items()]
     return dict(known)
+
+
+def with_categoricals(model: Model, inputs: pd.DataFrame) -> pd.DataFrame:
+    """To fit a copy. A booster tells its categories by their dtype, which a file or a column of text does not have."""
+    inputs = inputs.copy(deep=False)
+    for at, levels in () if model.steps else model.adapter.levels().items():
+        column, known = inputs.iloc[:, at], pd.Index(list(levels)).dropna()
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            new = column[column.notna() & ~column.isin(known)].unique()
+            inputs.isetitem(at, pd.Categorical(column, known.append(pd.Index(new)) if len(new) else known))
+    return inputs
 
 
 def known_levels(model: Model) -> dict[Name, frozenset[str]]:

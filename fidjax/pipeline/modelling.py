@@ -14,6 +14,7 @@ from fidjax.errors import InputError
 from fidjax.explainers.settings import ExplainSettings
 from fidjax.inference.ratios import RatioSums, Scores
 from fidjax.models.fitting import fit_again, fit_model, needs_fitting
+from fidjax.models.levels import with_categoricals
 from fidjax.models.model import Model
 from fidjax.models.opening import open_model
 from fidjax.models.outcome import class_places, with_scale
@@ -96,7 +97,7 @@ def refit_model(model: Model, features: Features, rows: Rows) -> Model:
     if is_numbered and not set(factorise(rows.target)[1]) <= set(map(label, classes or ())):
         rows = rows.with_target(class_places(rows.target, features.sample.target))  # as in `outcome_of`
     wanted = None if classes is None else classes[model.selection.column]
-    inputs = replace(rows, features=model.respelt(table)[model.input_columns])
+    inputs = replace(rows, features=with_categoricals(model, model.respelt(table)[model.input_columns]))
     # The user did not ask for this fit's log, which would also spoil the command line's JSON.
     with redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -105,12 +105,15 @@ def test_data_options_reach_the_audit(run, loans):
 def test_saved_models(run, loans, tmp_path):
     X, y = loans[0].astype({"sex": "category", "race": "category"}), loans[1] == "yes"
     numbers, forest = X[["debt", "age"]], RandomForestClassifier(3, max_depth=3)
+    # A booster's file cannot be fitted again, so that it saw the rows is told in another way than for its wrapper.
+    others = X.assign(income=X["income"].to_numpy()[::-1], debt=X["debt"].to_numpy()[::-1])
+    repaid = 3 * others["income"] * (others["sex"] == "female") - others["debt"] + (others["age"] - 50) / 7 > 0
     models = {
         "forest.skops": forest.fit(numbers, loans[1]),
         "boosting.skops": HistGradientBoostingClassifier(max_iter=3).fit(X, loans[1]),
-        "model.json": xgboost.XGBClassifier(n_estimators=3, enable_categorical=True).fit(X, y),
-        "model.ubj": xgboost.XGBClassifier(n_estimators=3).fit(numbers, y),
-        "model.txt": lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(X, y).booster_,
+        "model.json": xgboost.XGBClassifier(n_estimators=3, enable_categorical=True).fit(others, repaid),
+        "model.ubj": xgboost.XGBClassifier(n_estimators=3).fit(others[["debt", "age"]], repaid),
+        "model.txt": lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(others, repaid).booster_,
     }
     for name, model in models.items():
         skops.io.dump(model, name) if name.endswith("skops") else model.save_model(name)
@@ -221,7 +224,9 @@ main()"""
     assert subprocess.run([sys.executable, "-c", dying, *words.split()], capture_output=True).returncode == 9
     assert [path.name for path in (tmp_path / "fidjax-out").iterdir()] == [".parts"]
     explained, explain = [], Explainer.__call__
-    monkeypatch.setattr(Explainer, "__call__", lambda self, rows: explained.append(rows) or explain(self, rows))
+    monkeypatch.setattr(
+        Explainer, "__call__", lambda self, rows, *more: explained.append(rows) or explain(self, rows, *more)
+    )
     assert run(words)[0] == 0
     assert [rows.positions[0] for rows in explained if len(rows) == 400] == list(range(1200, 4000, 400))
     assert run(f"{words} --out fresh")[0] == 0

@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import xgboost
 from fairlearn import postprocessing, reductions
 from sklearn import ensemble, linear_model, metrics
+from sklearn.base import clone
 
 import fidjax
 from tests.helpers import same_audit
@@ -163,3 +164,16 @@ def test_a_one_hot_block_leads_to_one_feature_and_can_be_followed_up(tmp_path):
     audit.save(tmp_path / "audit.fidjax")
     fidjax.load(tmp_path / "audit.fidjax").report(tmp_path / "report.html")
     assert "pair" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["histogram_boosting", "xgboost_wrapper", "lightgbm_wrapper"])
+@pytest.mark.parametrize(
+    "levels", [CITY, CITY.map({"Bonn": 7, "Graz": 3, "Linz": 5, "Oslo": 1})], ids=["text", "codes"]
+)
+def test_a_booster_is_fitted_again_with_its_categories_when_a_file_has_no_dtypes(name, levels, tmp_path):
+    table = NUMBERS.assign(city=levels.astype("category"))
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    model = fitted(clone(specimen(name).model), table, YES)
+    audits = [audited(rows, YES, model) for rows in (table, tmp_path / "rows.csv")]
+    about_b = audits[0].candidates.query("feature == 'b' and status == 'ok'").index[0]
+    pd.testing.assert_frame_equal(*(fidjax.followup.drop_feature(audit, about_b) for audit in audits))
