@@ -29,7 +29,9 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     """Between them, these run every kernel."""
     task = fidjax.datasets.planted(rows)
     X, rng = pd.get_dummies(task.X, drop_first=True, dtype=float), np.random.default_rng(0)
-    forest = RandomForestRegressor(trees, min_samples_leaf=3, random_state=0).fit(X, task.y)
+    # Deep trees over many columns are walked, since their tables would be too large.
+    wide = np.random.default_rng(2).normal(size=(rows, 32))
+    forest = RandomForestRegressor(trees, max_features=2, min_samples_leaf=3, random_state=0).fit(wide, task.y)
     booster = HistGradientBoostingRegressor(max_iter=4 * trees, max_depth=5).fit(X, task.y)
     hidden, centre = rng.normal(size=(X.shape[1], 64)) / 8, X.mean().to_numpy()
     profiles, index = np.unique(pd.get_dummies(task.sensitive, dtype=float), axis=0, return_inverse=True)
@@ -58,7 +60,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
 
     # Most kernels run in float32. The local searches can end in neighbouring subgroups when it rounds another way.
     return [
-        Case("tree SHAP", lambda: fidjax.explain(forest, X), 1e-4),
+        Case("tree SHAP by the walk", lambda: fidjax.explain(forest, wide), 1e-4),
         Case("tree SHAP from tables", lambda: fidjax.explain(booster, X, background=X), 1e-4),
         Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
         Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-4),
