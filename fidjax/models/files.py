@@ -18,6 +18,8 @@ _TRUSTED = (
     "sklearn.neural_network._stochastic_optimizers.",
     "sklearn.utils.validation.check_array",
     "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.MetadataRequest",
+    "sklearn.utils._metadata_requests.MethodMetadataRequest",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.metrics._scorer._PassthroughScorer",

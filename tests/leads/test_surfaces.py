@@ -96,7 +96,7 @@ def test_plots_draw_the_leads_own_tables(faulty_audit):
 
 def test_follow_ups_take_a_leads_id(faulty, faulty_audit):
     leads = faulty_audit.leads
-    shuffled, outcome = (leads.index[leads["check"] == check][0] for check in ("reliability", "outcome"))
+    shuffled = leads.index[leads["check"] == "reliability"][0]
     pd.testing.assert_frame_equal(
         followup.fairness(faulty_audit, shuffled), followup.fairness(faulty_audit, faulty.group)
     )
@@ -106,9 +106,6 @@ def test_follow_ups_take_a_leads_id(faulty, faulty_audit):
     linear = followup.other_notions(faulty_audit, shuffled, ["linear"]).iloc[0]
     assert (linear["feature"], abs(linear["in_subgroup"]) < linear["population"] / 3) == ("schooling", True)
     assert followup.drop_feature(faulty_audit, shuffled).at["importance", ("after", "subgroup")] == 0
-    assert "importance" not in followup.separate_model(faulty_audit, outcome).index
-    with pytest.raises(fidjax.InputError, match="no feature to drop"):
-        followup.drop_feature(faulty_audit, outcome)
     with pytest.raises(fidjax.InputError, match="has no path"):
         followup.convergence(faulty_audit, shuffled)
 

@@ -47,6 +47,9 @@ def test_another_base_rate_is_an_outcome_and_no_change_of_any_effect():
     assert "y is lower than for others with the same features" in lead["summary"]
     truth = (1 / (1 + np.exp(2 - margin(X))) - 1 / (1 + np.exp(-margin(X))))[INSIDE].mean()
     assert lead["ci_low"] < truth < lead["ci_high"]
+    assert "importance" not in fidjax.followup.separate_model(found, lead.name).index
+    with pytest.raises(fidjax.InputError, match="no feature to drop"):
+        fidjax.followup.drop_feature(found, lead.name)
 
 
 def test_a_smooth_trend_with_age_is_no_outcome_lead_but_a_step_is():

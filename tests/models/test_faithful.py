@@ -180,6 +180,7 @@ def test_settings_by_position_stay_with_their_columns():
     assert audit.evaluate(table["a"] > 0).query("feature == 'a' and measure == 'signed'")["fid"].item() > -0.05
 
 
+@pytest.mark.skipif("clip" not in MaxAbsScaler().get_params(), reason="it clips from scikit-learn 1.8 on")
 def test_a_clipped_scaling_is_flat_past_its_range():
     model = make_pipeline(MaxAbsScaler(clip=True), linear_model.Ridge()).fit(NUMBERS, AMOUNT)
     inside, beyond = fidjax.explain(model, NUMBERS[:2].assign(a=[0.0, 50.0]), "grad")["a"]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num, PyTree
 
 from fidjax.engine.arrays import AnyArray, matmul, require, run
 from fidjax.engine.linfid.baseline import disparities
@@ -56,7 +56,7 @@ class LinearResult(NamedTuple):
     status: Int[AnyArray, "*batch"]
     steps: Int[AnyArray, "*batch"]
     loss: Float[AnyArray, "*batch"]
-    parameters: optax.Params
+    parameters: PyTree
     level: Float[AnyArray, "*batch"]
     members: Float[AnyArray, "*batch cells"]
     size: Float[AnyArray, "*batch"]
@@ -67,13 +67,13 @@ class LinearResult(NamedTuple):
 
 class _Chosen(NamedTuple):
     found: Bool[AnyArray, ""]
-    parameters: optax.Params
+    parameters: PyTree
     level: Float[AnyArray, ""]
     members: Float[Array, "cells"]
 
 
 def _best_descent(posed: Posed, target: Coefficient, fitted: Array, sign: Array, band: Band) -> Descent:
-    def from_start(start: optax.Params) -> Descent:
+    def from_start(start: PyTree) -> Descent:
         return descend(LinearProblem(posed.shared, target, sign, band, start), (*GRID, "restarts"))
 
     starts = posed.starts.for_problem(fitted, sign, posed.shared.settings.crisp)
@@ -97,7 +97,7 @@ def _hardened(posed: Posed, descent: Descent, band: Band) -> _Chosen:
     return _Chosen(cut.found, parameters, cut.threshold, members)
 
 
-def _in_raw_units(posed: Posed, parameters: optax.Params) -> optax.Params:
+def _in_raw_units(posed: Posed, parameters: PyTree) -> PyTree:
     if posed.shared.subgroup.value is not sigmoid:
         return parameters
     theta = parameters[:-1] / posed.standard.spread

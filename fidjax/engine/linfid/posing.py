@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num, PyTree
 
 from fidjax.engine.arrays import (
     AnyArray,
@@ -39,7 +39,7 @@ from fidjax.engine.objective import as_bands, as_sign
 from fidjax.engine.oracle import Standardised, checked_profiles, least_squares, standardised
 from fidjax.errors import InputError
 
-Start: TypeAlias = optax.Params | Callable[[Array], optax.Params]
+Start: TypeAlias = PyTree | Callable[[Array], PyTree]
 
 NO_MEMBERSHIPS = "The subgroup function returned numbers outside 0 to 1. End it with a sigmoid."
 
@@ -47,12 +47,12 @@ NO_MEMBERSHIPS = "The subgroup function returned numbers outside 0 to 1. End it 
 class Starts(NamedTuple):
     """Where each problem's restarts begin."""
 
-    given: optax.Params | None
+    given: PyTree | None
     """With a first axis of restarts."""
     noise: Float[AnyArray, "restarts parameters"] | None
     """For the sigmoid's own starts, if none are given."""
 
-    def for_problem(self, fitted: Floats, sign: Floats, crisp: bool) -> optax.Params:
+    def for_problem(self, fitted: Floats, sign: Floats, crisp: bool) -> PyTree:
         return self.given if self.noise is None else sigmoid_starts(self.noise, fitted, sign, crisp)
 
 

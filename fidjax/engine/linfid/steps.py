@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from fidjax.engine.arrays import AnyArray, Fixed
 from fidjax.engine.linfid.coefficient import Packed, coefficient
@@ -64,7 +64,7 @@ class LinearProblem(NamedTuple):
     coefficient: Coefficient
     sign: Float[AnyArray, ""]
     band: Band
-    start: optax.Params
+    start: PyTree
 
 
 class Position(NamedTuple):
@@ -79,7 +79,7 @@ class Position(NamedTuple):
         and keeps the place there instead.
     """
 
-    parameters: optax.Params
+    parameters: PyTree
     place: Float[AnyArray, ""] | None
 
 
@@ -178,7 +178,7 @@ def _is_in_range(shared: Shared, position: Position) -> Bool[Array, ""]:
     return ~((members < 0) | (members > 1)).any()
 
 
-def _first_position(shared: Shared, start: optax.Params) -> Position:
+def _first_position(shared: Shared, start: PyTree) -> Position:
     """A crisp subgroup begins in the middle of its band."""
     if not shared.settings.crisp:
         return Position(start, None)
@@ -247,7 +247,7 @@ class Descent(NamedTuple):
     status: Int[AnyArray, "*problems"]
     steps: Int[AnyArray, "*problems"]
     loss: Float[AnyArray, "*problems"]
-    parameters: optax.Params
+    parameters: PyTree
     members: Float[AnyArray, "*problems cells"]
     """Soft."""
     trace: LinearTrace

@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Num
+from jaxtyping import Array, ArrayLike, Float, Num, PyTree
 
 from fidjax.engine.arrays import Floats, matmul, namespace
 from fidjax.engine.objective import Band
 from fidjax.errors import InputError
 from fidjax.runtime import HIGHEST
 
-Subgroup = Callable[[optax.Params, Float[Array, "cells columns"]], Float[ArrayLike, "cells"]]
+Subgroup = Callable[[PyTree, Float[Array, "cells columns"]], Float[ArrayLike, "cells"]]
 """(parameters, profiles) → each cell's membership, from 0 to 1. It must be a differentiable JAX function."""
 
 _SHARPNESS = 2.0, 40.0
@@ -61,14 +60,14 @@ def sigmoid_starts(noise: Floats, fitted: Floats, sign: Floats | float, crisp: b
     return sign * xp.concatenate([first[None], starts[1:]])
 
 
-def memberships(subgroup: Subgroup, parameters: optax.Params, profiles: Array) -> Float[Array, "cells"]:
+def memberships(subgroup: Subgroup, parameters: PyTree, profiles: Array) -> Float[Array, "cells"]:
     members = jnp.asarray(subgroup(parameters, profiles), profiles.dtype)
     if members.shape != profiles.shape[:1]:
         raise InputError(f"subgroup must return a membership for each of {len(profiles)} cells, not {members.shape}.")
     return members
 
 
-def scores(subgroup: Subgroup, parameters: optax.Params, profiles: Array, share: Array) -> Float[Array, "cells"]:
+def scores(subgroup: Subgroup, parameters: PyTree, profiles: Array, share: Array) -> Float[Array, "cells"]:
     """The memberships' log-odds, centred. The sigmoid's profiles are centred already."""
     if subgroup is sigmoid:
         return jnp.matmul(profiles, parameters[:-1], precision=HIGHEST)
