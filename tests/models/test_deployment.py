@@ -145,6 +145,17 @@ def test_a_group_of_features_has_the_sum_of_their_importances():
         pd.testing.assert_frame_equal(found[["feature", "fid"]], by_hand[["feature", "fid"]])
 
 
+def test_columns_that_are_one_feature_carry_a_gap_together():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(len(WOMEN), 3)), columns=["a", "b", "c"])
+    table += np.outer(WOMEN, [1, 1, 0.5])
+    model = linear_model.Ridge().fit(table, table.sum(axis=1))
+    audit = audited(table, None, model, feature_groups={"pair": ["a", "b"]}, checks="proxy")
+    lead, carried = audit.leads.iloc[0], (table[["a", "b"]] @ model.coef_[:2])[HELD_OUT]
+    inside = audit.members(lead.name, SEX)[HELD_OUT] > 0
+    assert lead["feature"] == "pair"
+    assert lead["effect"] == pytest.approx(carried[inside].mean() - carried[~inside].mean())
+
+
 @pytest.mark.slow
 def test_a_one_hot_block_leads_to_one_feature_and_can_be_followed_up(tmp_path):
     rng = np.random.default_rng(0)

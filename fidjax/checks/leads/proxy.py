@@ -1,6 +1,7 @@
 """Which other columns carry the gap in the model's output for a group, and how much of it each?
 
 A column carries what its values bring: its mean importance at the group's values, less that at everyone else's.
+Columns that are audited as one feature have no one value, so they carry their whole importance.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import pandas as pd
 
 from fidjax.checks.curves import Curve
 from fidjax.checks.leads.backing import importance_curve
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Probe, Telling, share_telling
+from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import spoken
 from fidjax.inference.ratios import Scores
@@ -48,11 +49,17 @@ class Proxy(Probe):
     def attribute(self) -> str | None:
         return self.only
 
+    def _possible_carriers(self, study: Study) -> list[Name]:
+        return [*self.curves, *study.valueless]
+
     def _carried(self, readings: Readings, name: Name) -> ByRow:
+        if name not in self.curves:
+            return readings.importance([name])
         return readings.kept(("mean importance", name), lambda: self.curves[name](readings.rows.features[name]))
 
     def scores(self, readings: Readings) -> Scores:
-        return Scores.of_mean(np.sum([self._carried(readings, name) for name in self.curves], 0))
+        carried = [self._carried(readings, name) for name in self._possible_carriers(readings.study)]
+        return Scores.of_mean(np.sum(carried, 0))
 
     def focus(self, group: Group) -> Focus | None:
         sample, carried = group.sample, group.sign * group.contrast.difference.value
@@ -61,7 +68,8 @@ class Proxy(Probe):
         if not gap >= _LEAST_GAP or (len(group.rule.conditions) > 1 and carried > _OVERSHOOT * abs(whole)):
             return None
         gaps = {
-            name: group.measure(Scores.of_mean(self._carried(sample, name))).difference.value for name in self.curves
+            name: group.measure(Scores.of_mean(self._carried(sample, name))).difference.value
+            for name in self._possible_carriers(sample.study)
         }
         first = max(gaps, key=lambda name: group.sign * gaps[name])
         others = sorted(gaps.keys() - {first}, key=lambda name: (-abs(gaps[name]), str(name)))
@@ -104,8 +112,13 @@ class Proxy(Probe):
         carried = evidence.sides[_side(self.feature)]
         return share_telling(carried, "output carried by the feature", statement, advice)
 
+    def picture(self, readings: Readings) -> Picture:
+        if self.feature in self.curves:
+            return super().picture(readings)
+        return Picture(pd.Series(self._carried(readings, self.feature), name=f"importance of {self.feature}"), True)
+
 
 def proxy_probes(sample: Readings) -> Iterator[Probe]:
-    if columns := sample.study.explained_columns:
-        curves = {name: importance_curve(sample, name, sample.weights) for name in columns}
+    curves = {name: importance_curve(sample, name, sample.weights) for name in sample.study.explained_columns}
+    if curves or sample.study.valueless:
         yield from (Proxy(None, curves, attribute) for attribute in (None, *sample.study.kinds))

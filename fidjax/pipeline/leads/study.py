@@ -127,6 +127,7 @@ def study_sample(
         return None
     rows, scoring = _draw(tallied, len(prepared.parts.roles.feature_names)), explained.scoring
     owned = {name for names in suitability.attributes.values() for name in names}
+    valueless = [name for name in features.groups.members if name in additive and name not in features.groups.one_hot]
     study = Study(
         checks=checks,
         kinds=prepared.kinds,
@@ -138,14 +139,13 @@ def study_sample(
         unit=explained.description["unit"],
         has_predictions=bool(prepared.model and scoring),
         known_levels=suitability.known_levels,
+        valueless=[name for name in valueless if owned.isdisjoint(features.groups.members[name])],
     )
     if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):
         target = _target(rows, outcome, study, request.split.seed)
         checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
         study = replace(study, checks=checks, target=target)
-    if additive and (valueless := [name for name in features.groups.members if name not in features.groups.one_hot]):
-        note(
-            f"The group {listed(valueless)} is no one-hot block and has no one value, so it gives no use or proxy lead."
-        )
+    if valueless:
+        note(f"The group {listed(valueless)} is no one-hot block and has no one value, so it gives no use lead.")
     sample = Readings(study, rows)
     return _with_honest_errors(prepared, tallied, sample) if study.has_predictions and "outcome" in checks else sample
