@@ -49,14 +49,22 @@ def levels_of(model: Model) -> dict[Name, Sequence[object]]:
     return dict(known)
 
 
+def _categorical(column: pd.Series, known: Sequence[object]) -> pd.Categorical:
+    """Levels are matched by name, as for predictions, so "7" is the level 7. New ones follow the known."""
+    by_name = {label(level): level for level in known if pd.notna(level)}
+    found = column.dropna().unique()
+    by_name |= {label(value): value for value in found if label(value) not in by_name}
+    return pd.Categorical(column.map({value: by_name[label(value)] for value in found}), list(by_name.values()))
+
+
 def with_categoricals(model: Model, inputs: pd.DataFrame) -> pd.DataFrame:
-    """To fit a copy. A booster tells its categories by their dtype, which a file or a column of text does not have."""
+    """The inputs for fitting a copy. A booster tells its categories by their pandas dtype, which a file lacks."""
+    if model.steps:
+        return inputs
     inputs = inputs.copy(deep=False)
-    for at, levels in () if model.steps else model.adapter.levels().items():
-        column, known = inputs.iloc[:, at], pd.Index(list(levels)).dropna()
-        if not isinstance(column.dtype, pd.CategoricalDtype):
-            new = column[column.notna() & ~column.isin(known)].unique()
-            inputs.isetitem(at, pd.Categorical(column, known.append(pd.Index(new)) if len(new) else known))
+    for at, known in model.adapter.levels().items():
+        if not isinstance(inputs.dtypes.iloc[at], pd.CategoricalDtype):
+            inputs.isetitem(at, _categorical(inputs.iloc[:, at], known))
     return inputs
 
 
