@@ -156,6 +156,14 @@ def test_columns_that_are_one_feature_carry_a_gap_together():
     assert lead["effect"] == pytest.approx(carried[inside].mean() - carried[~inside].mean())
 
 
+def test_a_group_that_holds_an_attribute_is_no_proxy_and_a_note_says_so():
+    table = NUMBERS.assign(a=NUMBERS["a"] + 2 * WOMEN, sex=1.0 * WOMEN)
+    model = linear_model.Ridge().fit(table, table.sum(axis=1))
+    audit = audited(table, None, model, sensitive=["sex"], feature_groups={"pair": ["a", "sex"]}, checks="proxy")
+    assert "pair" not in audit.leads["feature"].tolist()
+    assert any("'pair' holds a sensitive attribute" in note for note in audit.notes)
+
+
 @pytest.mark.slow
 def test_a_one_hot_block_leads_to_one_feature_and_can_be_followed_up(tmp_path):
     rng = np.random.default_rng(0)
@@ -186,5 +194,13 @@ def test_a_booster_is_fitted_again_with_its_categories_when_a_file_has_no_dtypes
     table.to_csv(tmp_path / "rows.csv", index=False)
     model = fitted(clone(specimen(name).model), table, YES)
     audits = [audited(rows, YES, model) for rows in (table, tmp_path / "rows.csv")]
+    about_b = audits[0].candidates.query("feature == 'b' and status == 'ok'").index[0]
+    pd.testing.assert_frame_equal(*(fidjax.followup.drop_feature(audit, about_b) for audit in audits))
+
+
+def test_codes_that_come_as_text_are_the_same_levels_when_a_booster_is_fitted_again():
+    table = NUMBERS.assign(city=CITY.map({"Bonn": 7, "Graz": 3, "Linz": 5, "Oslo": 1}).astype("category"))
+    model = fitted(clone(specimen("xgboost_wrapper").model), table, YES)
+    audits = [audited(rows, YES, model) for rows in (table, table.astype({"city": str}))]
     about_b = audits[0].candidates.query("feature == 'b' and status == 'ok'").index[0]
     pd.testing.assert_frame_equal(*(fidjax.followup.drop_feature(audit, about_b) for audit in audits))

@@ -1,7 +1,7 @@
 """Which other columns carry the gap in the model's output for a group, and how much of it each?
 
 A column carries what its values bring: its mean importance at the group's values, less that at everyone else's.
-Columns that are audited as one feature have no one value, so they carry their whole importance.
+A feature group that is not one-hot has no single value, so it carries its whole importance.
 """
 
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ class Proxy(Probe):
         return self.only
 
     def _possible_carriers(self, study: Study) -> list[Name]:
-        return [*self.curves, *study.valueless]
+        return [*self.curves, *study.summed_groups]
 
     def _carried(self, readings: Readings, name: Name) -> ByRow:
         if name not in self.curves:
@@ -120,5 +120,5 @@ class Proxy(Probe):
 
 def proxy_probes(sample: Readings) -> Iterator[Probe]:
     curves = {name: importance_curve(sample, name, sample.weights) for name in sample.study.explained_columns}
-    if curves or sample.study.valueless:
+    if curves or sample.study.summed_groups:
         yield from (Proxy(None, curves, attribute) for attribute in (None, *sample.study.kinds))

@@ -56,8 +56,8 @@ class Study:
     """Whether there is an audited model that predicts the target."""
     known_levels: Mapping[Name, frozenset[str]]
     """Those that the model's encoders know."""
-    valueless: list[Name]
-    """The groups of features that are no one-hot block and hold no attribute. They have an importance, but no value."""
+    summed_groups: list[Name]
+    """The feature groups that have only a summed importance, since they are not one-hot. None holds an attribute."""
 
     @property
     def explained_columns(self) -> list[Name]:

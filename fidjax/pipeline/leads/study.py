@@ -7,6 +7,7 @@ import numpy as np
 from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
 from fidjax.checks.leads.errors import loss
 from fidjax.checks.leads.readings import Readings, Study, Target
+from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.ratios import RatioSums
@@ -116,6 +117,16 @@ def _with_honest_errors(prepared: Prepared, tallied: Tallied, sample: Readings) 
     return Readings(sample.study, replace(sample.rows, predicted=np.column_stack([expected, expected > 0.5])))
 
 
+def _summed_groups(groups: FeatureGroups, attribute_columns: set[Name]) -> list[Name]:
+    """Those that can be a proxy. A note says which leads a group that is not one-hot cannot give."""
+    summed = [name for name in groups.members if name not in groups.one_hot]
+    if summed:
+        note(f"The group {listed(summed)} is not one-hot and has no single value, so it gives no use lead.")
+    if with_attribute := [name for name in summed if attribute_columns.intersection(groups.members[name])]:
+        note(f"The group {listed(with_attribute)} holds a sensitive attribute, so it gives no proxy lead.")
+    return [name for name in summed if name not in with_attribute]
+
+
 def study_sample(
     prepared: Prepared, explained: Explained, tallied: Tallied, suitability: Suitability
 ) -> Readings | None:
@@ -127,7 +138,6 @@ def study_sample(
         return None
     rows, scoring = _draw(tallied, len(prepared.parts.roles.feature_names)), explained.scoring
     owned = {name for names in suitability.attributes.values() for name in names}
-    valueless = [name for name in features.groups.members if name in additive and name not in features.groups.one_hot]
     study = Study(
         checks=checks,
         kinds=prepared.kinds,
@@ -139,13 +149,11 @@ def study_sample(
         unit=explained.description["unit"],
         has_predictions=bool(prepared.model and scoring),
         known_levels=suitability.known_levels,
-        valueless=[name for name in valueless if owned.isdisjoint(features.groups.members[name])],
+        summed_groups=_summed_groups(features.groups, owned) if additive else [],
     )
     if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):
         target = _target(rows, outcome, study, request.split.seed)
         checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
         study = replace(study, checks=checks, target=target)
-    if valueless:
-        note(f"The group {listed(valueless)} is no one-hot block and has no one value, so it gives no use lead.")
     sample = Readings(study, rows)
     return _with_honest_errors(prepared, tallied, sample) if study.has_predictions and "outcome" in checks else sample
