@@ -26,6 +26,19 @@ def planted() -> Figures:
     return {"median_jaccard": np.median(overlaps), "least_jaccard": min(overlaps), "marked_as_use": kinds.count("use")}
 
 
+def many_attributes() -> Figures:
+    """One level of one attribute has a higher importance. Another 120 attributes are noise."""
+    overlaps = []
+    for seed in range(1, 11):
+        rng = np.random.default_rng(seed)
+        people = pd.DataFrame(rng.choice(list("abcde"), (3000, 121))).add_prefix("s")
+        group = (people["s0"] == "a").to_numpy()
+        found = fidjax.search({"x": rng.normal(size=3000) + group}, people, measure="signed", seed=seed)
+        inside = found.members(found.findings.index[0], people) > 0 if len(found.findings) else np.zeros(3000, bool)
+        overlaps.append((inside & group).sum() / (inside | group).sum())
+    return {"median_jaccard": np.median(overlaps), "least_jaccard": min(overlaps)}
+
+
 def null() -> Figures:
     """Three features that have nothing to do with the attributes. No finding is excused as negligible."""
     figures = {}
@@ -68,4 +81,4 @@ def stronger() -> Figures:
 
 
 if __name__ == "__main__":
-    main("quality", {case.__name__: case for case in (planted, null, stronger)})
+    main("quality", {case.__name__: case for case in (planted, many_attributes, null, stronger)})
