@@ -1,17 +1,19 @@
-"""What to do about a finding: the paper's follow-up steps, one call each.
+"""What to do about a lead or a finding: one call each.
 
-Each takes an audit that still has its rows.
+Each takes an audit that still has its rows. A subgroup is the id of a lead or a candidate, or a mask.
 """
 
 from fidjax.followup.comparisons import convergence, marginal, other_notions
 from fidjax.followup.fairness import FalsePositives, fairness, false_positives
-from fidjax.followup.interventions import drop_feature, separate_model
+from fidjax.followup.interventions import blank_feature, drop_feature, drop_labels, separate_model
 from fidjax.followup.recurrence import recurrence
 
 __all__ = [
     "FalsePositives",
+    "blank_feature",
     "convergence",
     "drop_feature",
+    "drop_labels",
     "fairness",
     "false_positives",
     "marginal",

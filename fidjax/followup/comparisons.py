@@ -14,6 +14,7 @@ from fidjax.engine.game import GameTrace, solve_games
 from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
+from fidjax.followup.choice import Choice, is_id
 from fidjax.inference.ratios import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
@@ -23,8 +24,10 @@ from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.results.audit import Audit
 from fidjax.searches.game import own_oracle
+from fidjax.searches.options import Options
 from fidjax.searches.problems import pad
 from fidjax.tables.rows import Rows
+from fidjax.types import Column
 
 _KEYS = ["feature", "measure", "band_low", "band_high", "size_free", "direction"]
 _COMPARED = ["subgroup", "train_fid", "size", "fid", "ci_low", "ci_high", "impact"]
@@ -52,21 +55,39 @@ def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
     return pd.DataFrame([row], columns=["check", "feature", *(prefix + name for prefix in rules for name in _OF_LEADS)])
 
 
-def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
+def _best_marginals(run: Run, options: Options) -> pd.DataFrame:
+    options = replace(options, method="marginal", oracle=None)
+    with run.resumed():
+        return confirm(run.tallied, search(run.tallied, options), options).candidates
+
+
+def _mask_beside_marginals(audit: Audit, mask: Column) -> pd.DataFrame:
+    own = audit.evaluate(mask)
+    own = own.assign(direction=np.where(own["fid"] < 0, -1, 1))
+    keys, single = (
+        ["feature", "measure", "direction"],
+        _best_marginals(audit.run, replace(audit.run.options, sizes="auto")),
+    )
+    single = single[keys].join(single[_COMPARED].add_prefix("marginal_")).astype({"measure": own["measure"].dtype})
+    return own[[*keys, *(name for name in _COMPARED if name in own)]].merge(single, "left", keys)
+
+
+def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
     """Set each candidate beside the best subgroup of one attribute, in the same band and direction.
 
     Parameters
     ----------
     audit : Audit
         One that still has its rows, of any notion but LIN-FID.
-    id : int, optional
-        One candidate, or a lead. By default, all candidates.
+    id : int, or a value for each row, optional
+        One candidate, a lead, or a mask. By default, all candidates.
 
     Returns
     -------
     DataFrame
         The candidates' subgroups and figures, and the same with the prefix ``marginal_``. `plots.marginal` draws it.
         For a lead, the figures are the `difference` from everyone else in what was searched, and its interval.
+        A mask has a row for each feature and measure, beside the best subgroup of any size in the same direction.
 
     Examples
     --------
@@ -77,15 +98,15 @@ def marginal(audit: Audit, id: int | None = None) -> pd.DataFrame:
     'age > 60'
     """
     run = audit.run
-    if id is not None:
+    if is_id(id):
         audit.subgroup(id)
         if lead := run.lead(id):
             return _beside_one_condition(run, lead).set_axis(pd.Index([id], name="id"))
     if not isinstance(run.tallied.check, ImportanceCheck):
         raise InputError("LIN-FID has no marginal search. Give a marginal subgroup to Audit.evaluate as a mask.")
-    options = replace(run.options, method="marginal", oracle=None)
-    with run.resumed():
-        single = confirm(run.tallied, search(run.tallied, options), options).candidates
+    if id is not None and not is_id(id):
+        return _mask_beside_marginals(audit, id)
+    single = _best_marginals(run, run.options)
     table = audit.candidates[_KEYS + _COMPARED].join(single[_COMPARED].add_prefix("marginal_"))
     return table if id is None else table.loc[[id]]
 
@@ -105,7 +126,7 @@ def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion:
 
 
 def other_notions(
-    audit: Audit, id: int, notions: Iterable[Notion] = ("shap", "lime", "grad", "linear")
+    audit: Audit, id: int | Column, notions: Iterable[Notion] = ("shap", "lime", "grad", "linear")
 ) -> pd.DataFrame:
     """Measure the feature and the subgroup of a lead or a candidate under each notion of importance.
 
@@ -113,8 +134,8 @@ def other_notions(
     ----------
     audit : Audit
         One from `fidjax.audit` that still has its rows.
-    id : int
-        A lead or a candidate. An outcome lead has no feature, so all are measured in its subgroup.
+    id : int, or a value for each row
+        The id of a lead or a candidate, or a mask. A mask or an outcome lead has no feature, so all are measured.
     notions : list of str or callable, default ("shap", "lime", "grad", "linear")
         As `fidjax.audit` takes them.
 
@@ -131,7 +152,8 @@ def other_notions(
     >>> round(other_notions(audit, audit.findings.index[0], ["linear"])["in_subgroup"].item())
     50
     """
-    subgroup, run, own = audit.subgroup(id), audit.run, audit.run.features_of(id)
+    choice, run = Choice.of(audit, id), audit.run
+    own = [] if choice.id is None else run.features_of(choice.id)
     feature = own[0] if own else None
     features, settings = run.prepared.features, run.prepared.request.settings
     if features is None or settings is None:
@@ -141,7 +163,7 @@ def other_notions(
         try:
             with run.resumed():
                 tallied = _tallied_under(run, features, settings, notion)
-                table = evaluate(tallied, tallied.held_out, subgroup, run.options.alpha)
+                table = evaluate(tallied, choice.among(tallied.held_out), choice.subgroup, run.options.alpha)
             table = (table[table["feature"].isin(own)] if own else table).assign(status="ok")
             if table.empty:
                 raise InputError(f"This notion has no column {feature!r}.")
@@ -190,6 +212,8 @@ def convergence(audit: Audit, id: int) -> pd.DataFrame:
     >>> list(convergence(audit, audit.candidates.query("status == 'ok' and not size_free").index[0]))
     ['gap', 'size', 'fid', 'λ_low', 'λ_high']
     """
+    if not is_id(id):
+        raise InputError("No solver found a mask, so it has no path. Give the id of a candidate.")
     audit.subgroup(id)
     run = audit.run
     if run.lead(id):

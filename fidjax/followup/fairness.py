@@ -10,6 +10,7 @@ from jaxtyping import Float
 from fidjax.checks.protocol import Membership
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
+from fidjax.followup.choice import Choice, is_id
 from fidjax.inference.metrics import Scoring, metric_table
 from fidjax.notices import note
 from fidjax.pipeline.confirm import evaluate
@@ -42,7 +43,7 @@ def metrics_on(held_out: HeldOut, subgroup: Membership, scoring: Scoring) -> pd.
     )
 
 
-def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
+def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd.DataFrame:
     """Give a subgroup's held-out metrics beside everyone's.
 
     Parameters
@@ -51,6 +52,8 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
         One with a model and a target. A saved audit has the metrics of its leads and first findings only.
     subgroup : int, or a value for each row
         The id of a lead or a candidate, or a mask.
+    all_rows : bool, default False
+        Measure a mask on all rows. That suits a group that was fixed in advance, and a model that was fitted elsewhere.
 
     Returns
     -------
@@ -67,16 +70,19 @@ def fairness(audit: Audit, subgroup: int | Column) -> pd.DataFrame:
     >>> fairness(audit, task.X["age"] > 60).index.tolist()
     ['mean absolute error', 'RMSE', 'bias']
     """
-    found = audit.subgroup(int(subgroup)) if isinstance(subgroup, int | np.integer) else None
-    is_described = found is not None and (
-        subgroup in audit.leads.index or pd.notna(audit.candidates.at[subgroup, "fid"])
-    )
-    if is_described and len(metrics := audit.details(int(subgroup)).metrics):
-        return metrics
+    if is_id(subgroup):
+        audit.subgroup(subgroup)
+        if all_rows:
+            raise InputError(
+                "This subgroup was chosen on the training rows, so only the others count. Leave out all_rows."
+            )
+        is_described = subgroup in audit.leads.index or pd.notna(audit.candidates.at[subgroup, "fid"])
+        if is_described and len(metrics := audit.details(int(subgroup)).metrics):
+            return metrics
     run, scoring = audit.run, scoring_of(audit.run)
     with run.resumed():
-        held_out, group = run.masked(subgroup) if found is None else (run.tallied.held_out, found)
-        return metrics_on(held_out, group, scoring)
+        choice = Choice.of(audit, subgroup)
+        return metrics_on(choice.among(run.measured_rows(all_rows)), choice.subgroup, scoring)
 
 
 class FalsePositives(NamedTuple):

@@ -1,52 +1,54 @@
-"""Change the model, and measure again on the held-out rows."""
+"""Change the model or its training rows, fit it again, and measure what that did."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.importances import ImportanceCheck
-from fidjax.checks.protocol import Tests
-from fidjax.encoding.profiles import Profiles
-from fidjax.errors import InputError
-from fidjax.followup.fairness import metrics_on, scoring_of
-from fidjax.pipeline.confirm import estimate
-from fidjax.pipeline.explain import explainer_of, settings_like
-from fidjax.pipeline.modelling import refit_model
-from fidjax.pipeline.prepare import Fitted
+from fidjax.errors import InputError, check_columns, listed
+from fidjax.followup.trials import Trial
+from fidjax.notices import note
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
-from fidjax.pipeline.run import Run
 from fidjax.results.audit import Audit
+from fidjax.tables.frames import is_number
 from fidjax.tables.parts import View
 from fidjax.tables.rows import Rows
+from fidjax.types import Column, Name
 
 
-def _refittable(run: Run) -> Fitted:
-    if run.prepared.model is None or not isinstance(run.tallied.check, ImportanceCheck):
-        raise InputError("An intervention needs a model and its importances. Use fidjax.audit with shap, lime or grad.")
-    scoring_of(run)
-    if run.options.part == "use":
-        raise InputError("The use part is defined by the first model. Intervene on an audit with part='all'.")
-    if not hasattr(run.prepared.model.raw, "fit"):
-        raise InputError("This model cannot be fitted again. Audit an estimator that has a fit method.")
-    return run.prepared.fitted
+def _enough(rows: Rows, whose: str) -> Rows:
+    if len(rows) < MIN_TRAINING_ROWS:
+        raise InputError(f"{whose} {len(rows)} training rows; a model of its own needs {MIN_TRAINING_ROWS}.")
+    return rows
 
 
-def _before_and_after(audit: Audit, id: int, change: View) -> pd.DataFrame:
-    run, subgroup, tables = audit.run, audit.subgroup(id), {}
-    column = run.column_of(id)
-    for when, held_out in (("before", run.tallied.held_out), ("after", run.tallied.held_out.viewed(change))):
-        table = tables[when] = metrics_on(held_out, subgroup, scoring_of(run))
-        if column is not None:
-            figures = estimate(run.tallied, held_out, Tests([subgroup], np.array([column]))).iloc[0]
-            means, fid = figures[["in_subgroup", "population", "fid"]], figures[["fid", "ci_low", "ci_high"]]
-            table.loc["importance", ["subgroup", "everyone", "difference"]] = means.to_numpy()
-            table.loc["FID", ["subgroup", "subgroup_low", "subgroup_high"]] = fid.to_numpy()
-    return pd.concat(tables, axis=1)
+def _about_feature(trial: Trial, feature: Name | None) -> tuple[Trial, list[Name]]:
+    """The trial that follows the feature, and the table's columns that make it up."""
+    run, id, features = trial.run, trial.choice.id, trial.run.prepared.fitted.features
+    if feature is not None:
+        check_columns([feature], [*features.given, *features.groups.members], "feature")
+        names, trial = [feature], replace(trial, column=run.first_column_of([feature]))
+    elif id is None:
+        raise InputError("A mask names no feature. Give one as feature.")
+    elif not (names := run.features_of(id)):
+        raise InputError(f"Lead {id} is about the target, and has no feature to drop or blank. Try drop_labels.")
+    columns = features.groups.columns(names)
+    if columns[0] not in features.sample.features:
+        raise InputError(
+            f"{columns[0]!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
+        )
+    return trial, columns
 
 
-def separate_model(audit: Audit, id: int) -> pd.DataFrame:
+def _against_refit(trial: Trial, after: View) -> pd.DataFrame:
+    return trial.results(after, trial.decided_by(trial.fitted_on(trial.training)))
+
+
+def separate_model(audit: Audit, id: int | Column) -> pd.DataFrame:
     """Fit the same kind of model to a subgroup's training rows, and let it decide for that subgroup.
+
+    Any new fit differs from the audited model, so judge by the effect against the control. The control decides for
+    the subgroup too, but is fitted to all training rows.
 
     A tree model measures SHAP values from its own rows' mean, which shrinks a signed FID by construction. Audit
     with a `background` to keep one baseline, and judge by the metrics.
@@ -55,14 +57,16 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
     ----------
     audit : Audit
         One that still has its rows, with a target and a model that can be fitted again.
-    id : int
-        A lead or a candidate.
+    id : int, or a value for each row
+        The id of a lead or a candidate, or a mask.
 
     Returns
     -------
     DataFrame
-        The metrics of `fairness`, the feature's importance and its FID, under the headings "before" and "after".
-        A lead that is not about one feature has only the metrics.
+        The metrics of `fairness`, also for the `others` outside the subgroup, under four headings. "before" is the
+        audited model, "after" the intervention, and "control" a model that is fitted the same way without it.
+        "effect" is "after" less "control", with a 95% interval from paired rows; the calibration error has none.
+        Where there is one feature, two more rows give its importance and its FID.
 
     Examples
     --------
@@ -72,33 +76,14 @@ def separate_model(audit: Audit, id: int) -> pd.DataFrame:
     >>> separate_model(audit, audit.findings.index[0])["after"].index.tolist()
     ['mean absolute error', 'RMSE', 'bias', 'importance', 'FID']
     """
-    subgroup, run = audit.subgroup(id), audit.run
-    (features, first_model, settings), kinds = _refittable(run), run.prepared.kinds
-
-    def is_inside(rows: Rows) -> np.ndarray:
-        return subgroup.members(Profiles.of(rows.sensitive, kinds)) > 0.5
-
-    with run.resumed():
-        own = features.sample.where(is_inside(features.sample))
-        if len(own) < MIN_TRAINING_ROWS:
-            raise InputError(
-                f"The subgroup has {len(own)} training rows; a model of its own needs {MIN_TRAINING_ROWS}."
-            )
-        model = refit_model(first_model, features, own)
-        explainer = explainer_of(model, features, settings_like(run.explained, settings), run.tallied.counts.held_out)
-
-        def change(rows: Rows) -> Rows:
-            importances, predicted, inside = np.array(rows.importances, float), rows.predicted.copy(), is_inside(rows)
-            if inside.any():
-                importances[inside] = explainer(rows.where(inside))[rows.importances.columns]
-                predicted[inside] = np.column_stack(model.predictions(rows.features[inside]))
-            table = pd.DataFrame(importances, rows.importances.index, rows.importances.columns)
-            return replace(rows, importances=table, predicted=predicted)
-
-        return _before_and_after(audit, id, change)
+    trial = Trial.of(audit, id)
+    with trial.run.resumed():
+        own = _enough(trial.training.where(trial.is_inside(trial.training)), "The subgroup has")
+        after, control = (trial.decided_by(trial.fitted_on(rows), only_inside=True) for rows in (own, trial.training))
+        return trial.results(after, control)
 
 
-def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
+def drop_feature(audit: Audit, id: int | Column, feature: Name | None = None) -> pd.DataFrame:
     """Fit the model again without the feature of a lead or a candidate; for a direct lead, without the attribute.
 
     The feature's importance is then 0 by construction. Judge by the metrics, since others may stand in for it.
@@ -107,8 +92,10 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     ----------
     audit : Audit
         One that still has its rows, with a target and a model that can be fitted again.
-    id : int
-        A lead or a candidate.
+    id : int, or a value for each row
+        The id of a lead or a candidate, or a mask.
+    feature : column name, optional
+        The feature to drop. A mask needs it.
 
     Returns
     -------
@@ -121,21 +108,12 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
     >>> task = fidjax.datasets.planted()
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> errors = drop_feature(audit, audit.findings.index[0]).loc["RMSE"]
-    >>> bool(errors["after", "subgroup"] > errors["before", "subgroup"])
+    >>> bool(errors["effect", "subgroup_low"] > 0)
     True
     """
-    audit.subgroup(id)
-    run, dropped = audit.run, audit.run.features_of(id)
-    features, first_model, _ = _refittable(run)
-    if not dropped:
-        raise InputError(f"Lead {id} is about the target, and has no feature to drop. Try separate_model.")
-    dropped = features.groups.columns(dropped)
-    if dropped[0] not in features.sample.features:
-        raise InputError(
-            f"{dropped[0]!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
-        )
+    trial, dropped = _about_feature(Trial.of(audit, id), feature)
     # A pipeline may ask for the column by name, so it stays, with one value in every row.
-    usual = {name: features.sample.features[name].dropna().iloc[0] for name in dropped}
+    usual = {name: next(iter(trial.training.features[name].dropna()), np.nan) for name in dropped}
 
     def flattened(rows: Rows) -> Rows:
         table = rows.features.copy(deep=False)
@@ -143,11 +121,97 @@ def drop_feature(audit: Audit, id: int) -> pd.DataFrame:
             table[name] = pd.Series(value, table.index).astype(table[name].dtype)
         return replace(rows, features=table)
 
-    with run.resumed():
-        model = refit_model(first_model, features, flattened(features.sample))
+    with trial.run.resumed():
+        decided = replace(trial, column=None).decided_by(trial.fitted_on(flattened(trial.training)), flattened)
+        return _against_refit(trial, lambda rows: replace(decided(rows), importances=rows.importances * 0.0))
 
-        def change(rows: Rows) -> Rows:
-            rows = rows.with_predictions(model.predictions(flattened(rows).features)) if len(rows) else rows
-            return replace(rows, importances=rows.importances * 0.0)
 
-        return _before_and_after(audit, id, change)
+def _typical(column: pd.Series) -> object:
+    """One of its own values, which therefore suits its dtype."""
+    if (known := column.dropna()).empty:
+        raise InputError(f"{column.name!r} has no value outside the subgroup. Use drop_feature.")
+    return known.quantile(0.5, "nearest") if is_number(known) else known.mode().iloc[0]
+
+
+def _replaced_inside(trial: Trial, values: dict[Name, object]) -> View:
+    is_inside = trial.is_inside
+
+    def replaced(rows: Rows) -> Rows:
+        table, inside = rows.features.copy(deep=False), is_inside(rows)
+        for name, value in values.items():
+            is_flag = pd.isna(value) and table[name].dtype == bool
+            table[name] = (table[name].astype(float) if is_flag else table[name]).mask(inside, value)
+        return replace(rows, features=table)
+
+    return replaced
+
+
+def blank_feature(audit: Audit, id: int | Column, feature: Name | None = None) -> pd.DataFrame:
+    """Treat a feature as missing for a subgroup, in fitting and in predicting. It suits a column that is wrong there.
+
+    A model that takes no missing values gets the others' median, or their commonest level, and a warning says so.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows, with a target and a model that can be fitted again.
+    id : int, or a value for each row
+        The id of a lead or a candidate, or a mask.
+    feature : column name, optional
+        The feature to blank. A mask needs it.
+
+    Returns
+    -------
+    DataFrame
+        As `separate_model` gives it.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
+    >>> bool(blank_feature(audit, task.group, "x2").at["RMSE", ("effect", "subgroup_low")] > 0)
+    True
+    """
+    trial, columns = _about_feature(Trial.of(audit, id), feature)
+    with trial.run.resumed():
+        try:
+            blanked = _replaced_inside(trial, dict.fromkeys(columns, np.nan))
+            model = trial.fitted_on(blanked(trial.training))
+        except InputError:
+            others = trial.training.features[~trial.is_inside(trial.training)]
+            blanked = _replaced_inside(trial, {name: _typical(others[name]) for name in columns})
+            model = trial.fitted_on(blanked(trial.training))
+            note(f"The model takes no missing values, so the subgroup got the others' typical {listed(columns)}.")
+        return _against_refit(trial, trial.decided_by(model, blanked))
+
+
+def drop_labels(audit: Audit, id: int | Column) -> pd.DataFrame:
+    """Fit the model again without a subgroup's labels. It suits labels that are wrong there.
+
+    The subgroup's own metrics still rest on those labels. So judge by the `others`, and by its positive rate.
+
+    Parameters
+    ----------
+    audit : Audit
+        One that still has its rows, with a target and a model that can be fitted again.
+    id : int, or a value for each row
+        The id of a lead or a candidate, or a mask.
+
+    Returns
+    -------
+    DataFrame
+        As `separate_model` gives it.
+
+    Examples
+    --------
+    >>> import fidjax
+    >>> task = fidjax.datasets.planted()
+    >>> audit = fidjax.audit(task.X[["x2", "x3"]], task.y, sensitive=task.sensitive, method="rule", checks=())
+    >>> bool(drop_labels(audit, task.group).at["RMSE", ("effect", "others_high")] < 0)
+    True
+    """
+    trial = Trial.of(audit, id)
+    with trial.run.resumed():
+        others = _enough(trial.training.where(~trial.is_inside(trial.training)), "Everyone else has")
+        return _against_refit(trial, trial.decided_by(trial.fitted_on(others)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import stats
 
 from fidjax.inference.estimates import LEVEL, MIN_ROWS
@@ -22,7 +22,7 @@ Interval = tuple[float, float, float]
 
 
 class MeanSums(NamedTuple):
-    """For the mean of some v over some rows."""
+    """For the mean of some v over some rows. The fields may be arrays, with an entry for each of many groups."""
 
     w: float
     ww: float
@@ -54,7 +54,7 @@ class MeanSums(NamedTuple):
         count = self.effective_count
         if self.buckets is None:
             return np.sqrt(self.variance / (count - 1))
-        return np.sqrt((self.buckets.influences**2).sum() * count / (count - 1))
+        return np.sqrt((self.buckets.influences**2).sum(-1) * count / (count - 1))
 
     @property
     def independent_rows(self) -> float:
@@ -62,7 +62,8 @@ class MeanSums(NamedTuple):
         if self.buckets is None:
             return self.effective_count
         rows = self.variance / self.error**2 * (_Z / stats.t.isf((1 - LEVEL) / 2, self.effective_count - 1)) ** 2
-        return np.fmin(rows, self.w**2 / self.ww) if rows > 0 and self.variance > 1e-12 else self.effective_count
+        varies = (rows > 0) & (self.variance > 1e-12)
+        return np.where(varies, np.fmin(rows, self.w**2 / self.ww), self.effective_count)[()]  # type: ignore[return-value]
 
 
 class ClassifierSums(NamedTuple):
@@ -95,6 +96,12 @@ class ScoreSums(NamedTuple):
     positives: Float[np.ndarray, "bins"]
 
 
+def calibration_bins(probability: ByRow) -> Int[np.ndarray, "rows"]:
+    """-1 for a row that has none."""
+    edges = np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1]
+    return np.where(np.isnan(probability), -1, np.searchsorted(edges, probability))
+
+
 @dataclass(frozen=True)
 class Scoring:
     """How a model's predictions are held against the target. Rows without a target are left out."""
@@ -116,7 +123,7 @@ class Scoring:
         if not self.classifier:
             errors = score - y
             return RegressionSums(mean(np.abs(errors)), mean(errors**2), mean(errors))
-        bins = np.where(np.isnan(score), -1, np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], score))
+        bins = calibration_bins(score)
         return ClassifierSums(
             positive_rate=mean(label),
             true_positive_rate=mean(label, y == 1),
@@ -157,12 +164,12 @@ class Scoring:
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 
 
-def _t_interval(sums: MeanSums) -> Interval:
+def t_interval(sums: MeanSums) -> Interval:
     reach = stats.t.isf((1 - LEVEL) / 2, sums.effective_count - 1) * sums.error
     return sums.mean, sums.mean - reach, sums.mean + reach
 
 
-def _wilson_interval(sums: MeanSums) -> Interval:
+def wilson_interval(sums: MeanSums) -> Interval:
     """It holds for few rows, and for rates near 0 or 1."""
     rate, n = sums.mean, sums.independent_rows
     middle = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
@@ -170,11 +177,11 @@ def _wilson_interval(sums: MeanSums) -> Interval:
     return rate, middle - reach, middle + reach
 
 
-def _calibration_error(bins: list[MeanSums]) -> Interval:
+def calibration_error(bins: list[MeanSums]) -> Interval:
     """It is off by at most the sum of its bins' errors; a bin of one row is off by up to ½."""
     total = sum(one.w for one in bins)
-    errors = np.nan_to_num([one.w / total * (one.error if one.effective_count > 1.5 else 0.5) for one in bins])
-    reach = np.sqrt(2 / np.pi) * errors.sum() + _Z * np.sqrt((1 - 2 / np.pi) * (errors**2).sum())
+    errors = np.nan_to_num([one.w / total * np.where(one.effective_count > 1.5, one.error, 0.5) for one in bins])
+    reach = np.sqrt(2 / np.pi) * errors.sum(0) + _Z * np.sqrt((1 - 2 / np.pi) * (errors**2).sum(0))
     calibration = sum(abs(one.wv) for one in bins) / total
     return calibration, calibration - reach, calibration + reach
 
@@ -185,18 +192,18 @@ def _figures(sums: ClassifierSums | RegressionSums) -> pd.DataFrame:
         count, figures = (
             sums.bias.effective_count,
             {
-                "mean absolute error": np.maximum(_t_interval(sums.absolute_error), 0),
-                "RMSE": np.maximum(_t_interval(sums.squared_error), 0) ** 0.5,
-                "bias": np.array(_t_interval(sums.bias)),
+                "mean absolute error": np.maximum(t_interval(sums.absolute_error), 0),
+                "RMSE": np.maximum(t_interval(sums.squared_error), 0) ** 0.5,
+                "bias": np.array(t_interval(sums.bias)),
             },
         )
     else:
         rates = {
-            "positive rate": _wilson_interval(sums.positive_rate),
-            "TPR": _wilson_interval(sums.true_positive_rate),
-            "FPR": _wilson_interval(sums.false_positive_rate),
-            "accuracy": _wilson_interval(sums.accuracy),
-            "calibration error": _calibration_error(sums.calibration),
+            "positive rate": wilson_interval(sums.positive_rate),
+            "TPR": wilson_interval(sums.true_positive_rate),
+            "FPR": wilson_interval(sums.false_positive_rate),
+            "accuracy": wilson_interval(sums.accuracy),
+            "calibration error": calibration_error(sums.calibration),
         }
         count, figures = sums.accuracy.effective_count, {name: np.clip(rate, 0, 1) for name, rate in rates.items()}
     table = pd.DataFrame.from_dict(figures, orient="index")

@@ -55,7 +55,7 @@ def _scoring(prepared: Prepared, outcome: Outcome | None) -> Scoring | None:
 
 
 def _with_predictions(prepared: Prepared) -> Parts:
-    if (model := prepared.model) is None or not prepared.parts.roles.target:
+    if (model := prepared.model) is None:
         return prepared.parts
     return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))[0]
 
@@ -86,15 +86,14 @@ def by_notion(prepared: Prepared) -> Explained:
     (features, model, settings), resume = prepared.fitted, prepared.request.resume
     explainer = explainer_of(model, features, settings, prepared.parts.count)
     # Importances alone are never scored, so their target need not suit the model.
-    outcome = _outcome(prepared) if prepared.parts.roles.sensitive else None
+    is_scored = prepared.parts.roles.sensitive is not None
+    outcome = _outcome(prepared) if is_scored else None
 
     def explain_part(rows: Rows) -> Explanation:
         batch = explainer.batch(rows)
-        return Explanation.of(explainer(rows, batch), batch.predictions if outcome else None)
+        return Explanation.of(explainer(rows, batch), batch.predictions if is_scored else None)
 
-    checkpoints = (
-        None if resume is None else _checkpoints(resume, explainer, features.sample, settings, outcome is not None)
-    )
+    checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
     parts, names = prepared.parts.explained(explain_part, checkpoints)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)

@@ -43,12 +43,27 @@ class TrainingSide:
 
 
 @dataclass(frozen=True)
+class _Weighted(Parts):
+    """The rows that have weight. Unlike a view, it lets a pass read only some features."""
+
+    inner: Parts
+
+    def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
+        return self.inner.map(lambda rows: function(rows.where(rows.weights > 0)), only)
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """Answers to the checks' `HeldOutRows`. Every estimate starts from the rows, which know whose they are."""
 
     parts: Parts
     """As `held_out_rows` leaves them."""
     kinds: Kinds
+
+    @classmethod
+    def of_all_rows(cls, parts: Parts, kinds: Kinds) -> "HeldOut":
+        """For a group that no search chose, and a model that saw none of the rows."""
+        return cls(_Weighted(parts.roles, parts.split, parts), kinds)
 
     @property
     def is_grouped(self) -> bool:

@@ -56,6 +56,15 @@ class Prepared:
             raise InputError("This needs the model. Use fidjax.audit, with a model or a target to fit one to.")
         return Fitted(self.features, self.model, self.request.settings)
 
+    @property
+    def is_fitted_here(self) -> bool:
+        return self.model is not None and needs_fitting(self.request.estimator)
+
+    @property
+    def has_seen_rows(self) -> bool:
+        """Whether the model was fitted on the training rows, as far as the call says. A mask names those it was not."""
+        return self.is_fitted_here or (self.model is not None and self.request.roles.holdout is not None)
+
 
 def _part_size(request: Request, roles: Roles) -> int:
     if request.chunk_rows is not None:

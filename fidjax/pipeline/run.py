@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-from jaxtyping import Float
+import pandas as pd
 
 from fidjax import runtime
 from fidjax.checks.leads.readings import Readings
-from fidjax.checks.protocol import Membership, Tests
-from fidjax.encoding.profiles import Profiles
+from fidjax.checks.protocol import Tests
 from fidjax.errors import InputError
+from fidjax.notices import note
 from fidjax.pipeline.confirm import Confirmed, confirm
 from fidjax.pipeline.details import Details, details_of
 from fidjax.pipeline.explain import Explained, explain
+from fidjax.pipeline.group_metrics import group_metrics
 from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
-from fidjax.pipeline.leads.suitability import check_suitability
+from fidjax.pipeline.leads.suitability import Suitability, check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
 from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
@@ -29,10 +29,7 @@ from fidjax.pipeline.summary import Info, summarise
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
-from fidjax.tables.frames import numbers
-from fidjax.tables.roles import role_of
-from fidjax.tables.rows import Rows, check_aligned
-from fidjax.types import Column, Name
+from fidjax.types import Name
 
 
 def run_audit(request: Request, options: Options) -> "Run":
@@ -50,22 +47,15 @@ def run_audit(request: Request, options: Options) -> "Run":
     stability = findings_stability(tallied, searched, confirmed, options.seed)
     sample = study_sample(*honest, suitability)
     leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
+    by_group = group_metrics(audited)
     info = summarise(audited, copy, suitability, sample, leads, options)
-    return Run(options, runtime.current(), *audited, honest, searched, confirmed, stability, sample, leads, info)
+    stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads
+    return Run(options, runtime.current(), *stages, by_group, info)
 
 
 def search(tallied: Tallied, options: Options) -> Searched:
     """The fourth stage. It reads no rows: the cells hold all that it needs."""
     return tallied.check.search(tallied.training, options)
-
-
-class _Mask:
-    """A subgroup whose membership is a column."""
-
-    NAME = "(the mask)"
-
-    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
-        return profiles.columns[self.NAME]
 
 
 @dataclass(frozen=True)
@@ -77,6 +67,7 @@ class Run:
     tallied: Tallied
     honest: Examined
     """What the leads come from: the three before it or, if the model saw the held-out rows, an out-of-fold one's."""
+    suitability: Suitability
     searched: Searched
     confirmed: Confirmed
     stability: dict[int, float]
@@ -84,6 +75,7 @@ class Run:
     sample: Readings | None
     """The training rows that leads were sought on."""
     leads: Leads
+    group_metrics: pd.DataFrame
     info: Info
 
     def resumed(self) -> AbstractContextManager[list[str]]:
@@ -109,7 +101,9 @@ class Run:
         """Among the check's labels: a candidate's own, or the first of a lead's feature."""
         if self.lead(id) is None:
             return int(self.confirmed.columns[id])
-        features = self.features_of(id)
+        return self.first_column_of(self.features_of(id))
+
+    def first_column_of(self, features: list[Name]) -> int | None:
         return next((at for at, label in enumerate(self.tallied.check.labels) if [label.feature] == features), None)
 
     def tests(self, ids: Sequence[int]) -> Tests:
@@ -122,17 +116,14 @@ class Run:
     def details(self, ids: Sequence[int]) -> list[Details]:
         return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])
 
-    def masked(self, given: Column) -> tuple[HeldOut, Membership]:
-        """The held-out rows with a user's mask to tell their profiles apart, and the subgroup that reads it."""
-        held_out, roles = self.tallied.held_out, self.prepared.request.roles
-        assert roles.sensitive  # every audit has them
-        role = role_of(given, roles.sensitive.source, "the mask", single=True)
-        check_aligned([*roles.given.items(), ("the mask", role)])
-        mask = numbers(next(role.source.chunks(roles.count, role.columns)), "The mask")[:, 0]
-        if not ((mask >= 0) & (mask <= 1)).all():
-            raise InputError("The mask must hold True or False, or a share from 0 to 1, for every row.")
-
-        def with_mask(rows: Rows) -> Rows:
-            return replace(rows, sensitive=rows.sensitive.assign(**{_Mask.NAME: mask[rows.positions]}))
-
-        return replace(held_out.viewed(with_mask), kinds={_Mask.NAME: "number"}), _Mask()
+    def measured_rows(self, all_rows: bool) -> HeldOut:
+        """What a subgroup of the user's own is measured on."""
+        if not all_rows:
+            return self.tallied.held_out
+        if self.prepared.is_fitted_here:
+            raise InputError(
+                "The audit fitted the model on the training rows, so only the others count. Leave out all_rows."
+            )
+        if self.prepared.has_seen_rows:
+            note("All rows count, also those that holdout does not name. Figures are too good if the model saw them.")
+        return HeldOut.of_all_rows(self.tallied.parts, self.prepared.kinds)

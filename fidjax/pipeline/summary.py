@@ -1,12 +1,9 @@
 """What an audit says of itself. The model's score takes two passes over the held-out rows."""
 
-import platform
-from importlib.metadata import version
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from fidjax._version import __version__
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.profiles import Kinds
@@ -16,6 +13,7 @@ from fidjax.notices import note
 from fidjax.pipeline.leads.confirm import Leads
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.memorised import Examined
+from fidjax.pipeline.provenance import Settings, explained_class, model_hash, now, settings_of, target_name, versions
 from fidjax.pipeline.tally import Tallied
 from fidjax.searches.options import Options
 from fidjax.tables.rows import Rows, uniforms
@@ -30,10 +28,21 @@ class Sides(TypedDict):
     held_out: int
 
 
+class ModelFile(TypedDict):
+    name: str
+    sha256: str
+
+
 class Info(TypedDict):
     """`Audit.info`, whose docstring explains the keys."""
 
     data: str
+    date: NotRequired[str]
+    data_hash: NotRequired[str]
+    model_hash: NotRequired[str | None]
+    model_file: NotRequired[ModelFile | None]
+    target: NotRequired[str | None]
+    target_class: NotRequired[str | None]
     notion: str
     explainer: str
     model: NotRequired[str]
@@ -54,6 +63,7 @@ class Info(TypedDict):
     untested_leads: NotRequired[int | None]
     uses_directly: NotRequired[list[str]]
     mismatches: NotRequired[list[str]]
+    settings: NotRequired[Settings]
     options: dict[str, Json]
     device: str
     versions: dict[str, str]
@@ -103,9 +113,14 @@ def summarise(
     counts = tallied.counts
     groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
     effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
-    libraries = {name: version(name) for name in ("jax", "numpy", "pandas", "scikit-learn")}
     info = Info(
         data=request.name,
+        date=now(),
+        data_hash=str(tallied.fingerprints),
+        model_hash=model_hash(prepared),
+        model_file=None,
+        target=target_name(prepared),
+        target_class=explained_class(prepared, explained),
         notion=description["notion"],
         explainer=description["explainer"],
         output=description["output"],
@@ -123,9 +138,10 @@ def summarise(
         checks=list(sample.study.checks) if sample else [],
         untested_leads=leads.untested,
         mismatches=suitability.mismatches,
+        settings=settings_of(prepared),
         options=options.record(),
         device=tallied.parts.describe(),
-        versions={"fidjax": __version__, "python": platform.python_version(), **libraries},
+        versions=versions(),
     )
     if "model" in description:
         info["model"] = description["model"]

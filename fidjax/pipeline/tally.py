@@ -23,6 +23,7 @@ from fidjax.pipeline.request import MIN_TRAINING_ROWS
 from fidjax.pipeline.strays import Ends, Watched, survey_of
 from fidjax.searches.options import Options
 from fidjax.searches.problems import Space
+from fidjax.tables.fingerprints import Fingerprints, Hashed
 from fidjax.tables.parts import Parts, added
 from fidjax.tables.rows import BUCKETS, Predictions, Rows
 from fidjax.tables.schema import Schema
@@ -58,6 +59,7 @@ class Summed(Generic[Sums]):
     held_out: HeldOut
     sample: Rows
     ends: Ends
+    fingerprints: Fingerprints
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Tallied:
     parts: Parts
     """All rows, with predictions wherever there can be any."""
     held_out: HeldOut
+    fingerprints: Fingerprints
 
 
 class _Partial(NamedTuple, Generic[Sums]):
@@ -79,6 +82,7 @@ class _Partial(NamedTuple, Generic[Sums]):
     counts: RowCounts
     sample: Rows
     ends: Ends
+    fingerprints: Fingerprints
 
 
 def sum_cells(
@@ -89,8 +93,9 @@ def sum_cells(
     surveyed: float = 0.0,
     watched: Watched = Watched({}),  # noqa: B008 (it is frozen)
 ) -> Summed[Sums]:
-    """The same pass draws the `surveyed` share of the training rows, and finds the ends of the `watched` columns."""
-    most, survey_rows = most_cells(cell_bytes), parts.split.drawn(surveyed)
+    """The same pass draws the `surveyed` share of the training rows, finds the ends of the `watched` columns, and
+    hashes the table."""
+    most, survey_rows, hashed = most_cells(cell_bytes), parts.split.drawn(surveyed), Hashed.of(parts.roles)
 
     def of_part(rows: Rows) -> _Partial[Sums]:
         # Held-out rows pass with the weight 0, which is cheaper than copying the others.
@@ -101,14 +106,16 @@ def sum_cells(
         # One part's sums can be too large already, so they are not even begun.
         is_crowded = len(rows) > most and len(Profiles.of(rows.sensitive[counted], kinds).distinct()[0]) > most
         cells = None if is_crowded else tally_rows(training, kinds, sum_by_cell)
-        return _Partial(cells, counts, survey_rows(rows), watched.ends(rows))
+        return _Partial(cells, counts, survey_rows(rows), watched.ends(rows), hashed(rows))
 
     def merge(a: _Partial[Sums], b: _Partial[Sums]) -> _Partial[Sums]:
         cells = a.cells + b.cells if a.cells and b.cells else None
         cells = cells if cells and len(cells.profiles) <= most else None
-        return _Partial(cells, added(a.counts, b.counts), a.sample + b.sample, a.ends + b.ends)
+        counts, fingerprints = added(a.counts, b.counts), a.fingerprints + b.fingerprints
+        return _Partial(cells, counts, a.sample + b.sample, a.ends + b.ends, fingerprints)
 
-    (whole, counts, sample, ends), held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
+    total, held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
+    whole, counts, sample, ends, fingerprints = total
     check_enough(counts.training, MIN_TRAINING_ROWS)
     if (cells := whole) is None:
         drawn = parts.split.drawn(most / parts.count)
@@ -119,7 +126,9 @@ def sum_cells(
             f"More distinct sensitive profiles than fit in memory: subgroups were chosen on a sample of "
             f"{cells.rows:,} training rows, and measured on all held-out rows. A larger memory budget uses more."
         )
-    return Summed(cells, whole is None, RowCounts(*map(int, counts)), HeldOut(held_out, kinds), sample, ends)
+    return Summed(
+        cells, whole is None, RowCounts(*map(int, counts)), HeldOut(held_out, kinds), sample, ends, fingerprints
+    )
 
 
 def _watched(prepared: Prepared, explained: Explained) -> Watched:
@@ -172,4 +181,6 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied
     if prepared.model is None and (predict := portrait.predict) is not None:
         with_predictions = partial(_with_predictions, predict)
         parts, held_out = parts.viewed(with_predictions), held_out.viewed(with_predictions)
-    return Tallied(check, training, portrait, summed.is_sample, summed.counts, independent, parts, held_out)
+    return Tallied(
+        check, training, portrait, summed.is_sample, summed.counts, independent, parts, held_out, summed.fingerprints
+    )

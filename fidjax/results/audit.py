@@ -16,8 +16,10 @@ from fidjax.files import replacing
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
+from fidjax.pipeline.masks import Mask
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
@@ -80,10 +82,27 @@ class Audit:
         - `stability`: as for a lead.
         - `backed`: whether the data backs the model's use of a feature or an attribute, if the finding is about that.
         - `backing`, `backing_low`, `backing_high`: the share of the use that it bears out, with a 95% interval.
+    group_metrics : DataFrame
+        The model's rates for everyone, for each level of each attribute, and for each pair, at the deployed threshold.
+        It counts all rows for a model that was fitted elsewhere, and otherwise the held-out rows. It has the figures
+        that the inputs allow, each with the limits of a 95% interval as ``_low`` and ``_high``.
+
+        - `attributes`, `subgroup`, `rows`, `size`: the attribute or the pair, the group, and its rows and weight.
+        - `selection_rate`: the share that the model puts in the explained class.
+        - `impact_ratio`, `reference`: that rate over the highest among these attributes' groups, and whose that is.
+        - `tpr`, `fpr`, `accuracy`: the true-positive rate, the false-positive rate, and the share decided rightly.
+        - `base_rate`, `mean_prediction`, `calibration_gap`: the observed share of the class, the mean predicted
+          probability, and the second less the first.
+        - `calibration_error`: the mean absolute gap over ten bins of the probability.
+        - `mean_target`, `bias`, `mean_absolute_error`: for a regression. The bias is the prediction less the target.
     info : dict
         What was audited, and how.
 
         - `data`, `rows`, `training_rows`, `held_out_rows`, `weighted`, `features`: the table's name and size.
+        - `target`, `target_class`: what is predicted, by name; None if it is not known, or is no class.
+        - `date`, `data_hash`, `model_hash`: when it ran, in UTC; a hash of all audited cells; and a hash of the
+          model's outputs on up to 1,000 training rows.
+        - `model_file`: the name and SHA-256 of the file that the command line loaded, or None.
         - `effective_rows`, `groups`: for "training" and "held_out", the equal rows that the weighted ones count as;
           and the number of groups, or None.
         - `sensitive`: each attribute's kind, "number" or "category".
@@ -93,7 +112,8 @@ class Audit:
         - `checks`, `uses_directly`: the checks that ran, and the attributes that change the model's output.
         - `untested_leads`: the possible leads that had too few held-out rows to test; None if all would have had.
         - `mismatches`: how the table does not suit a fitted model. They are the first `notes` too.
-        - `options`, `device`, `versions`: the search's options, and where and with what it ran.
+        - `settings`, `options`: the call's arguments for the table and the model, and those for the search.
+        - `device`, `versions`: where and with what it ran.
     notes : list of str
         What was sampled, set aside or assumed.
     run : object
@@ -110,6 +130,7 @@ class Audit:
     leads: pd.DataFrame = field(default_factory=lambda: tidy_leads([], 0))
     _marks: dict[int, Mark] = field(default_factory=dict)
     _stability: dict[int, float] = field(default_factory=dict)
+    group_metrics: pd.DataFrame = field(default_factory=lambda: tidy_group_metrics(pd.DataFrame()))
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -177,19 +198,21 @@ class Audit:
             [first, *(subgroup.members(Profiles.of(c, kinds)) for c in source.chunks(2**18, columns))]
         )
 
-    def evaluate(self, mask: Column) -> pd.DataFrame:
+    def evaluate(self, mask: Column, all_rows: bool = False) -> pd.DataFrame:
         """Measure every feature's held-out FID in a subgroup of your own.
 
         Parameters
         ----------
         mask : column name, or a value for each row
             Each row's membership: True or False, or a share from 0 to 1.
+        all_rows : bool, default False
+            Measure on all rows. That suits a group that was fixed in advance, and a model that was fitted elsewhere.
 
         Returns
         -------
         DataFrame
             A row for each feature and measure, the largest share first, with held-out columns of `candidates`. The
-            p-values are adjusted over those rows. They hold if the mask was chosen without the held-out rows.
+            p-values are adjusted over those rows. They hold if the mask was chosen without the measured rows.
 
         Examples
         --------
@@ -198,8 +221,10 @@ class Audit:
         >>> audit.evaluate([False, False, True, True] * 100)["feature"].tolist()
         ['debt', 'debt']
         """
-        with self.run.resumed():
-            return evaluate(self.run.tallied, *self.run.masked(mask), self.run.options.alpha)
+        run = self.run
+        with run.resumed():
+            own = Mask.of(mask, run.prepared.request.roles)
+            return evaluate(run.tallied, own.marking(run.measured_rows(all_rows)), own, run.options.alpha)
 
     def details(self, id: int) -> Details | LeadDetails:
         """Give the tables behind the pictures of a lead or a candidate, and its fairness metrics.
@@ -270,7 +295,7 @@ class Audit:
         >>> audit.save("audit.fidjax")
         """
         tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
-        saved.write(path, saved.Contents(*tables, self._stability))
+        saved.write(path, saved.Contents(*tables, self._stability, self.group_metrics))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -293,13 +318,13 @@ class Audit:
             draft.write_text(page, "utf-8")
 
     def to_csv(self, path: str | Path, table: str = "findings") -> None:
-        """Write the findings or the leads for a spreadsheet. Text that it would run as a formula gets an apostrophe.
+        """Write one of the tables for a spreadsheet. Text that it would run as a formula gets an apostrophe.
 
         Parameters
         ----------
         path : path
             The file, which is written whole or not at all.
-        table : {"findings", "leads"}, default "findings"
+        table : {"findings", "leads", "group_metrics"}, default "findings"
             Which to write.
 
         Examples
@@ -308,7 +333,7 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.to_csv("findings.csv")
         """
-        check_choice("table", table, ("findings", "leads"))
+        check_choice("table", table, ("findings", "leads", "group_metrics"))
         with replacing(path) as draft:
             as_text_cells(getattr(self, table)).to_csv(draft, encoding="utf-8-sig")
 
@@ -318,8 +343,8 @@ class Audit:
         Returns
         -------
         str
-            An object with the `leads`, a `summary`, the `findings`, the `notes` and `info`. What cannot be estimated
-            is null.
+            An object with the `leads`, a `summary`, the `findings`, the `group_metrics`, the `notes` and `info`. What
+            cannot be estimated is null.
 
         Examples
         --------
@@ -332,6 +357,7 @@ class Audit:
             "leads": saved.records(self.leads.reset_index()),
             "summary": overview.in_short(self.candidates, self.leads, self.info),
             "findings": saved.records(self.findings.reset_index()),
+            "group_metrics": saved.records(self.group_metrics),
             "notes": self.notes,
             "info": self.info,
         }
@@ -357,7 +383,8 @@ def audit_of(run: Run, notes: list[str]) -> Audit:
     described: list[Details | LeadDetails] = [*run.details(first_findings), *run.lead_details()]
     details = dict(zip([*first_findings, *leads.index], described, strict=True))
     candidates = tidy(run.confirmed.candidates)
-    return Audit(candidates, subgroups, run.info, list(notes), details, run, leads, run.leads.marks, run.stability)
+    beyond_candidates = leads, run.leads.marks, run.stability, run.group_metrics
+    return Audit(candidates, subgroups, run.info, list(notes), details, run, *beyond_candidates)
 
 
 def load(path: str | Path) -> Audit:
@@ -381,5 +408,5 @@ def load(path: str | Path) -> Audit:
     >>> load("audit.fidjax").findings["subgroup"].tolist()
     ['age > 40']
     """
-    candidates, subgroups, info, notes, details, leads, marks, stability = saved.read(path)
-    return Audit(candidates, subgroups, info, notes, details, None, leads, marks, stability)
+    candidates, subgroups, info, notes, details, leads, marks, stability, group_metrics = saved.read(path)
+    return Audit(candidates, subgroups, info, notes, details, None, leads, marks, stability, group_metrics)

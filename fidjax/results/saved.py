@@ -16,6 +16,7 @@ from fidjax.encoding.subgroups import Subgroup, Union, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.summary import Info
@@ -39,6 +40,7 @@ class Contents(NamedTuple):
     leads: pd.DataFrame
     marks: dict[int, Mark]
     stability: dict[int, float]
+    group_metrics: pd.DataFrame
 
 
 def plain(value: object) -> Json:
@@ -86,6 +88,7 @@ def write(path: str | Path, contents: Contents) -> None:
         "subgroups": [to_plain(subgroup) for subgroup in contents.subgroups],
         "details": {str(id): _details_to_plain(details) for id, details in contents.details.items()},
         "stability": {str(id): share for id, share in contents.stability.items()},
+        "group_metrics": _table_to_plain(contents.group_metrics),
     }
     if manifest["version"] == VERSION:
         manifest |= {"leads": records(contents.leads), "marks": _marks_to_plain(contents.marks)}
@@ -117,7 +120,10 @@ def read(path: str | Path) -> Contents:
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
         marks = {int(id): Mark(**mark) for id, mark in manifest.get("marks", {}).items()}
         stability = {int(id): share for id, share in manifest.get("stability", {}).items()}
-        return Contents(tidy(table), subgroups, manifest["info"], manifest["notes"], details, leads, marks, stability)
+        plain_groups = manifest.get("group_metrics", {"rows": [], "columns": []})
+        by_group = tidy_group_metrics(pd.DataFrame(plain_groups["rows"], columns=plain_groups["columns"]))
+        info, notes = manifest["info"], manifest["notes"]
+        return Contents(tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group)
     except InputError:
         raise
     except (

@@ -16,6 +16,7 @@ from fidjax.inference.ratios import Contrast, Scores
 from fidjax.models.reference import folds_of
 from fidjax.pipeline import census
 from fidjax.pipeline.confirm import estimate
+from fidjax.pipeline.masks import Mask
 from fidjax.tables.frames import key_hashes
 from fidjax.tables.rows import BUCKETS, Rows
 from tests.helpers import same_audit
@@ -42,7 +43,8 @@ def rows_of(audit):
 
 
 def own_error(audit, mask):
-    held_out, subgroup = audit.run.masked(mask)
+    subgroup = Mask.of(mask, audit.run.prepared.request.roles)
+    held_out = subgroup.marking(audit.run.tallied.held_out)
     return estimate(audit.run.tallied, held_out, protocol.Tests([subgroup], np.array([0]))).iloc[0]
 
 

@@ -1,0 +1,43 @@
+"""The subgroup that a follow-up is about: that of a lead or a candidate, or a mask."""
+
+from dataclasses import dataclass
+from typing import TypeGuard
+
+import numpy as np
+from jaxtyping import Float
+
+from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.encoding.subgroups import Subgroup
+from fidjax.pipeline.masks import Mask
+from fidjax.pipeline.passes import HeldOut
+from fidjax.results.audit import Audit
+from fidjax.tables.rows import Rows
+from fidjax.types import Column
+
+
+def is_id(given: int | Column) -> TypeGuard[int]:
+    return isinstance(given, int | np.integer)
+
+
+@dataclass(frozen=True)
+class Choice:
+    id: int | None
+    """None for a mask."""
+    subgroup: Subgroup | Mask
+    kinds: Kinds
+
+    @classmethod
+    def of(cls, audit: Audit, given: int | Column) -> "Choice":
+        if is_id(given):
+            return cls(int(given), audit.subgroup(given), audit.run.prepared.kinds)
+        prepared = audit.run.prepared
+        return cls(None, Mask.of(given, prepared.request.roles), prepared.kinds)
+
+    def members(self, rows: Rows) -> Float[np.ndarray, "rows"]:
+        if isinstance(self.subgroup, Mask):
+            return self.subgroup.shares[rows.positions]
+        return self.subgroup.members(Profiles.of(rows.sensitive, self.kinds))
+
+    def among(self, held_out: HeldOut) -> HeldOut:
+        """These rows, with profiles that `subgroup` can read."""
+        return self.subgroup.marking(held_out) if isinstance(self.subgroup, Mask) else held_out

@@ -1,0 +1,123 @@
+"""What ties an audit to what was reviewed: the date, the target, the model's hash, the settings and the versions."""
+
+import hashlib
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from numbers import Integral
+from typing import TypedDict
+
+import numpy as np
+
+from fidjax._version import __version__
+from fidjax.errors import name_of
+from fidjax.pipeline.explain import Explained
+from fidjax.pipeline.prepare import Prepared
+from fidjax.tables.fingerprints import HASH_DIGITS
+from fidjax.tables.frames import label
+from fidjax.tables.rows import Role
+from fidjax.types import Name
+
+AS_VALUES = "(given for each row)"
+"""Stands for a column's name, where the values came apart from the table."""
+_HASHED_ROWS = 1000
+
+PlainName = str | int
+
+
+class Settings(TypedDict):
+    """The call's arguments, by their own names. A recheck goes by them."""
+
+    y: PlainName | None
+    weights: PlainName | None
+    groups: PlainName | None
+    holdout: float | PlainName
+    ignore: list[PlainName]
+    """With the columns that were set aside."""
+    categorical: list[PlainName]
+    feature_groups: dict[str, list[PlainName]]
+    model: str | None
+    """"default" if the audit chose it, "unfitted" if it only fitted it, or "fitted"."""
+    notion: str | None
+    output: str | None
+    target_class: str | None
+    threshold: float | None
+    offset: PlainName | None
+    background_rows: int | None
+    samples: int | None
+    fit_rows: int | None
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("jax", "numpy", "pandas", "scikit-learn")}
+    return {"fidjax": __version__, "python": platform.python_version(), **libraries}
+
+
+def target_name(prepared: Prepared) -> str | None:
+    if (role := prepared.request.roles.target) is None:
+        return None
+    return name if isinstance(name := role.columns[0], str) else "the target"
+
+
+def explained_class(prepared: Prepared, explained: Explained) -> str | None:
+    """As the target spells it or, without one, the model."""
+    if explained.outcome is not None:
+        return explained.outcome.positive
+    model = prepared.model
+    return None if model is None or model.classes is None else label(model.classes[model.selection.column])
+
+
+def _plain(name: Name) -> PlainName:
+    return int(name) if isinstance(name, Integral) else str(name)
+
+
+def _origin(prepared: Prepared) -> str | None:
+    if prepared.model is None:
+        return None
+    return "default" if prepared.request.estimator is None else "unfitted" if prepared.is_fitted_here else "fitted"
+
+
+def settings_of(prepared: Prepared) -> Settings:
+    request, roles = prepared.request, prepared.parts.roles
+    explaining, (threshold, offset) = request.settings, (request.deployment.threshold, request.deployment.offset)
+    table = request.roles.features.source if request.roles.features else None
+
+    def column(role: Role | None) -> PlainName | None:
+        if role is None:
+            return None
+        return _plain(role.columns[0]) if role.source is table else AS_VALUES
+
+    given = request.roles
+    others = [role for role in (given.target, given.weights, given.groups) if role and role.source is table]
+    used = {*roles.feature_names, *(role.columns[0] for role in others)}
+    background = explaining.background if explaining else None
+    return Settings(
+        y=column(given.target),
+        weights=column(given.weights),
+        groups=column(given.groups),
+        holdout=request.split.holdout if (mask := column(given.holdout)) is None else mask,
+        ignore=[_plain(name) for name in table.empty.columns if name not in used] if table else [],
+        categorical=list(map(_plain, request.categorical)),
+        feature_groups={str(name): list(map(_plain, own)) for name, own in request.feature_groups.members.items()},
+        model=_origin(prepared),
+        notion=name_of(explaining.notion) if explaining else None,
+        output=explaining.output if explaining else None,
+        target_class=None if not explaining or explaining.target_class is None else label(explaining.target_class),
+        threshold=None if threshold is None else float(threshold),
+        offset=None if offset is None else _plain(offset),
+        background_rows=None if background is None else len(background),
+        samples=None if not explaining or explaining.samples is None else int(explaining.samples),
+        fit_rows=None if request.fit_rows is None else int(request.fit_rows),
+    )
+
+
+def model_hash(prepared: Prepared) -> str | None:
+    """Of its outputs on some rows. Saving and loading a model changes its bytes, but not those."""
+    if prepared.model is None or prepared.features is None:
+        return None
+    outputs = prepared.model(prepared.features.sample.thinned(_HASHED_ROWS).features[prepared.model.columns])
+    return hashlib.sha256(outputs.astype(np.float32).tobytes()).hexdigest()[:HASH_DIGITS]
