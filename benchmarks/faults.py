@@ -118,7 +118,12 @@ class Spoilt(NamedTuple):
 
 
 def spoilt(name: str, kind: str, rows: int, sizes: tuple[float, float], rng: np.random.Generator) -> Spoilt:
-    one, fault = table(name).drawn(rows, rng), FAULTS[kind]
+    return spoil(name, table(name).drawn(rows, rng), kind, sizes, rng)
+
+
+def spoil(name: str, one: Table, kind: str, sizes: tuple[float, float], rng: np.random.Generator) -> Spoilt:
+    """`one` holds some rows of the table of that name."""
+    fault = FAULTS[kind]
     group, inside = random_group(one, *sizes, rng)
     if fault.is_of_labels:
         return Spoilt(one._replace(y=one.y.mask(inside, fault.spoil(one.y, rng))), None, group, inside)

@@ -1,8 +1,9 @@
 """Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone.
 
 `audit` does it all: it fits or takes a model, explains it, searches for subgroups, and confirms them on held-out
-rows. `explain` and `search` are its two halves. `followup` and `plots` look into a lead or a finding. `engine` has
-the method as JAX functions of plain arrays, and `benchmark` compares its solvers.
+rows. `explain` and `search` are its two halves, and `compare` finds what changed between two audits. `followup` and
+`plots` look into a lead or a finding. `engine` has the method as JAX functions of plain arrays, and
+`benchmark` compares its solvers.
 """
 
 import importlib
@@ -14,16 +15,19 @@ from fidjax.errors import FidjaxWarning, InputError
 if TYPE_CHECKING:
     from fidjax import benchmark, datasets, engine, followup, plots
     from fidjax.api.auditing import audit
+    from fidjax.api.comparing import compare
     from fidjax.api.explaining import explain, write_importances
     from fidjax.api.searching import search
     from fidjax.pipeline.details import Details
     from fidjax.pipeline.leads.details import LeadDetails
     from fidjax.results.audit import Audit, load
+    from fidjax.results.comparison import Comparison
     from fidjax.searches.custom import SearchInput
     from fidjax.tables.opening import read_table
 
 __all__ = [
     "Audit",
+    "Comparison",
     "Details",
     "FidjaxWarning",
     "InputError",
@@ -32,6 +36,7 @@ __all__ = [
     "__version__",
     "audit",
     "benchmark",
+    "compare",
     "datasets",
     "engine",
     "explain",
@@ -46,6 +51,8 @@ __all__ = [
 # Imported on first use, so that the command's help does not wait for JAX.
 _HOMES = {
     "audit": "api.auditing",
+    "compare": "api.comparing",
+    "Comparison": "results.comparison",
     "explain": "api.explaining",
     "write_importances": "api.explaining",
     "search": "api.searching",

@@ -31,3 +31,7 @@ def interval(factor: float, reach: float) -> str:
 
 def p_value(p: float) -> str:
     return "n/a" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"

@@ -5,22 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fidjax.api.deployment import deployed
-from fidjax.api.inputs import open_importances, open_table, table_roles, with_given
 from fidjax.api.parameters import public_call
+from fidjax.api.requests import table_request
 from fidjax.checks.leads import named_checks
-from fidjax.encoding.blocks import FeatureGroups, GivenGroups
+from fidjax.encoding.blocks import GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
-from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
 from fidjax.results.audit import Audit, audit_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
-from fidjax.tables.roles import Sampling, as_names, role_of, split_of, table_name
+from fidjax.tables.roles import Sampling
 from fidjax.types import Column, Estimator, Name, Table
 
 if TYPE_CHECKING:
@@ -99,24 +97,23 @@ def audit(
     options.check_suits(is_linear=notion == "linear")
     with running(device, memory, progress) as notes:
         settings = explain_settings(notion, background, output, target_class, samples, package, seed)
-        table = open_table(X, categorical, ignore, groups)
-        roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
-        roles = replace(roles, sensitive=role_of(sensitive, table, "sensitive"))
-        grouping = FeatureGroups.of(feature_groups)
-        roles, deployment = deployed(X, roles, model, threshold, offset)
-        request = Request(
-            name=table_name(table, X),
-            roles=roles if importances is None else with_given(roles, open_importances(importances).source, grouping),
-            split=split_of(holdout, seed),
-            categorical=as_names(categorical),
+        request = table_request(
+            X,
+            y,
+            sensitive,
+            Sampling(holdout, weights, groups),
+            seed,
+            ignore=ignore,
+            categorical=categorical,
+            feature_groups=feature_groups,
             settings=settings,
-            estimator=model,
-            fit_rows=fit_rows,
-            chunk_rows=chunk_rows,
-            client=client,
-            checks=named_checks(checks),
-            resume=None if resume is None else Path(resume),
-            deployment=deployment,
-            feature_groups=grouping,
+            model=model,
+            importances=importances,
+            threshold=threshold,
+            offset=offset,
+        )
+        folder = None if resume is None else Path(resume)
+        request = replace(
+            request, fit_rows=fit_rows, chunk_rows=chunk_rows, client=client, checks=named_checks(checks), resume=folder
         )
         return audit_of(run_audit(request, options), notes)

@@ -46,10 +46,21 @@ class SearchFlags:
 
 
 @dataclass(frozen=True)
+class CompareFlags:
+    before: Path
+    after: Path | None
+    after_model: Path | None
+    alpha: float
+    negligible: float
+    seed: int
+
+
+@dataclass(frozen=True)
 class ResultFlags:
     out: Path
     json: bool
     fail_above: float | None = None
+    """A finding's share, or a change's magnitude."""
 
 
 @dataclass(frozen=True)

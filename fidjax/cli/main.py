@@ -1,23 +1,31 @@
-"""The commands. Their work is in `fidjax.cli.run`, which is imported only when one runs."""
+"""The commands. The modules that do their work are imported only when one runs."""
 
 import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fidjax._version import __version__
 from fidjax.cli import options as o
-from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
+from fidjax.cli.arguments import CompareFlags, MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
 from fidjax.errors import InputError
+
+if TYPE_CHECKING:
+    from fidjax.cli.outcome import Outcome
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 OUT = Path("fidjax-out")
 
 
-@app.callback(invoke_without_command=True)
+def _show(outcome: "Outcome | None", version: bool) -> None:
+    """A batch calls the commands without this step."""
+    raise typer.Exit(outcome.show() if outcome else 0)
+
+
+@app.callback(invoke_without_command=True, result_callback=_show)
 def fidjax(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone."""
     if version:
@@ -42,8 +50,8 @@ def audit(
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
-) -> None:
-    """Audit a table, and write leads.csv, findings.csv, report.html and audit.fidjax. A killed run resumes."""
+) -> object:
+    """Audit a table, and write report.html, its tables as CSV, and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
 
     table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
@@ -52,9 +60,7 @@ def audit(
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
-    raise typer.Exit(
-        run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
-    )
+    return run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
 
 
 @app.command()
@@ -78,7 +84,7 @@ def explain(
         model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
     )
     machine = MachineFlags(device, memory, chunk_rows, scheduler)
-    raise typer.Exit(run.explain(file, target, out, seed, table, explaining, machine))
+    run.explain(file, target, out, seed, table, explaining, machine)
 
 
 @app.command()
@@ -93,14 +99,59 @@ def search(
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None, feature_groups: o.FeatureGroup = None,
-) -> None:
+) -> object:
     """Search importances that are already computed, and write what audit does."""
     from fidjax.cli import run
 
     table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
-    raise typer.Exit(run.search(file, data, sensitive, seed, table, searching, results, machine))
+    return run.search(file, data, sensitive, seed, table, searching, results, machine)
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, typer.Argument(help="The earlier table.", show_default=False)],
+    sensitive: o.Sensitive,
+    after: Annotated[Path | None, typer.Argument(help="The later table. Two models need only one.")] = None,
+    target: o.Target = None, ignore: o.Ignore = None, categorical: o.Categorical = None, weights: o.Weights = None,
+    holdout: o.Unseen = "0.2", groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None,
+    sheet: o.Sheet = None, feature_groups: o.FeatureGroup = None,
+    model: o.EarlierModel = None, after_model: o.LaterModel = None, allow_pickle: o.AllowPickle = False,
+    notion: o.Notion = None, output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
+    samples: o.Samples = None, threshold: o.Threshold = None, offset: o.Offset = None,
+    alpha: o.ChangeAlpha = 0.05, negligible: o.LeastMagnitude = 0.05, seed: o.Seed = 0,
+    out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None,
+    device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
+) -> object:
+    """Find what changed between two tables or two models, and for whom. Writes changes.html and changes.csv."""
+    from fidjax.cli import review
+
+    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    explaining = ModelFlags(
+        model, allow_pickle, notion, output, target_class, background, samples, False, None, threshold, offset
+    )
+    comparing = CompareFlags(before, after, after_model, alpha, negligible, seed)
+    results, machine = ResultFlags(out, json, fail_on_change), MachineFlags(device, memory, None, scheduler)
+    return review.compare(comparing, target, sensitive, table, explaining, results, machine)
+
+
+@app.command()
+def recheck(
+    saved: o.Saved, file: o.File, target: o.Target = None, ignore: o.Ignore = None, weights: o.Weights = None,
+    groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
+    model: o.Model = None, allow_pickle: o.AllowPickle = False, importances: o.Importances = None,
+    background: o.Background = None, threshold: o.Threshold = None, offset: o.Offset = None,
+    out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None,
+    device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
+) -> object:
+    """Measure a saved audit's leads on a new table or model. Other flags are as in that audit. Writes recheck.csv."""
+    from fidjax.cli import review
+
+    table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None)
+    explaining = ModelFlags(model, allow_pickle, None, None, None, background, None, False, None, threshold, offset)
+    results, machine = ResultFlags(out, json), MachineFlags(device, memory, None, scheduler)
+    return review.recheck(saved, file, target, importances, fail_unless_gone, table, explaining, results, machine)
 
 
 @app.command()
@@ -111,24 +162,38 @@ def demo(
     forest: Annotated[bool, typer.Option("--forest", help="Fit the paper's 100-tree forest.")] = False,
     notion: o.Notion = None, method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None,
     checks: o.Checks = None, seed: o.Seed = 0, out: o.Out = OUT, json: o.Json = False, device: o.Device = None,
-) -> None:
+) -> object:
     """Audit data with planted faults, which needs no file and no network."""
     from fidjax.cli import run
 
     searching, results = SearchFlags(method, measure, sizes, checks=checks), ResultFlags(out, json)
-    raise typer.Exit(run.demo(task, data, forest, notion, seed, searching, results, MachineFlags(device)))
+    return run.demo(task, data, forest, notion, seed, searching, results, MachineFlags(device))
 # fmt: on
 
 
 @app.command()
+def batch(
+    file: Annotated[Path, typer.Argument(help="A TOML file of jobs.", show_default=False)],
+    out: o.Out = OUT,
+    json: o.Json = False,
+    again: Annotated[bool, typer.Option("--again", help="Run finished jobs too.")] = False,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Run many jobs in one process, or on a cluster. Exits with 1 for an alarm, 2 for a failed job, and 3 for both."""
+    from fidjax.cli.batch import run_batch
+
+    raise typer.Exit(run_batch(app, file, ResultFlags(out, json), again, scheduler))
+
+
+@app.command()
 def report(
-    file: Annotated[Path, typer.Argument(help="A saved audit, or the folder that holds one.", show_default=False)],
+    file: o.Saved,
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
 ) -> None:
     """Write the report of a saved audit."""
     from fidjax.cli import run
 
-    raise typer.Exit(run.report(file, out))
+    run.report(file, out)
 
 
 @app.command()

@@ -12,6 +12,7 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> O
 
 
 File = Annotated[Path, Argument(help="CSV, TSV, Parquet or xlsx file, or a Parquet folder.", show_default=False)]
+Saved = Annotated[Path, Argument(help="A saved audit, or the folder that holds one.", show_default=False)]
 Target = Annotated[str | None, _option("Data", "The column to predict.", metavar="COL")]
 Sensitive = Annotated[list[str], _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
 Ignore = Annotated[list[str] | None, _option("Data", "Columns to leave out of the model.", metavar="COL,COL")]
@@ -19,6 +20,7 @@ Categorical = Annotated[list[str] | None, _option("Data", "Columns whose numbers
 Weights = Annotated[str | None, _option("Data", "The column of sample weights.", metavar="COL")]
 Groups = Annotated[str | None, _option("Data", "The column that says whose each row is.", metavar="COL")]
 Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a true/false column.", metavar="SHARE")]
+Unseen = Annotated[str, _option("Data", "A true/false column: the rows that the model never saw.", metavar="COL")]
 Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
 Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]
 Sheet = Annotated[str | None, _option("Data", "The sheet of a workbook.", metavar="NAME")]
@@ -36,6 +38,8 @@ Data = Annotated[Path | None, _option("Data", "The table that was explained, wit
 Model = Annotated[
     Path | None, _option("Model", "A skops, XGBoost, LightGBM or CatBoost file. Without it, one is fitted.")
 ]
+EarlierModel = Annotated[Path | None, _option("Model", "The model in use, or the earlier of two.")]
+LaterModel = Annotated[Path | None, _option("Model", "The later of two models.")]
 AllowPickle = Annotated[bool, _option("Model", "Load a pickle or joblib model, which runs its code.", "--allow-pickle")]
 Notion = Annotated[str | None, _option("Model", "shap (default), lime, grad, integrated or linear.", metavar="NAME")]
 Output = Annotated[str | None, _option("Model", "probability, margin, label or value.", metavar="NAME")]
@@ -61,6 +65,8 @@ Alpha = Annotated[
     float, _option("Search", "The chance of any false finding, and of any false lead (0.05).", metavar="SHARE")
 ]
 Negligible = Annotated[float, _option("Search", "The least share of total importance (0.01).", metavar="SHARE")]
+ChangeAlpha = Annotated[float, _option("Search", "The chance of any false change (0.05).", metavar="SHARE")]
+LeastMagnitude = Annotated[float, _option("Search", "The least magnitude that is listed (0.05).", metavar="SIZE")]
 MaxRules = Annotated[int, _option("Search", "Rules to score before a beam takes over (1,000,000).", metavar="N")]
 Preset = Annotated[bool, _option("Search", "The paper's constants for the game and LIN-FID.", "--paper-constants")]
 Seed = Annotated[int, _option("Search", "Seed of the split and all else (0).", metavar="N")]
@@ -69,6 +75,14 @@ Out = Annotated[Path, _option("Results", "The folder to write (fidjax-out).", me
 Json = Annotated[bool, _option("Results", "Print JSON instead of a table.", "--json")]
 FailAbove = Annotated[
     float | None, _option("Results", "Exit with 1 if a finding's share of total importance is larger.", metavar="SHARE")
+]
+FailOnChange = Annotated[
+    float | None,
+    _option("Results", "Exit with 1 if a change's magnitude is larger: 0.2 is small, 0.8 large.", metavar="SIZE"),
+]
+FailUnlessGone = Annotated[
+    list[str] | None,
+    _option("Results", "Exit with 1 unless these leads are gone: ids, checks, or all.", metavar="ID,CHECK"),
 ]
 
 Device = Annotated[str | None, _option("Machine", "cpu, gpu, or one device as gpu:0.", metavar="NAME")]

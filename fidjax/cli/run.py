@@ -1,32 +1,21 @@
-"""The commands' work: a call of the library, and its result as files and text. Each returns the exit status."""
+"""The commands that make one audit, or a part of one: a call of the library, and its result as files."""
 
-import os
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
-import jax
-import pooch
-from rich.console import Console
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import fidjax
-from fidjax import runtime
 from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
+from fidjax.cli.outcome import Outcome, tell
+from fidjax.cli.workplace import SAVED, check_writable, model_file, saved_audit, working
 from fidjax.errors import InputError
-from fidjax.notices import collect_notes, show_progress, step
+from fidjax.notices import step
+from fidjax.results import overview
 from fidjax.results.audit import Audit
-from fidjax.results.views import printable
 from fidjax.tables.sources import FrameSource
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-SAVED = "audit.fidjax"
 _PARTS = ".parts"
 _PLANTED = {
     "planted": "x2 counts 50 times more for Hispanic people over 50, and for anyone over 60",
@@ -35,72 +24,29 @@ _PLANTED = {
 }
 
 
-def _tell(text: str) -> None:
-    Console(stderr=True, soft_wrap=True).print(printable(text))
+def _alarm(result: Audit, limit: float | None) -> str | None:
+    over = 0 if limit is None else (result.findings["share"] > limit).sum()
+    return f"{over} finding(s) are above {limit} of the total importance." if over else None
 
 
-def _cache_compilations() -> None:
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = Path(os.environ.get("FIDJAX_CACHE") or pooch.os_cache("fidjax")) / "compiled"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            return  # a read-only home costs only time
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-class _Work(NamedTuple):
-    notes: list[str]
-    client: "Client | None"
-
-
-@contextmanager
-def _working(machine: MachineFlags) -> Iterator[_Work]:
-    _cache_compilations()
-    with ExitStack() as stack:
-        stack.enter_context(runtime.use(machine.device, machine.memory))
-        notes, client = stack.enter_context(collect_notes()), None
-        if machine.scheduler:
-            from fidjax.tables.dask_source import connect
-
-            client = stack.enter_context(connect(machine.scheduler))
-        stack.enter_context(show_progress(True))
-        yield _Work(notes, client)
-
-
-def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
-
-
-def _write(result: Audit, out: Path) -> None:
+def _written(result: Audit, flags: ResultFlags) -> Outcome:
+    out, tables = flags.out, ("leads", "findings", "group_metrics")
     with step("Writing the report"):
         result.save(out / SAVED)
-        result.to_csv(out / "leads.csv", "leads")
-        result.to_csv(out / "findings.csv")
+        for table in tables:
+            result.to_csv(out / f"{table}.csv", table)
         result.report(out / "report.html")
     shutil.rmtree(out / _PARTS, ignore_errors=True)
-
-
-def _show(result: Audit, flags: ResultFlags) -> int:
-    if flags.json:
-        print(result.to_json())
-    else:
-        console = Console()
-        console.width = console.width if console.is_terminal else max(console.width, 120)
-        console.print(result)
-    _tell(f"Wrote report.html, leads.csv, findings.csv and {SAVED} to {flags.out}")
-    if flags.fail_above is None:
-        return 0
-    if result.candidates["p_adjusted"].isna().all():
-        raise InputError("--fail-above cannot pass an audit that tested nothing. Hold out more rows.")
-    if over := (result.findings["share"] > flags.fail_above).sum():
-        _tell(f"{over} finding(s) are above {flags.fail_above} of the total importance.")
-    return int(over > 0)
+    is_blind = flags.fail_above is not None and result.candidates["p_adjusted"].isna().all()
+    headlines = overview.leads_headline(result.leads, result.info), overview.headline(result.candidates)
+    return Outcome(
+        shown=result.to_json() if flags.json else result,
+        headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
+        table=result.leads,
+        written=[out / "report.html", *(out / f"{table}.csv" for table in tables), out / SAVED],
+        alarm=_alarm(result, flags.fail_above),
+        error="--fail-above cannot pass an audit that tested nothing. Hold out more rows." if is_blind else None,
+    )
 
 
 def audit(
@@ -115,10 +61,10 @@ def audit(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> int:
+) -> Outcome:
     options = translate.search_keywords(searching)
-    _check_writable(results.out)
-    with _working(machine) as work:
+    check_writable(results.out)
+    with working(machine) as work:
         explaining, table = translate.model_keywords(model, importances), translate.open_table(file, data)
         result = fidjax.audit(
             table,
@@ -134,8 +80,8 @@ def audit(
             **explaining,
             **options,
         )
-        _write(result, results.out)
-    return _show(result, results)
+        result.info["model_file"] = model_file(model.model)
+        return _written(result, results)
 
 
 def search(
@@ -147,10 +93,10 @@ def search(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> int:
+) -> Outcome:
     options = translate.search_keywords(searching)
-    _check_writable(results.out)
-    with _working(machine) as work:
+    check_writable(results.out)
+    with working(machine) as work:
         table = translate.open_table(features or file, data)
         result = fidjax.search(
             file if features else table,
@@ -162,8 +108,7 @@ def search(
             **translate.table_keywords(table, data),
             **options,
         )
-        _write(result, results.out)
-    return _show(result, results)
+        return _written(result, results)
 
 
 def demo(
@@ -175,14 +120,14 @@ def demo(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> int:
+) -> Outcome:
     options = translate.search_keywords(searching)
-    _check_writable(results.out)
-    with _working(machine):
+    check_writable(results.out)
+    with working(machine):
         task = fidjax.datasets.load(name, folder)
         forest_kind = RandomForestClassifier if task.y.nunique() == 2 else RandomForestRegressor
         if name in _PLANTED:
-            _tell(f"Planted: {_PLANTED[name]}.")
+            tell(f"Planted: {_PLANTED[name]}.")
         result = fidjax.audit(
             FrameSource(task.X, f"{task.name} ({task.credit})"),
             task.y,
@@ -193,16 +138,15 @@ def demo(
             seed=seed,
             **options,
         )
-        _write(result, results.out)
-    return _show(result, results)
+        return _written(result, results)
 
 
 def explain(
     file: Path, target: str | None, out: Path, seed: int, data: TableFlags, model: ModelFlags, machine: MachineFlags
-) -> int:
+) -> None:
     if out.resolve() == file.resolve():
         raise InputError(f"--out would overwrite {file}. Choose another name.")
-    with _working(machine) as work:
+    with working(machine) as work:
         explaining, table = translate.model_keywords(model), translate.open_table(file, data)
         written = fidjax.write_importances(
             out,
@@ -215,12 +159,10 @@ def explain(
             **explaining,
         )
     for note in work.notes:
-        _tell(f"Note: {note}")
-    _tell(f"Wrote {out}: {written['explainer']}; output: {written['output']}; unit: {written['unit']}")
-    return 0
+        tell(f"Note: {note}")
+    tell(f"Wrote {out}: {written['explainer']}; output: {written['output']}; unit: {written['unit']}")
 
 
-def report(file: Path, out: Path) -> int:
-    fidjax.load(file / SAVED if file.is_dir() else file).report(out)
-    _tell(f"Wrote {out}")
-    return 0
+def report(file: Path, out: Path) -> None:
+    fidjax.load(saved_audit(file)).report(out)
+    tell(f"Wrote {out}")

@@ -56,16 +56,17 @@ class SearchKeywords(_OptionKeywords):
     checks: tuple[str, ...] | None
 
 
-def _names(given: list[str] | None, columns: Collection[Name] = ()) -> list[str]:
+def names_in(given: list[str] | None, columns: Collection[Name] = ()) -> list[str]:
     """Names are parted by commas, unless the whole text is a column's name."""
     parted = (name for text in given or () for name in ([text] if text in columns else text.split(",")))
     return [name.strip() for name in parted if name.strip()]
 
 
-def open_table(path: Path, flags: TableFlags) -> Source:
-    texts = [*(flags.ignore or ()), *(flags.categorical or ()), *([flags.groups] if flags.groups else [])]
+def open_table(path: Path, flags: TableFlags, codes: Collection[str] = ()) -> Source:
+    """`codes` are further columns that stay text."""
+    texts = [*codes, *(flags.ignore or ()), *(flags.categorical or ()), *([flags.groups] if flags.groups else [])]
     return open_source(
-        path, "the table", Reading(flags.decimal, flags.missing or (), texts + _names(texts), flags.sheet)
+        path, "the table", Reading(flags.decimal, flags.missing or (), texts + names_in(texts), flags.sheet)
     )
 
 
@@ -76,13 +77,13 @@ def column(table: Source, name: str | None, role: str) -> str | None:
 
 
 def sensitive_columns(table: Source, given: list[str]) -> list[str]:
-    check_columns(names := _names(given, table.empty.columns), table.empty.columns, "sensitive")
+    check_columns(names := names_in(given, table.empty.columns), table.empty.columns, "sensitive")
     return names
 
 
 def _feature_group(text: str, columns: Collection[Name]) -> tuple[str, list[Name]]:
     name, _, listing = text.partition("=")
-    if not name.strip() or not (patterns := _names([listing], columns)):
+    if not name.strip() or not (patterns := names_in([listing], columns)):
         raise InputError(
             f"--feature-groups takes a name and its columns, as job=job_a,job_b or job=job_*, not {text!r}."
         )
@@ -96,8 +97,8 @@ def _feature_group(text: str, columns: Collection[Name]) -> tuple[str, list[Name
 def table_keywords(table: Source, flags: TableFlags) -> TableKeywords:
     is_share = re.fullmatch(r"-?\d*\.?\d+", flags.holdout)
     return TableKeywords(
-        ignore=_names(flags.ignore, table.empty.columns),
-        categorical=_names(flags.categorical, table.empty.columns),
+        ignore=names_in(flags.ignore, table.empty.columns),
+        categorical=names_in(flags.categorical, table.empty.columns),
         weights=column(table, flags.weights, "weights"),
         groups=column(table, flags.groups, "groups"),
         holdout=float(flags.holdout) if is_share else flags.holdout,
@@ -149,5 +150,5 @@ def search_keywords(flags: SearchFlags) -> SearchKeywords:
         linear=PAPER_LINEAR if flags.paper_constants else LinearSettings(),
     )
     Options(**keywords)  # refuses a mistake before a large file is read
-    names = None if flags.checks is None else [] if flags.checks == "none" else _names([flags.checks])
+    names = None if flags.checks is None else [] if flags.checks == "none" else names_in([flags.checks])
     return SearchKeywords(**keywords, checks=named_checks(names))

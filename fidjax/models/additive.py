@@ -136,6 +136,8 @@ def fit_with_offset(
     terms: Float[np.ndarray, "rows terms"], offset: ByRow, y: ByRow, weights: ByRow, link: Link
 ) -> Float[np.ndarray, "terms"]:
     """What a few terms should add to a margin. A faint penalty keeps them finite for a group with one class."""
+    if not len(y):
+        return np.zeros(terms.shape[1])
     weights, heights = weights / weights.mean(), np.zeros(terms.shape[1])
 
     def loss(trial: np.ndarray) -> float:

@@ -36,7 +36,7 @@ class Details(NamedTuple):
         bins hold the tails. Empty for LIN-FID.
     dependence : DataFrame
         The mean `importance` at each `value` or `level` of the feature, `inside` the subgroup or not, with the
-        number of `rows`. Empty if the feature's values are not known.
+        number of `rows`. A value also has the number of its `span`. Empty if the feature's values are not known.
     composition : DataFrame
         For each `attribute` and `level`, its share of the `subgroup` and of `everyone`, on training rows.
     metrics : DataFrame
@@ -147,7 +147,8 @@ def _dependence(sums: _Sums, axis: Axis | None) -> pd.DataFrame:
     else:
         where = {"value": both.values[shown] / both.mass[shown]}
     importance = both.drawn[shown] / both.mass[shown]
-    return pd.DataFrame({"inside": shown < _POINTS, **where, "importance": importance, "rows": both.rows[shown]})
+    table = pd.DataFrame({"inside": shown < _POINTS, **where, "importance": importance, "rows": both.rows[shown]})
+    return table.assign(span=1.0 * (shown % _POINTS)) if "value" in table else table
 
 
 def details_of(tallied: Tallied, scoring: Scoring | None, tests: Tests, candidates: pd.DataFrame) -> list[Details]:

@@ -12,8 +12,10 @@ from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
 from fidjax.explainers.settings import NOTIONS, Description, ExplainSettings
 from fidjax.inference.metrics import Scoring
+from fidjax.inference.plain_units import POINTS, PlainUnit, plain_unit
 from fidjax.models.model import Model
 from fidjax.models.outcome import Outcome, outcome_of
+from fidjax.models.scales import LOG_ODDS
 from fidjax.notices import note
 from fidjax.pipeline.modelling import Features
 from fidjax.pipeline.prepare import Prepared
@@ -38,6 +40,27 @@ class Explained:
     outcome: Outcome | None
     scoring: Scoring | None
     """None where there is no target, or nothing predicts it."""
+
+
+def is_classifier(prepared: Prepared, explained: Explained) -> bool:
+    """Without a target, a model's own classes or a threshold tell."""
+    if explained.outcome is not None:
+        return explained.outcome.positive is not None
+    model = prepared.model
+    return model is not None and (model.classes is not None or model.deployment.threshold is not None)
+
+
+def plain_unit_of(prepared: Prepared, explained: Explained, sample: Rows) -> PlainUnit | None:
+    """None where the importances' unit has no plainer one. `sample` has the model's predictions, if there is one."""
+    unit, model, target = explained.description["unit"], prepared.model, prepared.request.roles.target
+    own_unit = f"in {target.columns[0]}" if target and isinstance(target.columns[0], str) else "in the target's unit"
+    if unit in ("probability", "the target's unit"):
+        return plain_unit(POINTS if unit == "probability" else own_unit, "identity", np.zeros(1))
+    if model is None or unit != model.unit or np.isnan(predictions := sample.predictions.score).any():
+        return None
+    if unit.startswith(("log-odds", "log-probability")) or (model.is_function and model.scale == LOG_ODDS):
+        return plain_unit(POINTS, "logit", predictions)
+    return plain_unit(own_unit, "log", predictions) if model.adapter.link is np.exp else None
 
 
 def _outcome(prepared: Prepared) -> Outcome | None:
@@ -111,6 +134,12 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
     if groups.members:
         parts = parts.viewed(groups.view)
     return Explained(parts, "importances", list(groups.summed(given.empty)), description, outcome, scoring)
+
+
+def by_predictions(prepared: Prepared) -> Explained:
+    """For work that needs no importances."""
+    outcome = _outcome(prepared)
+    return Explained(_with_predictions(prepared), "importances", [], _GIVEN, outcome, _scoring(prepared, outcome))
 
 
 def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSettings:

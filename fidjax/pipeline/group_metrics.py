@@ -19,6 +19,7 @@ from fidjax.inference.metrics import MeanSums
 from fidjax.inference.rates import Measure, impact_ratios, measures_of, rate_table
 from fidjax.notices import note
 from fidjax.pipeline.details import MIN_SHOWN
+from fidjax.pipeline.explain import is_classifier
 from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.passes import HeldOut
 from fidjax.tables.rows import BUCKETS, Rows
@@ -172,23 +173,16 @@ def _table(sums: _Sums, groupings: list[_Grouping]) -> pd.DataFrame:
     return tidy_group_metrics(table[list(dict.fromkeys(["attributes", "subgroup", "rows", "size", *first, *table]))])
 
 
-def _is_classifier(audited: Examined) -> bool:
-    model, outcome = audited.prepared.model, audited.explained.outcome
-    if outcome is not None:
-        return outcome.positive is not None
-    return model is not None and (model.classes is not None or model.deployment.threshold is not None)
-
-
 def group_metrics(audited: Examined) -> pd.DataFrame:
     """These groups are fixed in advance, so all rows count, unless the model was fitted on some of them."""
     prepared, explained, tallied = audited
     cells, kinds, outcome, has_model = tallied.training.cells, prepared.kinds, explained.outcome, bool(prepared.model)
     groupings = _groupings([_Attribute.of(cells.profiles, name, cells.counts.mass) for name in kinds])
-    is_classifier = _is_classifier(audited)
+    has_classes = is_classifier(prepared, explained)
 
     def of_part(rows: Rows) -> _Sums:
         y = outcome(rows.target) if outcome else None
-        measures = measures_of(rows.predictions if has_model else None, y, is_classifier)
+        measures = measures_of(rows.predictions if has_model else None, y, has_classes)
         return _sums(rows, Profiles.of(rows.sensitive, kinds), groupings, measures)
 
     measured = tallied.held_out if prepared.has_seen_rows else HeldOut.of_all_rows(tallied.parts, kinds)

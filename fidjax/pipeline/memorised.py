@@ -26,6 +26,7 @@ from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.tally import Tallied, tally
 from fidjax.searches.options import Options
+from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Predictions, Rows, uniforms
 
 _COMPARED_ROWS = 20_000
@@ -79,9 +80,8 @@ def _expected(predictions: Predictions) -> ByRow:
     return np.where(np.isnan(predictions.score), predictions.label, predictions.score)
 
 
-def _held_out_sample(tallied: Tallied) -> Rows:
-    share = _COMPARED_ROWS / max(tallied.counts.held_out, 1)
-    return tallied.held_out.parts.reduce(lambda rows: rows.where(uniforms(rows.positions, 0, 6) < share), Rows.__add__)
+def _some_rows(parts: Parts, share: float) -> Rows:
+    return parts.reduce(lambda rows: rows.where(uniforms(rows.positions, 0, 6) < share), Rows.__add__)
 
 
 def _is_better_on_training_rows(training: _Side, held_out: _Side) -> bool:
@@ -145,9 +145,7 @@ class _Verdict(NamedTuple):
     copy: Model | None = None
 
 
-def _verdict(audited: Examined, outcome: Outcome) -> _Verdict:
-    prepared, _, tallied = audited
-    training, held_out = _Side.of(tallied.training.survey.sample, outcome), _Side.of(_held_out_sample(tallied), outcome)
+def _verdict(prepared: Prepared, training: _Side, held_out: _Side) -> _Verdict:
     if min(len(training.rows), len(held_out.rows)) < MIN_ROWS or _is_better_on_training_rows(training, held_out):
         return _Verdict(False)
     if hasattr(prepared.fitted.model.raw, "get_params"):
@@ -157,6 +155,15 @@ def _verdict(audited: Examined, outcome: Outcome) -> _Verdict:
         except InputError:
             pass  # it needs more than the rows to be fitted, such as a validation set
     return _Verdict(_follows_the_noise(prepared, training, held_out))
+
+
+def has_memorised(prepared: Prepared, explained: Explained) -> bool:
+    """The test alone, for a table that is not tallied. It is one pass."""
+    if prepared.model is None or prepared.is_fitted_here or explained.scoring is None:
+        return False
+    rows = _some_rows(explained.parts, 2 * _COMPARED_ROWS / explained.parts.count)
+    sides = (rows.where((rows.held == held) & (rows.weights > 0)) for held in (False, True))
+    return _verdict(prepared, *(_Side.of(side, explained.scoring.outcome) for side in sides)).has_seen
 
 
 def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: Options) -> Examined:
@@ -176,7 +183,10 @@ def out_of_fold(audited: Examined, options: Options) -> Examined | None:
     if prepared.model is None or needs_fitting(prepared.request.estimator) or scoring is None:
         return None
     with step("Comparing with a model fitted out of fold"):
-        has_seen, copy = _verdict(audited, scoring.outcome)
+        tallied = audited.tallied
+        held_out = _some_rows(tallied.held_out.parts, _COMPARED_ROWS / max(tallied.counts.held_out, 1))
+        sides = (_Side.of(rows, scoring.outcome) for rows in (tallied.training.survey.sample, held_out))
+        has_seen, copy = _verdict(prepared, *sides)
     if not has_seen:
         return None
     try:

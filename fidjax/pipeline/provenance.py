@@ -25,6 +25,11 @@ _HASHED_ROWS = 1000
 PlainName = str | int
 
 
+class ModelFile(TypedDict):
+    name: str
+    sha256: str
+
+
 class Settings(TypedDict):
     """The call's arguments, by their own names. A recheck goes by them."""
 

@@ -5,15 +5,28 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from fidjax.checks.importances import ImportanceCheck
+from fidjax.checks.leads import LEAD_CHECKS, checks_left_out
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.profiles import Kinds
 from fidjax.inference.metrics import Scoring
+from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
 from fidjax.notices import note
-from fidjax.pipeline.leads.confirm import Leads
+from fidjax.pipeline.explain import plain_unit_of
+from fidjax.pipeline.leads.confirm import Leads, least_size
+from fidjax.pipeline.leads.study import additive_features
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.memorised import Examined
-from fidjax.pipeline.provenance import Settings, explained_class, model_hash, now, settings_of, target_name, versions
+from fidjax.pipeline.provenance import (
+    ModelFile,
+    Settings,
+    explained_class,
+    model_hash,
+    now,
+    settings_of,
+    target_name,
+    versions,
+)
 from fidjax.pipeline.tally import Tallied
 from fidjax.searches.options import Options
 from fidjax.tables.rows import Rows, uniforms
@@ -26,11 +39,6 @@ _MARKS = 2**16
 class Sides(TypedDict):
     training: int
     held_out: int
-
-
-class ModelFile(TypedDict):
-    name: str
-    sha256: str
 
 
 class Info(TypedDict):
@@ -48,6 +56,7 @@ class Info(TypedDict):
     model: NotRequired[str]
     output: str
     unit: str
+    plain_unit: NotRequired[PlainUnit | None]
     fitted_here: NotRequired[bool]
     score: dict[str, float]
     out_of_fold_score: NotRequired[dict[str, float] | None]
@@ -60,6 +69,9 @@ class Info(TypedDict):
     features: int
     sensitive: dict[str, str]
     checks: NotRequired[list[str]]
+    checks_without_lead: NotRequired[list[str]]
+    checks_left_out: NotRequired[dict[str, str]]
+    least_size: NotRequired[float | None]
     untested_leads: NotRequired[int | None]
     uses_directly: NotRequired[list[str]]
     mismatches: NotRequired[list[str]]
@@ -113,6 +125,12 @@ def summarise(
     counts = tallied.counts
     groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
     effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
+    checks, with_lead = list(sample.study.checks) if sample else [], {claim.check for claim in leads.confirmed}
+    wants_target = any(LEAD_CHECKS[name].needs_target for name in request.checks or ())
+    has_target = bool(
+        sample.study.target if sample and (request.checks is None or wants_target) else request.roles.target
+    )
+    is_additive = bool(additive_features(prepared, explained))
     info = Info(
         data=request.name,
         date=now(),
@@ -125,6 +143,7 @@ def summarise(
         explainer=description["explainer"],
         output=description["output"],
         unit=description["unit"],
+        plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample),
         score=_score(tallied, explained.scoring),
         out_of_fold_score=_score(copy.tallied, copy.explained.scoring) if copy else None,
         rows=tallied.parts.count,
@@ -135,7 +154,10 @@ def summarise(
         groups=groups if request.roles.groups else None,
         features=len({label.feature for label in tallied.check.labels}),
         sensitive=dict(prepared.kinds),
-        checks=list(sample.study.checks) if sample else [],
+        checks=checks,
+        checks_without_lead=[] if leads.untested is None else [name for name in checks if name not in with_lead],
+        checks_left_out=checks_left_out(checks, prepared.features is not None, has_target, is_additive),
+        least_size=least_size(tallied) if checks else None,
         untested_leads=leads.untested,
         mismatches=suitability.mismatches,
         settings=settings_of(prepared),

@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.plots.lead import draw_bars, draw_curves
-from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, legend_above, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, labels, legend_above, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import measure_name, quantity
 
@@ -116,13 +116,11 @@ def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     table = audit.details(id).composition
     apart = (table["subgroup"] - table["everyone"]).abs().groupby(table["attribute"], sort=False).sum()
     table = table[table["attribute"].isin(apart[apart >= apart.max() / 5].nlargest(3).index)]
-    ax, places = axes(ax, 1.2 + 0.22 * len(table)), np.arange(len(table))
+    ax, places = axes(ax, 1.2 + 0.3 * len(table)), np.arange(len(table))
     ax.barh(places, table["everyone"], 0.8, color=FAINT, label="everyone")
     ax.barh(places, table["subgroup"], 0.4, color=INSIDE, label="subgroup")
-    labels = [
-        f"{text(name, 12)}: {text(level, 16)}" for name, level in zip(table["attribute"], table["level"], strict=True)
-    ]
-    ax.set_yticks(places, labels, fontsize="small")
+    names = zip(labels(table["attribute"], 12, 1), labels(table["level"], 22), strict=True)
+    ax.set_yticks(places, [f"{attribute}: {level}" for attribute, level in names], fontsize="small")
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.xaxis.set_major_locator(MaxNLocator(4))

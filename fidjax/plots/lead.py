@@ -1,48 +1,85 @@
-"""One lead."""
+"""One lead, or one change."""
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fidjax.errors import InputError
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.leads.details import LeadDetails
-from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, SIDES, axes, legend_above, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, SIDES, TIMES, Sides, axes, labels, legend_above, nothing, text
 from fidjax.results.audit import Audit
+from fidjax.results.comparison import Comparison
+
+_SHORT_LABEL = 16
+_WIDE_GAP = 0.5
+"""Of the range of the values."""
 
 
-def draw_bars(details: LeadDetails, ax: Axes) -> Axes:
-    table, places = details.distribution, np.arange(len(details.distribution))
-    for (inside, name, colour), shift in zip(SIDES, (-0.2, 0.2), strict=True):
-        ax.bar(places + shift, table["inside" if inside else "outside"], 0.4, color=colour, label=name)
-    if len(table) > 3:
-        ax.set_xticks(places, [text(level, 18) for level in table["level"]], rotation=35, ha="right")
+def _bars_by_level(
+    levels: list[str], heights: pd.DataFrame, across: object, drawn: str, ax: Axes, sides: Sides
+) -> Axis:
+    """`heights` has a column for each side, and NaN for no bar. Returns the axis of the heights.
+
+    Long names need horizontal bars.
+    """
+    places, is_horizontal = np.arange(len(levels)), max(map(len, levels), default=0) > _SHORT_LABEL
+    for (inside, name, colour), shift in zip(sides, (-0.2, 0.2), strict=True):
+        has_bar = heights[inside].notna().to_numpy()
+        (ax.barh if is_horizontal else ax.bar)(
+            places[has_bar] + shift, heights[inside][has_bar], 0.4, color=colour, label=name
+        )
+    if is_horizontal:
+        ax.set_yticks(places, labels(levels), fontsize="small")
+        ax.set(ylim=(len(levels) - 0.4, -0.6), ylabel=text(across, 34), xlabel=text(drawn, 30, 2))
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        return ax.xaxis
+    if len(levels) > 3:
+        ax.set_xticks(places, labels(levels, _SHORT_LABEL, 1), rotation=35, ha="right", rotation_mode="anchor")
     else:
-        ax.set_xticks(places, [text(level, 16, 2) for level in table["level"]])
-    ax.set(xlabel=text(details.across, 44, 2), ylabel="share of rows")
-    ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        ax.set_xticks(places, labels(levels, _SHORT_LABEL, 1))
+    ax.set(xlabel=text(across, 44, 2), ylabel=text(drawn, 34, 2))
+    return ax.yaxis
+
+
+def draw_bars(details: LeadDetails, ax: Axes, sides: Sides = SIDES) -> Axes:
+    table = details.distribution
+    heights = pd.DataFrame({True: table["inside"], False: table["outside"]})
+    shares = _bars_by_level(list(table["level"]), heights, details.across, "share of rows", ax, sides)
+    shares.set_major_formatter(PercentFormatter(1, 0))
     return legend_above(ax)
 
 
-def draw_curves(table: pd.DataFrame, heights: str, across: object, drawn: str, ax: Axes) -> Axes:
+def _segments(side: pd.DataFrame, heights: str, reach: float) -> Float[np.ndarray, "segments 2 2"]:
+    """Only neighbours are joined. A line across values that a side does not have would look like another use."""
+    points = side[["value", heights]].to_numpy(float)
+    spans = side["span"].to_numpy() if "span" in side else np.zeros(len(side))
+    is_joined = (np.diff(spans) == 1) & ((np.diff(points[:, 0]) <= _WIDE_GAP * reach) | (len(points) == 2))
+    return np.stack([points[:-1], points[1:]], 1)[is_joined]
+
+
+def draw_curves(table: pd.DataFrame, heights: str, across: object, drawn: str, ax: Axes, sides: Sides = SIDES) -> Axes:
     """`table` has a point for each side and each `value` or `level`."""
     if table.empty:
         return nothing(ax, "The feature's values are not known, or too few.")
-    levels = list(dict.fromkeys(table["level"])) if "level" in table else []
-    shift = 0.2 * (len(levels) < len(table))
-    for inside, name, colour in SIDES:
-        side = table[table["inside"] == inside]
-        if levels:
-            places = side["level"].map(levels.index).to_numpy(float) + (-shift if inside else shift)
-            ax.bar(places, side[heights], 0.4, color=colour, label=name)
-        else:
-            ax.plot(side["value"], side[heights], "o-", color=colour, label=name, markersize=4)
-    if levels:
-        ax.set_xticks(range(len(levels)), [text(level, 14) for level in levels], rotation=30, ha="right")
+    if "level" in table:
+        levels = list(dict.fromkeys(table["level"]))
+        by_level = table.pivot(index="level", columns="inside", values=heights).reindex(levels, columns=[True, False])
+        is_upright = _bars_by_level(levels, by_level, across, drawn, ax, sides) is ax.yaxis
+    else:
+        for inside, name, colour in sides:
+            side = table[table["inside"] == inside]
+            ax.plot(side["value"], side[heights], "o", color=colour, label=name, markersize=4)
+            ax.add_collection(LineCollection(list(_segments(side, heights, np.ptp(table["value"]))), colors=colour))
+        ax.set(xlabel=text(across, 44, 2), ylabel=text(drawn, 34, 2))
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        is_upright = True
     if table[heights].min() <= 0 <= table[heights].max():
-        ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    ax.set(xlabel=text(across, 44, 2), ylabel=text(drawn, 34, 2))
+        (ax.axhline if is_upright else ax.axvline)(0, color=FAINT, linewidth=0.8, zorder=0)
     return legend_above(ax)
 
 
@@ -50,26 +87,26 @@ def _draw_carriers(table: pd.DataFrame, unit: str, ax: Axes) -> Axes:
     places, is_column = np.arange(len(table)), ~table["column"].isin(["(the attributes themselves)", "(all else)"])
     reach = (table["ci_high"] - table["gap"]).fillna(0)
     ax.barh(places, table["gap"], 0.7, color=np.where(is_column, INSIDE, FAINT), xerr=reach, ecolor=OUTSIDE)
-    labels = (f"{text(row.column, 28)}: {rough_percent(row.share)}" for row in table.itertuples())
-    ax.set_yticks(places, list(labels), fontsize="small")
+    names = zip(labels(table["column"]), table["share"], strict=True)
+    ax.set_yticks(places, [f"{name}: {rough_percent(share)}" for name, share in names], fontsize="small")
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=text(f"gap in the output ({unit})", 30, 2))
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.axvline(0, color=FAINT, linewidth=0.8, zorder=0)
     return ax
 
 
-def evidence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
-    """Draw the one picture that shows a lead's evidence, from held-out rows.
+def evidence(audit: Audit | Comparison, id: int, ax: Axes | None = None) -> Axes:
+    """Draw the one picture that shows the evidence for a lead or a change, from held-out rows.
 
     It is the column's distribution for a fault of recording, the parts of the gap for a proxy, and otherwise a curve
-    inside the subgroup beside the curve outside it.
+    inside the subgroup beside the curve outside it. For a change, its later rows stand beside its earlier ones.
 
     Parameters
     ----------
-    audit : Audit
-        A live or a saved one.
+    audit : Audit or Comparison
+        A live or a saved audit, or a comparison.
     id : int
-        The lead, from the index of `leads`.
+        From the index of `leads`, or of `changes`.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -86,8 +123,9 @@ def evidence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(details := audit.details(id), LeadDetails):
         raise InputError(f"{id} is a candidate, and no lead. Draw it with distribution or dependence.")
-    if len(details.carriers):
+    if isinstance(audit, Audit) and len(details.carriers):
         return _draw_carriers(details.carriers, audit.info["unit"], axes(ax))
+    sides = SIDES if isinstance(audit, Audit) else TIMES
     if len(details.dependence):
-        return draw_curves(details.dependence, "mean", details.across, details.drawn, axes(ax))
-    return draw_bars(details, axes(ax))
+        return draw_curves(details.dependence, "mean", details.across, details.drawn, axes(ax), sides)
+    return draw_bars(details, axes(ax), sides)

@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from fidjax.errors import check_choice, check_columns
 from fidjax.inference.verdicts import CONFIRMED
-from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, labels, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import claim
 from fidjax.types import Name
@@ -45,11 +45,9 @@ def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
     if table.empty:
         return nothing(ax, "No findings")
     ax.errorbar(table["fid"], np.arange(len(table)), xerr=_errors(table), fmt="o", color=INSIDE, capsize=3)
-    labels = [
-        f"{text(row['feature'], 24)} {claim(row, audit.info)}\n{text(row['in_words'], 48)}"
-        for _, row in table.iterrows()
-    ]
-    ax.set_yticks(np.arange(len(table)), labels, fontsize="small")
+    claims = (claim(row, audit.info) for _, row in table.iterrows())
+    parts = zip(labels(table["feature"], 24, 1), claims, labels(table["in_words"], 48, 1), strict=True)
+    ax.set_yticks(np.arange(len(table)), [f"{name} {does}\n{group}" for name, does, group in parts], fontsize="small")
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=text(f"FID, in {audit.info['unit']}", 44, 2))
     ax.axvline(0, color=FAINT, zorder=0)
     return ax
@@ -85,7 +83,7 @@ def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
     for chosen, colour, name in ((confirmed, INSIDE, "has a finding"), (~confirmed, FAINT, "has none")):
         if chosen.any():
             ax.barh(np.flatnonzero(chosen), largest[chosen], color=colour, label=name)
-    ax.set_yticks(range(len(largest)), [text(name, 30) for name in largest.index], fontsize="small")
+    ax.set_yticks(range(len(largest)), labels(largest.index, 36, 1), fontsize="small")
     ax.set(ylim=(len(largest) - 0.4, -0.6), xlabel="largest held-out |FID|")
     if largest.empty:
         return nothing(ax, "Nothing could be estimated")
@@ -137,10 +135,10 @@ def sizes(audit: Audit, feature: Name, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _against(ax: Axes, x: pd.Series, y: pd.Series, **labels: str) -> Axes:
+def _against(ax: Axes, x: pd.Series, y: pd.Series, **names: str) -> Axes:
     ax.scatter(x, y, 10, OUTSIDE, alpha=0.5, linewidths=0)
     ax.axline((0, 0), slope=1, color=FAINT, zorder=0)
-    ax.set(**labels)
+    ax.set(**names)
     return ax
 
 

@@ -1,36 +1,25 @@
-"""The report: one HTML file, with its pictures, style and script inside."""
+"""An audit's report: one HTML file, with its pictures, style and script inside."""
 
-import base64
-import hashlib
-import io
-import warnings
-from collections.abc import Callable
-from importlib import resources
+from functools import partial
 from typing import NamedTuple
 
-import jinja2
-import matplotlib
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from fidjax import plots
+from fidjax.inference.plain_units import POINTS, in_plain_terms
 from fidjax.inference.verdicts import ranked
-from fidjax.numerals import rough_percent
+from fidjax.pipeline.summary import Info
+from fidjax.report.groups import group_table
+from fidjax.report.markup import page, picture
+from fidjax.report.opening import opening
+from fidjax.report.record import audit_record
 from fidjax.results import overview, words
 from fidjax.results.audit import Audit
 
 FEATURED = 5
+FIRST_LEADS = 4
 PICTURED_LEADS = 12
 TABLE_ROWS = 500
-# Text stays text, so that the reader's fonts draw every script.
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fidjax",
-    "font.size": 9,
-    "text.usetex": False,
-    "text.parse_math": True,
-}
 
 
 class _Featured(NamedTuple):
@@ -40,17 +29,6 @@ class _Featured(NamedTuple):
     """Each one's address and caption."""
     metrics: list[tuple[str, tuple[str, str], tuple[str, str]]]
     """Each one's name, and then its value and interval for the subgroup and for everyone."""
-
-
-def _picture(draw: Callable[[Audit, int, Axes], Axes], audit: Audit, id: int, width: float = 3.6) -> str:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure((width, 2.9), layout="constrained")
-        draw(audit, id, figure.subplots())
-        figure.savefig(
-            drawn := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 
 def _featured(audit: Audit, id: int) -> _Featured:
@@ -70,39 +48,45 @@ def _featured(audit: Audit, id: int) -> _Featured:
     return _Featured(
         row=row,
         sentences=words.sentences(row, audit.info),
-        pictures=[(_picture(draw, audit, id), caption) for draw, table, caption in pictures if len(table)],
+        pictures=[(picture(partial(draw, audit, id)), caption) for draw, table, caption in pictures if len(table)],
         metrics=[
             (name, cell(metric, "subgroup"), cell(metric, "everyone")) for name, metric in details.metrics.iterrows()
         ],
     )
 
 
+def _short_plain_terms(fid: float, info: Info) -> str | None:
+    """For a table's cell."""
+    unit = info.get("plain_unit")
+    told = in_plain_terms(fid, unit) if unit and unit["link"] != "identity" else None
+    return told and told.replace(POINTS, "points")
+
+
 def render(audit: Audit) -> str:
-    files = resources.files("fidjax.report")
-    script, style, template = (files.joinpath(name).read_text("utf-8") for name in ("sort.js", "page.css", "page.html"))
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"figure": words.figure, "percent": words.percent, "p": words.p_value, "kind": words.kind_of}
-    environment.filters |= {"share": rough_percent, "instability": words.instability}
-    findings, candidates = audit.findings, audit.candidates
+    findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
-    return environment.from_string(template).render(
-        info=audit.info,
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in candidates["verdict"].value_counts().items())
+    return page(
+        "audit.html",
+        info=info,
         notes=audit.notes,
-        leads_headline=overview.leads_headline(audit.leads, audit.info),
-        direct_use=overview.direct_use(audit.info),
+        opening=opening(candidates, audit.group_metrics, info),
+        leads_headline=overview.leads_headline(audit.leads, info),
+        first_leads=FIRST_LEADS,
         leads=[
-            (id, lead, _picture(plots.evidence, audit, id, 4.6) if at < PICTURED_LEADS else None)
+            (id, lead, picture(partial(plots.evidence, audit, id), 4.6) if at < PICTURED_LEADS else None)
             for at, (id, lead) in enumerate(audit.leads.iterrows())
         ],
+        groups=group_table(audit.group_metrics, info),
         headline=overview.headline(candidates),
-        shortfall=overview.shortfall(candidates, audit.info),
-        facts=overview.facts(audit.info),
+        shortfall=overview.shortfall(candidates, info),
+        unit=info["unit"].replace("the target's unit", f"the unit of {info.get('target') or 'the target'}"),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],
         found=len(findings),
-        table=[(id, row, words.claim(row, audit.info)) for id, row in ranked(listed)[:TABLE_ROWS].iterrows()],
-        verdicts=candidates["verdict"].value_counts().items(),
+        table=[
+            (id, row, words.claim(row, info), _short_plain_terms(row["fid"], info))
+            for id, row in ranked(listed)[:TABLE_ROWS].iterrows()
+        ],
+        record=audit_record(info) | {"Candidates": verdicts},
         caution=words.CAUTION,
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

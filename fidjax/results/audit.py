@@ -1,16 +1,18 @@
 """The result of an audit."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from rich.console import Group
 
-from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Subgroup
+from fidjax.checks.leads.definitions import Definition, definition_of
+from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
 from fidjax.files import replacing
 from fidjax.inference.verdicts import findings_of
@@ -20,13 +22,18 @@ from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.masks import Mask
+from fidjax.pipeline.recheck import SavedLead
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
 from fidjax.results.leads import lead_record, tidy_leads, with_marks
-from fidjax.results.table import as_text_cells, tidy
-from fidjax.tables.opening import open_source
-from fidjax.types import Column, Table
+from fidjax.results.members import members_in
+from fidjax.results.table import tidy, write_csv
+from fidjax.runtime import running
+from fidjax.types import Column, Estimator, Name, Table
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 DETAILED = 12
 """Findings whose pictures and metrics are kept with the audit."""
@@ -50,6 +57,7 @@ class Audit:
         - `p_adjusted`: adjusted over all checks.
         - `stability`: the share of 20 resamples of the training rows in which the search finds much the same group.
         - `summary`, `advice`, `also`: one sentence, what to check next, and the leads that were folded into it.
+        - `key`: its check, column and group in outline, which stay the same in a recheck and in later audits.
     candidates : DataFrame
         A row for each feature × measure × band × direction, whose index is the candidate's id. What cannot be
         estimated is NaN. Figures come from held-out rows, unless their name begins with ``train_``.
@@ -109,7 +117,10 @@ class Audit:
         - `model`, `fitted_here`, `score`: its name, whether the audit fitted it, and its held-out score.
         - `out_of_fold_score`: None, unless the model was fitted on the held-out rows. Then that of one that was not.
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
+        - `plain_unit`: what turns that unit into points of probability, or into the target's own; or None.
         - `checks`, `uses_directly`: the checks that ran, and the attributes that change the model's output.
+        - `checks_without_lead`, `checks_left_out`: those that confirmed nothing; and why each other did not run.
+        - `least_size`: the smallest share of the rows that a lead's group could have.
         - `untested_leads`: the possible leads that had too few held-out rows to test; None if all would have had.
         - `mismatches`: how the table does not suit a fitted model. They are the first `notes` too.
         - `settings`, `options`: the call's arguments for the table and the model, and those for the search.
@@ -127,10 +138,11 @@ class Audit:
     notes: list[str]
     _details: dict[int, Details | LeadDetails]
     _run: Run | None = None
-    leads: pd.DataFrame = field(default_factory=lambda: tidy_leads([], 0))
+    leads: pd.DataFrame = field(default_factory=lambda: tidy_leads([], []))
     _marks: dict[int, Mark] = field(default_factory=dict)
     _stability: dict[int, float] = field(default_factory=dict)
     group_metrics: pd.DataFrame = field(default_factory=lambda: tidy_group_metrics(pd.DataFrame()))
+    _definitions: list[Definition] = field(default_factory=list)
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -190,13 +202,7 @@ class Audit:
         >>> audit.members(audit.findings.index[0], {"age": [25, 65]})
         array([0., 1.])
         """
-        subgroup, source, kinds = self.subgroup(id), open_source(table, "table"), self.info["sensitive"]
-        columns = [name for name in source.empty.columns if str(name) in kinds]
-        # The empty table comes first, so that a missing column is an error even without rows.
-        first = subgroup.members(Profiles.of(source.empty, kinds))
-        return np.concatenate(
-            [first, *(subgroup.members(Profiles.of(c, kinds)) for c in source.chunks(2**18, columns))]
-        )
+        return members_in(table, self.subgroup(id), self.info["sensitive"])
 
     def evaluate(self, mask: Column, all_rows: bool = False) -> pd.DataFrame:
         """Measure every feature's held-out FID in a subgroup of your own.
@@ -280,6 +286,91 @@ class Audit:
         row = with_marks(self.candidates.loc[[id]], self._marks, self._stability).iloc[0]
         return " ".join(words.sentences(row, self.info))
 
+    def recheck(
+        self,
+        X: Table,
+        y: Column | None = None,
+        *,
+        model: Estimator | None = None,
+        sensitive: Table | None = None,
+        weights: Column | None = None,
+        groups: Column | None = None,
+        ignore: Collection[Name] = (),
+        importances: Table | None = None,
+        background: Table | None = None,
+        threshold: float | None = None,
+        offset: Column | None = None,
+        client: "Client | None" = None,
+        device: str | None = None,
+        memory: int | str | None = None,
+        progress: bool = False,
+    ) -> pd.DataFrame:
+        """Measure the leads on all rows of a new table, or with a new model, and say whether each is still there.
+
+        An argument that is left out is as it was in the audit, if the new table has a column of that name.
+
+        Parameters
+        ----------
+        X : table
+            The new rows, as `fidjax.audit` takes them.
+        y : column name, or a value for each row, optional
+            The target. Leads of reliability and of the outcome need it.
+        model : estimator or function, optional
+            Leads about the model need it. By default, a live audit's own serves, and a model that the audit fitted
+            is fitted again to the new table. A saved audit does not hold your model.
+        sensitive : column names, or table, optional
+            The attributes, if they are not columns of `X`.
+        weights : column name, or a value for each row, optional
+            Sample weights.
+        groups : column name, or a value for each row, optional
+            Who or what each row belongs to.
+        ignore : list of column names, optional
+            Further columns to leave out of the model.
+        importances : table, optional
+            The new rows' importances, in place of a model.
+        background : table, optional
+            The rows that SHAP values are measured against. A saved audit does not hold them.
+        threshold : float, optional
+            The deployed cut-off.
+        offset : column name, or a value for each row, optional
+            A term that is added to the model's margin.
+        client : dask.distributed.Client, optional
+            A cluster to work on.
+        device : str, optional
+            As for `fidjax.audit`.
+        memory : int or str, optional
+            As for `fidjax.audit`.
+        progress : bool, default False
+            Show progress bars on stderr.
+
+        Returns
+        -------
+        DataFrame
+            A row for each lead, with its id and its `key`. The `verdict` is "persists", "shrank", "gone" or "cannot
+            tell", and the `summary` says why. The figures are named as in `leads`, and are of the new rows.
+            `effect_before` is the audit's, and `share_left` is the part of that which remains.
+
+        Examples
+        --------
+        >>> import fidjax
+        >>> task = fidjax.datasets.baseline()
+        >>> spoilt = task.X.assign(x2=task.X["x2"].mask(task.X["sex"] == "male"))
+        >>> audit = fidjax.audit(spoilt, task.y, sensitive=["age", "sex"], checks=["recording"], method="marginal")
+        >>> audit.recheck(task.X)[["key", "verdict"]].to_numpy().tolist()
+        [['recording: x2: sex = male', 'gone']]
+        """
+        from fidjax.api.rechecking import Given, recheck
+
+        given = Given(
+            X, y, model, sensitive, weights, groups, ignore, importances, background, threshold, offset, client
+        )
+        leads = [
+            SavedLead(definition, self.leads.at[id, "feature"], cast(Rule, self.subgroup(id)))
+            for id, definition in zip(self.leads.index, self._definitions, strict=False)
+        ]
+        with running(device, memory, progress):
+            return recheck(self.leads, leads, self.info, self._run.prepared.request if self._run else None, given)
+
     def save(self, path: str | Path) -> None:
         """Write the audit for `fidjax.load`, without its rows and without pickle.
 
@@ -295,7 +386,7 @@ class Audit:
         >>> audit.save("audit.fidjax")
         """
         tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
-        saved.write(path, saved.Contents(*tables, self._stability, self.group_metrics))
+        saved.write(path, saved.Contents(*tables, self._stability, self.group_metrics, self._definitions))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -334,8 +425,7 @@ class Audit:
         >>> audit.to_csv("findings.csv")
         """
         check_choice("table", table, ("findings", "leads", "group_metrics"))
-        with replacing(path) as draft:
-            as_text_cells(getattr(self, table)).to_csv(draft, encoding="utf-8-sig")
+        write_csv(getattr(self, table), path)
 
     def to_json(self) -> str:
         """Give the audit as JSON text.
@@ -378,12 +468,13 @@ class Audit:
 
 def audit_of(run: Run, notes: list[str]) -> Audit:
     first_findings = findings_of(run.confirmed.candidates).index[:DETAILED].tolist()
-    leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], len(run.confirmed.candidates))
     subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
+    leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], subgroups)
     described: list[Details | LeadDetails] = [*run.details(first_findings), *run.lead_details()]
     details = dict(zip([*first_findings, *leads.index], described, strict=True))
     candidates = tidy(run.confirmed.candidates)
-    beyond_candidates = leads, run.leads.marks, run.stability, run.group_metrics
+    definitions = [definition_of(lead.claim.probe) for lead in run.leads.leads]
+    beyond_candidates = leads, run.leads.marks, run.stability, run.group_metrics, definitions
     return Audit(candidates, subgroups, run.info, list(notes), details, run, *beyond_candidates)
 
 
@@ -408,5 +499,6 @@ def load(path: str | Path) -> Audit:
     >>> load("audit.fidjax").findings["subgroup"].tolist()
     ['age > 40']
     """
-    candidates, subgroups, info, notes, details, leads, marks, stability, group_metrics = saved.read(path)
-    return Audit(candidates, subgroups, info, notes, details, None, leads, marks, stability, group_metrics)
+    own = saved.read(path)
+    beyond_candidates = own.leads, own.marks, own.stability, own.group_metrics, own.definitions
+    return Audit(own.candidates, own.subgroups, own.info, own.notes, own.details, None, *beyond_candidates)

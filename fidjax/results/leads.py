@@ -1,26 +1,34 @@
 """`Audit.leads`, and what findings have beyond a candidate's columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from fidjax.encoding.subgroups import Subgroup
 from fidjax.pipeline.leads.confirm import Lead, Mark
+from fidjax.results.keys import keys_of
 
-_TEXT = "check", "feature", "subgroup", "summary", "advice", "also", "measure"
+_TEXT = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"
 LEAD_COLUMNS = [
     "check", "feature", "subgroup", "size", "effect", "ci_low", "ci_high", "p_adjusted", "summary", "advice", "also",
-    "measure", "in_subgroup", "elsewhere", "rows", "stability",
+    "measure", "in_subgroup", "elsewhere", "rows", "stability", "key",
 ]  # fmt: skip
 
 
-def tidy_leads(records: list[dict[str, object]], first_id: int) -> pd.DataFrame:
-    """The ids follow those of the candidates."""
+def typed_table(records: list[dict[str, object]], names: list[str], first_id: int) -> pd.DataFrame:
     ids = pd.RangeIndex(first_id, first_id + len(records), name="id")
     columns = {
         name: pd.Series([record.get(name) for record in records], ids, object if name in _TEXT else float)
-        for name in LEAD_COLUMNS
+        for name in names
     }
     return pd.DataFrame(columns)
+
+
+def tidy_leads(records: list[dict[str, object]], subgroups: Sequence[Subgroup | None]) -> pd.DataFrame:
+    """`subgroups` are the candidates', and then the leads'. The ids are their places."""
+    first_id = len(subgroups) - len(records)
+    table = typed_table(records, LEAD_COLUMNS, first_id)
+    return table.assign(key=keys_of(table, subgroups[first_id:]))
 
 
 def lead_record(lead: Lead) -> dict[str, object]:

@@ -4,13 +4,9 @@ import pandas as pd
 
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.verdicts import CONFIRMED, MEMORISED, NEGLIGIBLE
-from fidjax.numerals import figure, percent
+from fidjax.numerals import counted, figure, percent
 from fidjax.pipeline.summary import Info
 from fidjax.searches.outcome import OK
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def _held_out_units(info: Info) -> str:
@@ -23,9 +19,9 @@ def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
         return None
     if (untested := info.get("untested_leads", 0)) is None:
         return "No lead could be tested: too little is held out."
-    rest = f" {_counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." * bool(untested)
+    rest = f" {counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." * bool(untested)
     if len(leads):
-        return f"{_counted(len(leads), 'lead')}, confirmed on held-out rows.{rest}"
+        return f"{counted(len(leads), 'lead')}, confirmed on held-out rows.{rest}"
     return f"No lead is confirmed on the {info['held_out_rows']:,} held-out rows (checks: {', '.join(checks)}).{rest}"
 
 
@@ -55,7 +51,7 @@ def _how_checked(info: Info) -> str:
 def headline(candidates: pd.DataFrame) -> str:
     count, tested = (candidates["verdict"] == CONFIRMED).sum(), candidates[candidates["p_adjusted"].notna()]
     if count:
-        return f"{_counted(count, 'finding')}, confirmed on held-out rows, among {len(tested):,} candidates."
+        return f"{counted(count, 'finding')}, confirmed on held-out rows, among {len(tested):,} candidates."
     if tested.empty:
         return "Not estimable: no candidate has a subgroup with enough held-out rows to test it."
     if candidates["verdict"].isin([NEGLIGIBLE, MEMORISED]).any():

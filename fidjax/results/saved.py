@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fidjax.checks.leads.definitions import Definition
 from fidjax.encoding.subgroups import Subgroup, Union, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
@@ -41,6 +42,8 @@ class Contents(NamedTuple):
     marks: dict[int, Mark]
     stability: dict[int, float]
     group_metrics: pd.DataFrame
+    definitions: list[Definition]
+    """The leads'."""
 
 
 def plain(value: object) -> Json:
@@ -92,6 +95,7 @@ def write(path: str | Path, contents: Contents) -> None:
     }
     if manifest["version"] == VERSION:
         manifest |= {"leads": records(contents.leads), "marks": _marks_to_plain(contents.marks)}
+        manifest["definitions"] = [definition._asdict() for definition in contents.definitions]
     table = pa.Table.from_pandas(contents.candidates.assign(feature=codes), preserve_index=False)
     pq.write_table(table.replace_schema_metadata(), buffer := io.BytesIO())
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -114,16 +118,17 @@ def read(path: str | Path) -> Contents:
             table = pq.read_table(pa.BufferReader(archive.read("candidates.parquet"))).to_pandas()
         table["feature"] = pd.Series([manifest["features"][code] for code in table["feature"]], dtype=object)
         subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
-        leads = tidy_leads(manifest.get("leads", []), len(table))
-        if len(subgroups) != len(table) + len(leads):
+        if len(subgroups) != len(table) + len(manifest.get("leads", [])):
             raise ValueError("its parts disagree")
+        leads = tidy_leads(manifest.get("leads", []), subgroups)
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
         marks = {int(id): Mark(**mark) for id, mark in manifest.get("marks", {}).items()}
         stability = {int(id): share for id, share in manifest.get("stability", {}).items()}
         plain_groups = manifest.get("group_metrics", {"rows": [], "columns": []})
         by_group = tidy_group_metrics(pd.DataFrame(plain_groups["rows"], columns=plain_groups["columns"]))
+        definitions = [Definition(**own) for own in manifest.get("definitions", [])]
         info, notes = manifest["info"], manifest["notes"]
-        return Contents(tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group)
+        return Contents(tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group, definitions)
     except InputError:
         raise
     except (

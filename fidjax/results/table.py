@@ -1,7 +1,11 @@
 """The columns of `Audit.candidates`, in their order and with types that do not depend on pandas' version."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+
+from fidjax.files import replacing
 
 COLUMNS = [
     "feature", "measure", "band_low", "band_high", "size_free", "direction", "status", "subgroup", "in_words",
@@ -24,10 +28,15 @@ def tidy(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("id")
 
 
-def as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
+def _as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
     """For CSV: a spreadsheet would run a cell that starts like a formula, so it gets an apostrophe."""
 
     def guarded(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else cell
 
     return table.assign(**{name: column.map(guarded) for name, column in table.items() if column.dtype == object})
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    with replacing(path) as draft:
+        _as_text_cells(table).to_csv(draft, encoding="utf-8-sig", index=table.index.name is not None)

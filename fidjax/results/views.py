@@ -1,4 +1,4 @@
-"""An audit as a terminal and a notebook show it: mismatches, leads, findings, and how it was made."""
+"""An audit, a comparison or a recheck as a terminal and a notebook show it."""
 
 import html
 import io
@@ -12,7 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fidjax.pipeline.summary import Info
+from fidjax.results import changes as words_of_changes
 from fidjax.results import overview, words
+from fidjax.results.changes import ComparisonInfo
 
 LEADS_SHOWN = 8
 FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
@@ -59,14 +61,14 @@ def printable(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), style)
 
 
-def _lead_lines(leads: pd.DataFrame) -> list[RenderableType]:
+def _lead_lines(leads: pd.DataFrame, name: str = "leads") -> list[RenderableType]:
     table = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
     for is_text in (False, False, True):
         table.add_column(overflow="fold", no_wrap=not is_text)
     for id, lead in leads[:LEADS_SHOWN].iterrows():
         told = Text("\n").join([printable(lead["summary"]), printable(words.aside(lead), "dim")])
         table.add_row(str(id), Text(lead["check"], "cyan"), told)
-    return ["", table, *_more(leads, LEADS_SHOWN, "leads")] if len(leads) else []
+    return ["", table, *_more(leads, LEADS_SHOWN, name)] if len(leads) else []
 
 
 def _finding_lines(shown: Shown) -> list[RenderableType]:
@@ -82,6 +84,11 @@ def _finding_lines(shown: Shown) -> list[RenderableType]:
     return [table, *_more(shown.findings, len(rows), "findings")] if len(rows) else []
 
 
+def _closing_lines(facts: dict[str, str], notes: list[str]) -> list[RenderableType]:
+    lines = [Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in facts.items()]
+    return [*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in notes)]
+
+
 def terminal(shown: Shown) -> Group:
     lines: list[RenderableType] = [printable(text, "bold red") for text in shown.mismatches]
     if shown.opening:
@@ -92,10 +99,22 @@ def terminal(shown: Shown) -> Group:
         *_finding_lines(shown),
         "",
     ]
-    lines += [
-        Text.assemble((f"{key}: ", "bold"), printable(value)) for key, value in overview.facts(shown.info).items()
-    ]
-    return Group(*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in shown.other_notes))
+    return Group(*lines, *_closing_lines(overview.facts(shown.info), shown.other_notes))
+
+
+def recheck_for_terminal(table: pd.DataFrame, headline: str, notes: list[str]) -> Group:
+    lines = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
+    for is_text in (False, False, True):
+        lines.add_column(overflow="fold", no_wrap=not is_text)
+    for id, lead in table.iterrows():
+        told = Text("\n").join([printable(lead["key"]), printable(lead["summary"], "dim")])
+        lines.add_row(str(id), Text(lead["verdict"], "cyan"), told)
+    return Group(printable(headline, "bold"), "", lines, *_closing_lines({}, notes))
+
+
+def changes_for_terminal(changes: pd.DataFrame, info: ComparisonInfo, notes: list[str]) -> Group:
+    headline, closing = words_of_changes.headline(changes, info), _closing_lines(words_of_changes.facts(info), notes)
+    return Group(printable(headline, "bold"), *_lead_lines(changes, "changes"), "", *closing)
 
 
 def as_text(lines: Group) -> str:
@@ -112,21 +131,35 @@ def _lead_rows(leads: pd.DataFrame) -> str:
     return f"<table>{''.join(row(*lead) for lead in leads[:LEADS_SHOWN].iterrows())}</table>" if len(leads) else ""
 
 
-def notebook(shown: Shown) -> str:
-    def bold(*texts: str) -> str:
-        return "".join(f"<p><b>{html.escape(text)}</b></p>" for text in texts if text)
+def _bold(*texts: str) -> str:
+    return "".join(f"<p><b>{html.escape(text)}</b></p>" for text in texts if text)
 
-    facts = [*overview.facts(shown.info).items(), *(("Note", text) for text in shown.other_notes)]
+
+def _cell_output(parts: list[str], facts: dict[str, str], notes: list[str]) -> str:
+    closing = [*facts.items(), *(("Note", text) for text in notes)]
+    lines = "<br>".join(f"<b>{key}:</b> {html.escape(value)}" for key, value in closing)
+    # The classes keep MathJax from reading a dollar sign in a name as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}<p>{lines}</p></div>'
+
+
+def notebook(shown: Shown) -> str:
     with pd.option_context("display.max_colwidth", None):
         findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
     parts = [
-        bold(*shown.mismatches, shown.opening),
+        _bold(*shown.mismatches, shown.opening),
         _lead_rows(shown.leads),
         *_more(shown.leads, LEADS_SHOWN, "leads"),
-        bold(overview.headline(shown.candidates)),
+        _bold(overview.headline(shown.candidates)),
         f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
-        f"<p>{'<br>'.join(f'<b>{key}:</b> {html.escape(value)}' for key, value in facts)}</p>",
     ]
-    # The classes keep MathJax from reading a dollar sign in a name as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return _cell_output(parts, overview.facts(shown.info), shown.other_notes)
+
+
+def changes_for_notebook(changes: pd.DataFrame, info: ComparisonInfo, notes: list[str]) -> str:
+    parts = [
+        _bold(words_of_changes.headline(changes, info)),
+        _lead_rows(changes),
+        *_more(changes, LEADS_SHOWN, "changes"),
+    ]
+    return _cell_output(parts, words_of_changes.facts(info), notes)

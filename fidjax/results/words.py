@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fidjax.inference.plain_units import in_plain_terms
 from fidjax.inference.verdicts import BASE_RATE, CONFIRMED
 from fidjax.numerals import figure, multiple, p_value, percent, rough_percent
 from fidjax.pipeline.summary import Info
@@ -59,7 +60,8 @@ def sentences(row: pd.Series, info: Info) -> list[str]:
         f"{row['feature']} {claim(row, info)} where {row['in_words']}.",
         f"In this group, {percent(row['size'])} of the rows, its {mean}{quantity(row['measure'], info)} is "
         f"{figure(row['in_subgroup'])}, against {figure(row['population'])} for everyone: a difference of "
-        f"{figure(row['fid'], True)} (95% interval {figure(row['ci_low'])} to {figure(row['ci_high'])}).",
+        f"{figure(row['fid'], True)} (95% interval {figure(row['ci_low'])} to {figure(row['ci_high'])})."
+        + (f" That is {plain}." if (plain := in_plain_terms(row["fid"], info.get("plain_unit"))) else ""),
     ]
     if row["verdict"] != CONFIRMED:
         return [*told, f"This is no finding: its verdict is '{row['verdict']}'."]

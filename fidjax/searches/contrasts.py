@@ -38,6 +38,7 @@ class Aim(NamedTuple):
     """Whether a group may hold most rows. Where both signs are sought, the smaller side tells the same."""
     plainness: float = 0.03
     """The share of z² that a condition must add, beyond its charge."""
+    least_z: float = LEAST_Z
 
     @property
     def largest(self) -> float:
@@ -160,7 +161,7 @@ def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rul
     rules: list[Rule | None] = []
     for at, residual in enumerate(columns):
         best = max(np.flatnonzero(column == at).tolist(), key=lambda problem: found.value[problem])
-        rule = found.subgroup(best) if found.value[best] >= LEAST_Z else None
+        rule = found.subgroup(best) if found.value[best] >= residual.aim.least_z else None
         rules.append(_simplified(rule, residual, cells) if isinstance(rule, Rule) else None)
     return rules
 
@@ -171,7 +172,8 @@ def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
         amounts = np.column_stack([column.totals, column.information, cells.space.share])
         totals, shares, sizes = merged(bins.codes, amounts, bins.count).T
         z = totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))
-        is_sought = np.isin(np.sign(z), column.aim.signs) & (np.abs(z) >= LEAST_Z) & cells.allows(sizes, column.aim)
+        aim = column.aim
+        is_sought = np.isin(np.sign(z), aim.signs) & (np.abs(z) >= aim.least_z) & cells.allows(sizes, aim)
         for at in np.flatnonzero(is_sought[: len(bins.levels)]):
             yield Rule((Levels(bins.attribute, (bins.levels[at],)),))
 
@@ -183,7 +185,9 @@ def _best_condition(column: _Residual, cells: _Cells, bins: Bins) -> Rule | None
     is_sought = np.isin(np.sign(totals), column.aim.signs) & cells.allows(sizes, column.aim)
     # Rounding leaves a condition equal to its opposite, and then the plainer of the two comes first.
     z = (is_sought * np.abs(totals) / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))).round(6)
-    return _simplified(Rule((bins.condition(conditions[z.argmax()]),)), column, cells) if z.max() >= LEAST_Z else None
+    if z.max() < column.aim.least_z:
+        return None
+    return _simplified(Rule((bins.condition(conditions[z.argmax()]),)), column, cells)
 
 
 def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
@@ -239,7 +243,7 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
         levels = dict.fromkeys(_single_levels(rest, cells) if column.attribute is None else (), rest)
         for rule, residual in (levels | residuals).items():
             z = residual.z(cells.members(rule))
-            if abs(z) >= LEAST_Z and np.sign(z) in column.aim.signs:
+            if abs(z) >= column.aim.least_z and np.sign(z) in column.aim.signs:
                 beside = tuple(other for other in own if other != rule)
                 results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells), beside))
     return results

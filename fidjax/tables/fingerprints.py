@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,8 @@ class Fingerprints:
         return hashlib.sha256(repr(sorted(self.sums.items())).encode()).hexdigest()[:HASH_DIGITS]
 
 
-class Hashed(NamedTuple):
+@dataclass(frozen=True)
+class Hashed:
     """Which of a part's columns are the user's own. Unlike `Roles`, it may travel to a worker."""
 
     features: list[Name]

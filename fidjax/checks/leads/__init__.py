@@ -1,6 +1,6 @@
 """The checks that give leads. To add one, write its `Probe`s and the function that makes them, and list that here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from fidjax.checks.leads.direct import direct_probes
@@ -45,21 +45,34 @@ def named_checks(given: str | Iterable[str] | None) -> tuple[str, ...] | None:
     return tuple(name for name in LEAD_CHECKS if name in names)
 
 
+def _lack(check: LeadCheck, has_features: bool, has_target: bool, has_importances: bool) -> tuple[str, str] | None:
+    """What it needs and does not have, and the remedy."""
+    if not has_features:
+        return "the features' values", "Give them as features (--data)"
+    if check.needs_target and not has_target:
+        return "a target", "Use fidjax.audit with y (--target)"
+    if check.needs_importances and not has_importances:
+        return "an importance for each feature that adds up to the output", "Use the notion 'shap' or 'integrated'"
+    return None
+
+
+def checks_left_out(
+    run: Collection[str], has_features: bool, has_target: bool, has_importances: bool
+) -> dict[str, str]:
+    """Why each of the others did not run."""
+    lacks = {name: _lack(check, has_features, has_target, has_importances) for name, check in LEAD_CHECKS.items()}
+    return {
+        name: f"that needs {lack[0]}" if lack else "not asked for" for name, lack in lacks.items() if name not in run
+    }
+
+
 def allowed_checks(
     asked: tuple[str, ...] | None, has_features: bool, has_target: bool, has_importances: bool
 ) -> tuple[str, ...]:
     """A check that was asked for by name, and cannot run, is an error."""
-
-    def lacks(check: LeadCheck) -> str | None:
-        if not has_features:
-            return "the features' values. Give them as features (--data)"
-        if check.needs_target and not has_target:
-            return "a target. Use fidjax.audit with y (--target)"
-        if check.needs_importances and not has_importances:
-            return "an importance for each feature that adds up to the output. Use the notion 'shap' or 'integrated'"
-        return None
-
+    lacks = {name: _lack(check, has_features, has_target, has_importances) for name, check in LEAD_CHECKS.items()}
     for name in asked or ():
-        if lack := lacks(LEAD_CHECKS[name]):
-            raise InputError(f"The check {name!r} needs {lack}, or leave it out of checks.")
-    return tuple(name for name, check in LEAD_CHECKS.items() if not lacks(check)) if asked is None else asked
+        if lack := lacks[name]:
+            needed, remedy = lack
+            raise InputError(f"The check {name!r} needs {needed}. {remedy}, or leave it out of checks.")
+    return tuple(name for name, lack in lacks.items() if not lack) if asked is None else asked

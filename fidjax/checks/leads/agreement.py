@@ -83,13 +83,16 @@ class Agreement(Probe):
         actual, expected = self._actual_and_expected(readings)
         return Scores(actual * expected, expected**2)
 
-    def focus(self, group: Group) -> Focus | None:
-        if group.is_gradual:
-            return None
+    def centred(self, group: Group) -> "Agreement":
         sample = group.sample
         pair, weights = self._actual_and_expected(sample), sample.weights * sample.is_present(self.feature)
         means = (np.average(pair, 1, weights * side) for side in (group.inside, ~group.inside))
-        probe = replace(self, centres=_Centres(group.rule, *means))
+        return replace(self, centres=_Centres(group.rule, *means))
+
+    def focus(self, group: Group) -> Focus | None:
+        if group.is_gradual:
+            return None
+        sample, probe = group.sample, self.centred(group)
         actual, _ = probe._actual_and_expected(sample)
         slopes, variances = group.measure(probe.scores(sample)), group.measure(Scores.of_mean(actual**2))
         fit_outside = slopes.outside.ratio * slopes.outside.wu / variances.outside.wu

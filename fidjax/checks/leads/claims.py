@@ -22,7 +22,7 @@ from fidjax.searches.stability import Question, stabilities
 
 PER_CHECK = 64
 _PER_COLUMN = 12
-_CELL_BYTES = 128
+CELL_BYTES = 128
 """For each column, while it is searched."""
 
 
@@ -60,7 +60,7 @@ class _Asked(NamedTuple):
     probe: Probe
 
 
-def _cells(sample: Readings) -> tuple[Space, Int[np.ndarray, "rows"]]:
+def cells_of(sample: Readings) -> tuple[Space, Int[np.ndarray, "rows"]]:
     cells, index = coarsened(sample.profiles, sample.weights).distinct()
     return Space(cells, np.bincount(index, sample.weights)), index
 
@@ -105,8 +105,8 @@ def find_claims(sample: Readings, least: float) -> list[Claim]:
     """By check, and the best first. `least` is the smallest share of the rows that a group may have."""
     checks = sample.study.checks
     asked = [_Asked(check, probe) for check in checks for probe in LEAD_CHECKS[check].probes(sample)]
-    (space, index), claims = _cells(sample), list[Claim]()
-    for span in runtime.spans(len(asked), _CELL_BYTES * len(space.mass)):
+    (space, index), claims = cells_of(sample), list[Claim]()
+    for span in runtime.spans(len(asked), CELL_BYTES * len(space.mass)):
         batch = asked[span]
         winners = search_contrasts(space, [_cell_scores(one.probe, sample, space, index) for one in batch], least)
         for column, own in itertools.groupby(winners, lambda winner: winner.column):
@@ -117,7 +117,7 @@ def find_claims(sample: Readings, least: float) -> list[Claim]:
 @np.errstate(divide="ignore", invalid="ignore")
 def best_single_condition(claim: Claim, sample: Readings, least: float) -> Rule | None:
     """What the claim's search finds if a rule may name only one attribute."""
-    space, index = _cells(sample)
+    space, index = cells_of(sample)
     column = _cell_scores(claim.searched, sample, space, index)
     column = column._replace(aim=column.aim._replace(signs=(claim.sign,), groups=1))
     winners = search_contrasts(space, [column], least, depth=1)
@@ -128,7 +128,7 @@ def best_single_condition(claim: Claim, sample: Readings, least: float) -> Rule 
 def claims_stability(claims: list[Claim], sample: Readings, least: float, seed: int) -> Float[np.ndarray, "claims"]:
     if not claims:
         return np.zeros(0)
-    space, index = _cells(sample)
+    space, index = cells_of(sample)
 
     def question(claim: Claim) -> Question:
         score, information = (sample.weights * own for own in claim.searched.scores(sample))

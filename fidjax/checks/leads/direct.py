@@ -8,8 +8,8 @@ import numpy as np
 from fidjax.checks.leads.backing import Backing, OwnImportance, backing_scores
 from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
+from fidjax.checks.leads.words import with_unit
 from fidjax.inference.ratios import Scores
-from fidjax.numerals import figure
 from fidjax.searches.contrasts import Aim
 
 _SLIGHT = 0.03
@@ -43,7 +43,7 @@ class Direct(Probe):
         gap = evidence.main.difference.value
         statement = (
             f"the model uses {self.attribute} itself to {'raise' if gap > 0 else 'lower'} its output, by "
-            f"{figure(abs(gap), digits=2)} ({study.unit}); {Backing.of(evidence.sides)}"
+            f"{with_unit(gap, study)}; {Backing.of(evidence.sides)}"
         )
         advice = f"Decide whether the model may use {self.attribute}, and whether the target is fair to them."
         return share_telling(evidence.main, "importance of the attribute", statement, advice)

@@ -162,14 +162,18 @@ class AllEffects(Slope):
         return _against_prediction(readings, readings.terms.blind)
 
 
+def level_probe(sample: Readings, only_steps: bool) -> Level:
+    axes = {} if only_steps else sample.target.reference.attributes.basis.axes
+    curved = Basis({name: axis for name, axis in axes.items() if axis.knots is not None and len(axis.knots) > 2})
+    return Level(None, curved, np.zeros(curved.size + 1), only_steps).fitted(sample)[0]
+
+
 def outcome_probes(sample: Readings) -> Iterator[Probe]:
     if not sample.has_y.all():
         yield MissingTarget(None)
-    axes = sample.target.reference.attributes.basis.axes
-    curved = Basis({name: axis for name, axis in axes.items() if axis.knots is not None and len(axis.knots) > 2})
-    yield Level(None, curved, np.zeros(curved.size + 1)).fitted(sample)[0]
-    if curved.axes:
-        yield Level(None, Basis({}), np.zeros(1), only_steps=True).fitted(sample)[0]
+    yield (with_curves := level_probe(sample, only_steps=False))
+    if with_curves.basis.axes:
+        yield level_probe(sample, only_steps=True)
     if (all_effects := AllEffects(None)).is_established(sample):
         yield all_effects
     if sample.study.has_predictions:

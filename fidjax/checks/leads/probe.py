@@ -58,6 +58,8 @@ class Diagnosis(IntEnum):
     """From the vaguest to the most exact. Of the probes that see one fault, the most exact names it."""
 
     NONE = auto()
+    MENDED = auto()
+    """A comparison's earlier table had the fault."""
     MODEL_BIAS = auto()
     FEW_AT_ONE_VALUE = auto()
     UNUSUAL_VALUES = auto()

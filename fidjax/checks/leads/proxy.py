@@ -14,10 +14,10 @@ from fidjax.checks.curves import Curve
 from fidjax.checks.leads.backing import importance_curve
 from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling, share_telling
 from fidjax.checks.leads.readings import Readings, Study
-from fidjax.checks.leads.words import spoken
+from fidjax.checks.leads.words import spoken, with_unit
 from fidjax.inference.ratios import Scores
 from fidjax.models.additive import ByRow
-from fidjax.numerals import figure, rough_percent
+from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
 from fidjax.types import Name
 
@@ -28,7 +28,7 @@ _WORTH_NAMING = 0.15
 """Of what the first carrier carries."""
 _OVERSHOOT = 1.3
 """A group of several conditions whose columns carry far more than its gap was drawn around an offsetting attribute."""
-_WHOLE, _DIRECT = "whole", "direct"
+_WHOLE, _DIRECT, _PREDICTED = "whole", "direct", "predicted"
 
 
 def _side(name: Name) -> str:
@@ -79,6 +79,8 @@ class Proxy(Probe):
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         own = [name for names in readings.study.attributes.values() for name in names]
         totals = {_WHOLE: readings.importance(readings.study.explained), _DIRECT: readings.importance(own)}
+        if (plain := readings.study.plain_unit) and plain["link"] != "identity":
+            totals[_PREDICTED] = readings.rows.predictions.score
         carried = {_side(name): self._carried(readings, name) for name in self.carriers}
         return {name: Scores.of_mean(values) for name, values in {**totals, **carried}.items()}
 
@@ -99,12 +101,13 @@ class Proxy(Probe):
     def tell(self, evidence: Evidence, study: Study) -> Telling:
         whole = evidence.sides[_WHOLE].difference.value
         shares = {name: evidence.sides[_side(name)].difference.value / whole for name in self.carriers}
-        first, *others = self.carriers
+        (first, *others), predicted = self.carriers, evidence.sides.get(_PREDICTED)
         others = [name for name in others if shares[name] >= _WORTH_NAMING * shares[first]]
         others = sorted(others, key=shares.__getitem__, reverse=True)[: _NAMED - 1]
         statement = (
-            f"the model's output is {figure(abs(whole), digits=2)} {'higher' if whole > 0 else 'lower'} than elsewhere "
-            f"({study.unit}), and {self.name} carries {rough_percent(shares[first])} of that gap"
+            f"the model's output is {'higher' if whole > 0 else 'lower'} than elsewhere by "
+            f"{with_unit(whole, study, predicted.difference.value if predicted else None)}, "
+            f"and {self.name} carries {rough_percent(shares[first])} of that gap"
         ) + "".join(f", {spoken(name)} {rough_percent(shares[name])}" for name in others)
         advice = (
             f"Decide whether {self.name} is a fair reason for the gap. Leaving out the attributes would not close it."

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.inference.groups import Buckets
+from fidjax.inference.plain_units import PlainUnit
 from fidjax.inference.ratios import Contrast, RatioSums, Scores
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
@@ -45,18 +46,19 @@ class Study:
     schema: Schema
     columns: list[Name]
     """The features that are no sensitive attribute."""
-    attributes: dict[str, list[Name]]
+    attributes: dict[str, list[Name]] = field(default_factory=dict)
     """For each attribute, the features that are that attribute."""
-    target: Target | None
-    explained: list[Name]
+    target: Target | None = None
+    explained: list[Name] = field(default_factory=list)
     """The features, if their importances add up to the model's output."""
-    unit: str
+    unit: str = ""
     """Of the importances."""
-    has_predictions: bool
+    plain_unit: PlainUnit | None = None
+    has_predictions: bool = False
     """Whether there is an audited model that predicts the target."""
-    known_levels: Mapping[Name, frozenset[str]]
+    known_levels: Mapping[Name, frozenset[str]] = field(default_factory=dict)
     """Those that the model's encoders know."""
-    summed_groups: list[Name]
+    summed_groups: list[Name] = field(default_factory=list)
     """The feature groups that have only a summed importance, since they are not one-hot. None holds an attribute."""
 
     @property

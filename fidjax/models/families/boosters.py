@@ -41,6 +41,8 @@ class BoosterAdapter(Adapter):
     ) -> None:
         """`link` is the library's own. Some objectives give a classifier none, and it gets the usual one."""
         self.model, self.name, self.classes = model, type(model).__name__, classes
+        if self.name == "Booster":
+            self.name = "XGBoost Booster" if library_of(model, "xgboost") else "LightGBM Booster"
         if classes is not None and link in (None, identity):
             link = class_link(len(classes))
         if link is None:

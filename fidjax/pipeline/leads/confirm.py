@@ -27,7 +27,7 @@ from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 SMALLEST_GROUP = 0.005
-_EXPECTED_ROWS = 1.5 * MIN_ROWS
+EXPECTED_ROWS = 1.5 * MIN_ROWS
 """Held-out rows, or groups of them, that the smallest subgroup should have."""
 _ALSO = 3
 
@@ -64,7 +64,7 @@ class Leads:
 
 
 def least_size(tallied: Tallied) -> float:
-    return max(SMALLEST_GROUP, _EXPECTED_ROWS / tallied.independent.count)
+    return max(SMALLEST_GROUP, EXPECTED_ROWS / tallied.independent.count)
 
 
 def _departures(sample: Readings, findings: pd.DataFrame, searched: Searched) -> dict[int, Departure]:
@@ -113,7 +113,7 @@ def confirm_leads(
 ) -> Leads:
     if sample is None:
         return Leads()
-    if tallied.independent.count < 2 * _EXPECTED_ROWS:
+    if tallied.independent.count < 2 * EXPECTED_ROWS:
         note(f"No lead can be tested on {tallied.independent}. Hold out more.")
         return Leads(untested=None)
     with step("Seeking leads"):

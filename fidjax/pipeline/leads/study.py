@@ -16,12 +16,13 @@ from fidjax.models.fitting import needs_fitting
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.models.reference import fit_reference, folds_of
 from fidjax.notices import note, step
-from fidjax.pipeline.explain import Explained
+from fidjax.pipeline.explain import Explained, plain_unit_of
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.modelling import Features, refit_model
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.tally import Tallied
+from fidjax.tables.parts import Parts, View
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
@@ -64,15 +65,12 @@ def _outcome(prepared: Prepared, explained: Explained, features: Features) -> Ou
         return None
 
 
-def _draw(tallied: Tallied, width: int) -> Rows:
-    parts, size = tallied.parts, min(SAMPLE_ROWS, SAMPLE_CELLS // width)
-    rows = parts.reduce(parts.split.drawn(size / parts.count), Rows.__add__, "Drawing a sample for leads")
-    if size < parts.count:
-        note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")
-    return rows
+def draw_sample(parts: Parts) -> Rows:
+    size = min(SAMPLE_ROWS, SAMPLE_CELLS // len(parts.roles.feature_names))
+    return parts.reduce(parts.split.drawn(size / parts.count), Rows.__add__, "Drawing a sample for leads")
 
 
-def _target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | None:
+def fit_target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | None:
     y = outcome(rows.target)
     rows, y = rows.where(np.isfinite(y)), y[np.isfinite(y)]
     if len(y) - np.unique(y, return_counts=True)[1].max(initial=0) < MIN_ROWS:
@@ -84,14 +82,21 @@ def _target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | N
     return Target(rows.target.name if isinstance(rows.target.name, str) else "the target", outcome, reference)
 
 
-def _cross_fitted(prepared: Prepared, rows: Rows) -> Rows:
-    """Each half of the rows is predicted by a copy of the model that was fitted on the other."""
-    (features, model, settings), predicted = prepared.fitted, rows.predicted.copy()
-    halves, of_fit = (folds_of(own, settings.seed) % 2 for own in (rows, features.sample))
-    for half in range(2):
-        copy = refit_model(model, features, features.sample.where(of_fit != half))
-        predicted[halves == half] = np.column_stack(copy.predictions(rows.features[halves == half]))
-    return replace(rows, predicted=predicted)
+def cross_fitted(prepared: Prepared) -> View:
+    """Each half of the training rows is predicted by a copy of the model that was fitted on the other."""
+    features, model, settings = prepared.fitted
+    seed, of_fit = settings.seed, folds_of(features.sample, settings.seed) % 2
+    with step("Cross-fitting the model"):
+        copies = [refit_model(model, features, features.sample.where(of_fit != half)) for half in range(2)]
+
+    def out_of_fold(rows: Rows) -> Rows:
+        predicted, halves = rows.predicted.copy(), folds_of(rows, seed) % 2
+        for half, copy in enumerate(copies):
+            if (own := (halves == half) & ~rows.held).any():
+                predicted[own] = np.column_stack(copy.predictions(rows.features[own]))
+        return replace(rows, predicted=predicted)
+
+    return out_of_fold
 
 
 def _has_memorised(sample: Readings, tallied: Tallied) -> bool:
@@ -104,8 +109,7 @@ def _with_honest_errors(prepared: Prepared, tallied: Tallied, sample: Readings) 
     """Groups that the model serves badly must be sought on rows that it was not fitted on."""
     if needs_fitting(prepared.request.estimator):
         try:
-            with step("Cross-fitting the model"):
-                return Readings(sample.study, _cross_fitted(prepared, sample.rows))
+            return Readings(sample.study, cross_fitted(prepared)(sample.rows))
         except InputError:
             reason = "The model could not be fitted on half of the training rows"
     elif _has_memorised(sample, tallied):
@@ -127,6 +131,27 @@ def _summed_groups(groups: FeatureGroups, attribute_columns: set[Name]) -> list[
     return [name for name in summed if name not in with_attribute]
 
 
+def study_of(
+    prepared: Prepared, explained: Explained | None, suitability: Suitability, checks: tuple[str, ...]
+) -> Study:
+    """Without the target, which needs a fit."""
+    features, additive = prepared.features, additive_features(prepared, explained) if explained else []
+    assert features  # every check needs them
+    owned = {name for names in suitability.attributes.values() for name in names}
+    return Study(
+        checks=checks,
+        kinds=prepared.kinds,
+        schema=features.schema,
+        columns=[name for name in features.audited if name not in owned],
+        attributes={name: features.groups.whole_among(own) for name, own in suitability.attributes.items()},
+        explained=additive,
+        unit=explained.description["unit"] if explained else "",
+        has_predictions=bool(prepared.model and explained and explained.scoring),
+        known_levels=suitability.known_levels,
+        summed_groups=_summed_groups(features.groups, owned) if additive else [],
+    )
+
+
 def study_sample(
     prepared: Prepared, explained: Explained, tallied: Tallied, suitability: Suitability
 ) -> Readings | None:
@@ -136,23 +161,12 @@ def study_sample(
     checks = allowed_checks(request.checks, features is not None, outcome is not None, bool(additive))
     if features is None or not checks:
         return None
-    rows, scoring = _draw(tallied, len(prepared.parts.roles.feature_names)), explained.scoring
-    owned = {name for names in suitability.attributes.values() for name in names}
-    study = Study(
-        checks=checks,
-        kinds=prepared.kinds,
-        schema=features.schema,
-        columns=[name for name in features.audited if name not in owned],
-        attributes={name: features.groups.whole_among(own) for name, own in suitability.attributes.items()},
-        target=None,
-        explained=additive,
-        unit=explained.description["unit"],
-        has_predictions=bool(prepared.model and scoring),
-        known_levels=suitability.known_levels,
-        summed_groups=_summed_groups(features.groups, owned) if additive else [],
-    )
+    rows, study = draw_sample(tallied.parts), study_of(prepared, explained, suitability, checks)
+    study = replace(study, plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample))
+    if len(rows) < tallied.counts.training:
+        note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")
     if outcome is not None and any(LEAD_CHECKS[name].needs_target for name in checks):
-        target = _target(rows, outcome, study, request.split.seed)
+        target = fit_target(rows, outcome, study, request.split.seed)
         checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
         study = replace(study, checks=checks, target=target)
     sample = Readings(study, rows)

@@ -66,13 +66,19 @@ def _changes_output(model: Model, table: pd.DataFrame, outputs: np.ndarray, name
     return bool(np.abs(model(shuffled) - outputs).max() > 1e-7 * np.ptp(outputs))
 
 
+def attributes_among_features(prepared: Prepared) -> dict[str, list[Name]]:
+    if (features := prepared.features) is None:
+        return {}
+    compared = features.sample.thinned(_COMPARED_ROWS)
+    profiles = Profiles.of(compared.sensitive, prepared.kinds)
+    return attribute_columns(compared.features[features.audited], features.schema, profiles)
+
+
 def check_suitability(prepared: Prepared) -> Suitability:
     features, model = prepared.features, prepared.model
     if features is None:
         return Suitability()
-    compared = features.sample.thinned(_COMPARED_ROWS)
-    profiles = Profiles.of(compared.sensitive, prepared.kinds)
-    attributes = attribute_columns(compared.features[features.audited], features.schema, profiles)
+    attributes = attributes_among_features(prepared)
     if model is None:
         return Suitability(attributes)
     table = features.sample.thinned(_SHUFFLED_ROWS).features[model.columns]

@@ -32,17 +32,37 @@ def _piles(counts: pd.Series) -> pd.Series:
     return counts[counts >= max(_FEWEST_ROWS, _LEAST_PILE * counts.sum())]
 
 
+def common_values(counts: pd.Series) -> frozenset:
+    return frozenset(counts.index[counts >= max(3, _RARE * counts.sum())])
+
+
+def usual_spellings(counts: pd.Series) -> frozenset[str]:
+    """`counts` have the commonest level first."""
+    return frozenset(counts.index[~counts.index.map(plain_spelling).duplicated()])
+
+
+def missing_probe(sample: Readings, name: Name) -> Missing:
+    has_levels = sample.study.schema.kinds[name] not in (Kind.NUMBER, Kind.DATE)
+    levels = sample.levels(name)[1] if has_levels else ()
+    return Missing(name, frozenset(level for level in levels if level.strip().casefold() in PLACEHOLDERS))
+
+
+def scale_probes(sample: Readings, name: Name) -> tuple[Unit, Shifted, Scattered]:
+    knots = quantiles(sample.numbers(name), sample.weights, (np.arange(200) + 0.5) / 200)
+    return Unit(name), Shifted(name, knots), Scattered(name, knots[10], knots[-11])
+
+
 def _unusual(name: Name, counts: pd.Series) -> Iterator[Probe]:
-    common = counts[counts >= max(3, _RARE * counts.sum())]
-    if _FEWEST_ROWS <= counts.sum() - common.sum() <= counts.sum() / 2:
-        yield Unusual(name, frozenset(common.index))
+    common = common_values(counts)
+    if _FEWEST_ROWS <= counts[~counts.index.isin(common)].sum() <= counts.sum() / 2:
+        yield Unusual(name, common)
 
 
 def _of_levels(sample: Readings, name: Name) -> Iterator[Probe]:
     counts = level_counts(*sample.levels(name))
-    folded = counts.index.map(plain_spelling)
-    if _is_worth_a_search(counts[folded.duplicated()].sum(), counts.sum()):
-        yield Misspelt(name, frozenset(counts.index[~folded.duplicated()]))
+    usual = usual_spellings(counts)
+    if _is_worth_a_search(counts[~counts.index.isin(usual)].sum(), counts.sum()):
+        yield Misspelt(name, usual)
     known = sample.study.known_levels.get(name)
     if known is not None and _is_worth_a_search(counts[~counts.index.isin(known)].sum(), counts.sum()):
         yield Unseen(name, known)
@@ -77,27 +97,23 @@ def _of_digits(name: Name, counts: pd.Series) -> Iterator[Probe]:
 
 
 def _of_numbers(sample: Readings, name: Name) -> Iterator[Probe]:
-    values = sample.numbers(name)
-    counts = pd.Series(values).value_counts(sort=False).sort_index()
+    counts = pd.Series(sample.numbers(name)).value_counts(sort=False).sort_index()
     if len(counts) > 1:
         yield from _of_repeated_numbers(name, counts)
     if len(counts) > 2:
-        knots = quantiles(values, sample.weights, (np.arange(200) + 0.5) / 200)
-        yield from (Unit(name), Shifted(name, knots), Scattered(name, knots[10], knots[-11]))
+        yield from scale_probes(sample, name)
         yield from _of_digits(name, counts)
 
 
 def recording_probes(sample: Readings) -> Iterator[Probe]:
     study = sample.study
     for name in study.columns:
-        has_levels = study.schema.kinds[name] not in (Kind.NUMBER, Kind.DATE)
-        levels = sample.levels(name)[1] if has_levels else ()
-        missing = Missing(name, frozenset(level for level in levels if level.strip().casefold() in PLACEHOLDERS))
+        missing = missing_probe(sample, name)
         if _is_worth_a_search(missing.scores(sample).score.sum(), len(sample.rows)):
             yield missing
         if study.schema.is_number(name):
             yield from _of_numbers(sample, name)
-        elif has_levels:
+        elif study.schema.kinds[name] is not Kind.DATE:
             yield from _of_levels(sample, name)
     if "reliability" not in study.checks:
         yield from agreement_probes(sample)

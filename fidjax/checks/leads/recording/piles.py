@@ -1,5 +1,6 @@
 """One value that too many of a group's rows have: a default, a cap or a floor."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from fidjax.checks.leads.recording.marks import Unusual, excess, shares
 from fidjax.inference.ratios import Scores
 from fidjax.numerals import figure, rough_percent
 from fidjax.searches.contrasts import Aim
+from fidjax.types import Name
 
 _NEARLY_ALL = 0.97
 _LEAST_DISPLACED = 0.03
@@ -23,6 +25,16 @@ _PARTLY = 0.2
 _PARTLY_ODDS = 3.0
 _SAME_DISTRIBUTION = 0.1
 """In total variation."""
+
+
+def own_levels(name: Name, group: Group) -> frozenset[str]:
+    """Those that next to nobody outside the group has."""
+    codes, levels = group.sample.levels(name)
+    inside, outside = (
+        np.bincount(codes + 1, group.sample.weights * side, len(levels) + 1)[1:]
+        for side in (group.inside, ~group.inside)
+    )
+    return frozenset(itertools.compress(levels, outside / outside.sum() <= _NEXT_TO_NONE * inside / inside.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +82,10 @@ class Default(_Pile):
 
     def _own_codes(self, group: Group) -> Focus | None:
         """If the group's levels are nearly all its own, it has another coding."""
-        sample, (codes, levels) = group.sample, group.sample.levels(self.feature)
-        inside, outside = (
-            np.bincount(codes + 1, sample.weights * side, len(levels) + 1)[1:] for side in (group.inside, ~group.inside)
-        )
-        is_own = outside / outside.sum() <= _NEXT_TO_NONE * inside / inside.sum()
-        if inside[is_own].sum() < 0.9 * inside.sum():
-            return None
-        probe = Unusual(self.feature, frozenset(level for level, own in zip(levels, is_own, strict=True) if not own))
-        return probe.focus(group._replace(contrast=group.measure(probe.scores(sample))))
+        levels = frozenset(group.sample.levels(self.feature)[1])
+        probe = Unusual(self.feature, levels - own_levels(self.feature, group))
+        contrast = group.measure(probe.scores(group.sample))
+        return probe.focus(group._replace(contrast=contrast)) if contrast.inside.ratio >= 0.9 else None
 
     def focus(self, group: Group) -> Focus | None:
         inside, outside = group.contrast.inside.ratio, group.contrast.outside.ratio

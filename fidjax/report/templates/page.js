@@ -9,3 +9,4 @@ document.querySelectorAll(".sortable th").forEach((heading, column, headings) =>
     body.append(...[...body.rows].sort((a, b) => sign * order(a.cells[column], b.cells[column])));
   });
 });
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));

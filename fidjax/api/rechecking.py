@@ -1,0 +1,132 @@
+"""Set up a recheck: whatever the caller does not give is as it was in the audit."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from fidjax.api.inputs import open_table
+from fidjax.api.requests import table_request
+from fidjax.errors import InputError, listed
+from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_settings
+from fidjax.models.fitting import needs_fitting
+from fidjax.models.opening import recorded_inputs
+from fidjax.notices import note
+from fidjax.pipeline.provenance import Settings
+from fidjax.pipeline.recheck import Earlier, SavedLead, run_recheck
+from fidjax.pipeline.request import Request
+from fidjax.pipeline.summary import Info
+from fidjax.results.rechecks import tidy_recheck
+from fidjax.tables.roles import Sampling, as_names
+from fidjax.tables.sources import Source
+from fidjax.types import Column, Estimator, Name, Table
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_HOLDOUT = 0.2
+"""Only to tell whether a model has seen these rows. All are measured."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """The arguments of `Audit.recheck`."""
+
+    X: Table
+    y: Column | None
+    model: Estimator | None
+    sensitive: Table | None
+    weights: Column | None
+    groups: Column | None
+    ignore: Collection[Name]
+    importances: Table | None
+    background: Table | None
+    threshold: float | None
+    offset: Column | None
+    client: "Client | None"
+
+
+def _as_before(given: Column | None, name: Name | None, table: Source, argument: str | None = None) -> Column | None:
+    """A note names the `argument`, if the audit had it and this call cannot."""
+    if given is not None or name is None:
+        return given
+    if name not in table.empty.columns and argument:
+        note(f"The audit had {argument}, and this table has none by that name. Give {argument} (--{argument}).")
+    return name if name in table.empty.columns else None
+
+
+def _attributes(given: Given, info: Info, table: Source) -> Table:
+    if given.sensitive is not None:
+        return given.sensitive
+    if not (names := [name for name in table.empty.columns if str(name) in info["sensitive"]]):
+        raise InputError(f"The table has none of the attributes {listed(info['sensitive'])}. Give them as sensitive.")
+    return names
+
+
+def _explaining(given: Given, saved: Settings, live: Request | None, seed: int) -> ExplainSettings:
+    notion = saved["notion"] if saved["notion"] in NOTIONS else "shap"
+    settings = explain_settings(
+        notion or "shap", given.background, saved["output"], saved["target_class"], saved["samples"], False, seed
+    )
+    if given.background is not None or not saved["background_rows"]:
+        return settings
+    if live is None or live.settings is None:
+        note("The audit had a background, which is not saved. Give it again for the same importances.")
+        return settings
+    return replace(settings, background=live.settings.background)
+
+
+def _ignored(given: Given, saved: Settings, table: Source, model: Estimator | None) -> list[Name]:
+    """A new model may use a column that the first did not."""
+    used = [] if needs_fitting(model) else recorded_inputs(model).names or []
+    earlier = [name for name in saved["ignore"] if name in table.empty.columns and str(name) not in used]
+    return [*earlier, *as_names(given.ignore)]
+
+
+def _request(given: Given, info: Info, live: Request | None, wants_model: bool) -> Request:
+    saved, seed = info["settings"], info["options"]["seed"]
+    groups = saved["groups"] if given.groups is None else given.groups
+    table = open_table(given.X, saved["categorical"], [*saved["ignore"], *as_names(given.ignore)], groups)
+    columns = table.empty.columns
+    y = _as_before(_as_before(given.y, saved["y"], table), info["target"], table)
+    model = live.estimator if given.model is None and live else given.model
+    can_fit = y is not None and (model is not None or saved["model"] == "default")
+    has_model = wants_model and (can_fit or not needs_fitting(model))
+    weights, groups = (
+        _as_before(own, saved[name], table, name)  # type: ignore[literal-required]
+        for own, name in ((given.weights, "weights"), (given.groups, "groups"))
+    )
+    offset = _as_before(given.offset, saved["offset"], table) if has_model else None
+    if has_model and saved["offset"] is not None and offset is None:
+        raise InputError("The audited model had an offset, and this table has none by that name. Give offset.")
+    request = table_request(
+        given.X,
+        y,
+        _attributes(given, info, table),
+        Sampling(_HOLDOUT, weights, groups),
+        seed,
+        ignore=_ignored(given, saved, table, model if has_model else None),
+        categorical=[name for name in saved["categorical"] if name in columns],
+        feature_groups={name: own for name, own in saved["feature_groups"].items() if set(own) <= set(columns)},
+        settings=_explaining(given, saved, live, seed) if has_model else None,
+        model=model if has_model else None,
+        importances=given.importances,
+        threshold=(saved["threshold"] if given.threshold is None else given.threshold) if has_model else None,
+        offset=offset,
+        opened=table,
+    )
+    return replace(request, client=given.client, fit_rows=saved["fit_rows"])
+
+
+def recheck(
+    table: pd.DataFrame, leads: list[SavedLead], info: Info, live: Request | None, given: Given
+) -> pd.DataFrame:
+    """`table` is the audit's `leads`, and `live` its request if it still has one."""
+    if table.empty:
+        return tidy_recheck(table, [])
+    if not leads:
+        raise InputError("This audit was saved without the definitions of its leads. Audit its table again.")
+    wants_model = any(lead.definition.needs_model or lead.definition.needs_importances for lead in leads)
+    earlier = Earlier(info["sensitive"], info["target_class"], info["unit"])
+    return tidy_recheck(table, run_recheck(_request(given, info, live, wants_model), leads, earlier))

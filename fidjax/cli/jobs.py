@@ -1,0 +1,135 @@
+"""A file of jobs. Each is a command with its flags, so it means just what it would on the command line."""
+
+import hashlib
+import json
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
+
+from fidjax._version import __version__
+from fidjax.cli.workplace import sha256_of
+from fidjax.errors import InputError, check_choice, listed, suggestion
+from fidjax.types import Json
+
+COMMANDS = "audit", "search", "compare", "recheck"
+_SET_BY_BATCH = "out", "json", "scheduler"
+_SAFE_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
+
+Parameter = TyperArgument | TyperOption
+
+
+def command_of(app: typer.Typer, name: str) -> TyperCommand:
+    return typer.main.get_command(app).commands[name]  # type: ignore[attr-defined]
+
+
+def _key(text: str) -> str:
+    return text.lstrip("-").replace("_", "-").casefold()
+
+
+def _parameters(app: typer.Typer, command: str) -> dict[str, Parameter]:
+    named = {_key(parameter.opts[0]): parameter for parameter in command_of(app, command).params}
+    return {key: parameter for key, parameter in named.items() if key not in _SET_BY_BATCH}  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    command: str
+    words: tuple[str, ...] = ()
+    """Its command line."""
+    inputs: tuple[Path, ...] = ()
+    mistake: str | None = None
+    """In its own entry, which fails it and no other."""
+
+    def fingerprint(self) -> str:
+        """Of all that its results depend on. Files count by their content, since a copy has another date."""
+        files = [file for path in self.inputs for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+        contents = [(file.name, sha256_of(file)) for file in files if file.is_file()]
+        paths = set(map(str, self.inputs))
+        words = [Path(word).name if word in paths else word for word in self.words]  # so that the folder may move
+        return hashlib.sha256(json.dumps([__version__, self.command, words, contents]).encode()).hexdigest()
+
+
+def _words(key: str, value: Json, parameter: Parameter, folder: Path) -> Iterator[str | Path]:
+    if getattr(parameter, "is_flag", False):
+        if not isinstance(value, bool):
+            raise InputError(f"{key} must be true or false, not {value!r}.")
+        yield from parameter.opts[:1] * value
+        return
+    if isinstance(value, dict):  # as feature-groups = {job = ["job_a", "job_b"]}
+        value = [f"{name}={own if isinstance(own, str) else ','.join(map(str, own))}" for name, own in value.items()]
+    if isinstance(value, list) and not parameter.multiple:
+        value = ",".join(map(str, value)) or "none"
+    for item in value if isinstance(value, list) else [value]:
+        yield from parameter.opts[:1] * isinstance(parameter, TyperOption)
+        is_path = parameter.type.name == "path"  # type: ignore[union-attr]
+        yield (folder / Path(str(item)).expanduser()).absolute() if is_path else str(item)
+
+
+def _job(app: typer.Typer, name: str, entry: dict[str, Json], defaults: Mapping[str, Json], folder: Path) -> Job:
+    command = str(entry.pop("command", defaults.get("command", "audit")))
+    try:
+        check_choice("command", command, COMMANDS)
+        parameters = _parameters(app, command)
+        for key in entry.keys() - parameters.keys():
+            raise InputError(f"fidjax {command} has no flag {key!r} in a batch. {suggestion(key, parameters)}")
+        given = {**defaults, **entry}
+        for key in (key for key, parameter in parameters.items() if parameter.required and key not in given):
+            raise InputError(f"fidjax {command} needs {key}. Give it in the job, or under [defaults].")
+        words = [
+            word for key, own in parameters.items() if key in given for word in _words(key, given[key], own, folder)
+        ]
+    except InputError as error:
+        return Job(name, command, mistake=str(error))
+    return Job(name, command, tuple(map(str, words)), tuple(word for word in words if isinstance(word, Path)))
+
+
+def _content(path: Path) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name a TOML file of jobs.")
+    try:
+        content = {_key(key): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not TOML in UTF-8 ({error}). Put text in quotes, and a Windows path in single ones."
+        ) from None
+    for key in content.keys() - {"defaults", "jobs"}:
+        raise InputError(
+            f"{path} has {key!r} at its top. Put shared flags under [defaults], and each job under [[jobs]]."
+        )
+    defaults, jobs = content.get("defaults", {}), content.get("jobs")
+    if not (isinstance(jobs, list) and jobs and all(isinstance(table, dict) for table in (defaults, *jobs))):
+        raise InputError(f"{path} lists no jobs. Begin each with the line [[jobs]], and shared flags with [defaults].")
+    first, *others = ({_key(key): value for key, value in table.items()} for table in (defaults, *jobs))
+    return first, others
+
+
+def _name(entry: dict[str, Json], number: int) -> str:
+    """It names the job's folder."""
+    if "name" not in entry:
+        table = Path(str(entry.get("after", entry.get("file", "")))).name.partition(".")[0]
+        return table if _SAFE_NAME.fullmatch(table) else f"job-{number}"
+    if not _SAFE_NAME.fullmatch(name := str(entry.pop("name"))) or name.casefold() in ("batch.csv", "batch.html"):
+        raise InputError(
+            f"The job name {name!r} cannot be a folder's. Use up to 100 letters, digits, spaces and - _ . +"
+        )
+    return name
+
+
+def read_jobs(app: typer.Typer, path: Path) -> list[Job]:
+    defaults, entries = _content(path)
+    known = {"command", *(key for command in COMMANDS for key in _parameters(app, command))}
+    for key in defaults.keys() - known:
+        raise InputError(
+            f"No command has the flag {key!r}, which is under [defaults]. {suggestion(key, sorted(known))}"
+        )
+    names = [_name(entry, number) for number, entry in enumerate(entries, 1)]
+    if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
+        raise InputError(f"Several jobs are called {listed(repeated)}, and would share a folder. Give each a name.")
+    return [_job(app, name, entry, defaults, path.parent) for name, entry in zip(names, entries, strict=True)]

@@ -1,0 +1,74 @@
+"""What every command sets up: the devices, the cache of compiled kernels, a cluster, and a place to write."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import pooch
+
+from fidjax import runtime
+from fidjax.cli.arguments import MachineFlags
+from fidjax.errors import InputError
+from fidjax.notices import collect_notes, show_progress
+from fidjax.pipeline.provenance import ModelFile
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+SAVED = "audit.fidjax"
+
+
+def _cache_compilations() -> None:
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        folder = Path(os.environ.get("FIDJAX_CACHE") or pooch.os_cache("fidjax")) / "compiled"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            return  # a read-only home costs only time
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class Work(NamedTuple):
+    notes: list[str]
+    client: "Client | None"
+
+
+@contextmanager
+def working(machine: MachineFlags) -> Iterator[Work]:
+    _cache_compilations()
+    with ExitStack() as stack:
+        stack.enter_context(runtime.use(machine.device, machine.memory))
+        notes, client = stack.enter_context(collect_notes()), None
+        if machine.scheduler:
+            from fidjax.tables.dask_source import connect
+
+            client = stack.enter_context(connect(machine.scheduler))
+        stack.enter_context(show_progress(True))
+        yield Work(notes, client)
+
+
+def check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+
+
+def saved_audit(path: Path) -> Path:
+    return path / SAVED if path.is_dir() else path
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_file(path: Path | None) -> ModelFile | None:
+    return None if path is None else ModelFile(name=path.name, sha256=sha256_of(path))

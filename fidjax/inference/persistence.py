@@ -1,0 +1,25 @@
+"""Is an effect still there? Failing to find it again does not show that it is gone, so that takes a narrow interval."""
+
+import numpy as np
+from scipy import stats
+
+from fidjax.inference.estimates import LEVEL
+from fidjax.inference.ratios import Estimate
+
+PERSISTS, SHRANK, GONE, CANNOT_TELL = "persists", "shrank", "gone", "cannot tell"
+_NEXT_TO_NOTHING = 0.25
+"""Like the next two, a share of the earlier effect. An ordinary difference can remain once a fault is mended."""
+_RULED_OUT = 0.5
+_MUCH_THE_SAME = 0.75
+
+
+def persistence(left: Estimate, earlier_reach: float) -> str:
+    """`left` is the effect now, and `earlier_reach` half of its first interval's width, both over its first value."""
+    low, high = left.value - left.reach, left.value + left.reach
+    if max(-low, high) <= (_RULED_OUT if low <= 0 <= high else _NEXT_TO_NOTHING):
+        return GONE
+    if not low > 0:
+        return CANNOT_TELL
+    z = stats.norm.isf((1 - LEVEL) / 2)
+    is_smaller = 1 - left.value > np.hypot(z * left.error, earlier_reach)
+    return SHRANK if is_smaller and left.value <= _MUCH_THE_SAME else PERSISTS

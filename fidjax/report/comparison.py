@@ -1,0 +1,27 @@
+"""A comparison's report."""
+
+from functools import partial
+
+from fidjax import plots
+from fidjax.report.markup import page, picture
+from fidjax.report.record import comparison_record
+from fidjax.results.changes import headline
+from fidjax.results.comparison import Comparison
+
+PICTURED = 12
+
+
+def render(comparison: Comparison) -> str:
+    changes = comparison.changes
+    pictured = changes.index[changes["check"] != "columns"][:PICTURED]
+    return page(
+        "comparison.html",
+        info=comparison.info,
+        headline=headline(changes, comparison.info),
+        changes=[
+            (id, change, picture(partial(plots.evidence, comparison, id), 4.6) if id in pictured else None)
+            for id, change in changes.iterrows()
+        ],
+        record=comparison_record(comparison.info),
+        notes=comparison.notes,
+    )

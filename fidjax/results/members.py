@@ -1,0 +1,19 @@
+"""Apply a subgroup to any table."""
+
+import numpy as np
+from jaxtyping import Float
+
+from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.encoding.subgroups import Subgroup
+from fidjax.tables.opening import open_source
+from fidjax.types import Table
+
+
+def members_in(table: Table, subgroup: Subgroup, kinds: Kinds) -> Float[np.ndarray, "rows"]:
+    source = open_source(table, "table")
+    columns = [name for name in source.empty.columns if str(name) in kinds]
+    # The empty table comes first, so that a missing column is an error even without rows.
+    first = subgroup.members(Profiles.of(source.empty, kinds))
+    return np.concatenate(
+        [first, *(subgroup.members(Profiles.of(own, kinds)) for own in source.chunks(2**18, columns))]
+    )

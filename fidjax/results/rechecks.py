@@ -1,0 +1,82 @@
+"""The table that `Audit.recheck` gives."""
+
+import numpy as np
+import pandas as pd
+
+from fidjax.checks.leads.definitions import CannotTell, Form
+from fidjax.inference.persistence import CANNOT_TELL, GONE, SHRANK, persistence
+from fidjax.numerals import counted, figure, rough_percent
+from fidjax.pipeline.recheck import Remeasured, Result
+from fidjax.results.leads import typed_table
+
+RECHECK_COLUMNS = [
+    "key", "verdict", "check", "feature", "subgroup", "size", "rows", "measure", "in_subgroup", "elsewhere", "effect",
+    "ci_low", "ci_high", "effect_before", "share_left", "summary",
+]  # fmt: skip
+_KEPT = "key", "check", "feature", "subgroup", "measure"
+
+
+def _pair(measure: str, inside: float, outside: float) -> str:
+    shown = rough_percent if measure.startswith("share") or measure.endswith("rate") else figure
+    return f"{shown(inside)} against {shown(outside)}"
+
+
+def _has_spread(lead: pd.Series, inside: float, outside: float, form: Form) -> bool:
+    """A gap also closes when a fault reaches everyone. One unit for all is a mend, whichever it is."""
+    if form is not Form.DIFFERENCE or not (lead["measure"].startswith("share") or lead["measure"].endswith("rate")):
+        return False
+    gap = lead["in_subgroup"] - lead["elsewhere"]
+    return bool((outside - lead["elsewhere"]) / gap > max((lead["in_subgroup"] - inside) / gap, 0.25))
+
+
+def _measured(lead: pd.Series, result: Remeasured) -> dict[str, object]:
+    inside, outside, effect = result.form.figures(result.contrast)
+    earlier = lead["effect"] - result.form.neutral
+    left = effect.scaled(1, -result.form.neutral).scaled(1 / earlier)
+    verdict = persistence(left, (lead["ci_high"] - lead["effect"]) / abs(earlier))
+    if np.isnan(left.reach):
+        remark = "Too few rows bear on it."
+    elif verdict in (GONE, SHRANK) and _has_spread(lead, inside, outside, result.form):
+        verdict, remark = CANNOT_TELL, "The gap is smaller because everyone else has become like the group."
+    elif left.value + left.reach < 0 and verdict == CANNOT_TELL:
+        remark = "It now runs the other way. Audit this table."
+    else:
+        low, high = rough_percent(left.value - left.reach), rough_percent(left.value + left.reach)
+        remark = f"That is {rough_percent(left.value)} of the earlier effect ({low} to {high})."
+        remark += " The model was fitted again, which alone moves it beyond that interval." * result.is_of_new_fit
+    name = "typical value" if result.form is Form.LOGARITHM else lead["measure"]
+    now, then = _pair(name, inside, outside), _pair(name, lead["in_subgroup"], lead["elsewhere"])
+    return {
+        "verdict": verdict,
+        "size": result.contrast.size,
+        "rows": result.rows,
+        "in_subgroup": inside,
+        "elsewhere": outside,
+        "effect": effect.value,
+        "ci_low": effect.value - effect.reach,
+        "ci_high": effect.value + effect.reach,
+        "share_left": left.value,
+        "summary": f"Where {lead['subgroup']}, the {name} is now {now} elsewhere; it was {then}. {remark}",
+    }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _record(lead: pd.Series, result: Result) -> dict[str, object]:
+    record = {**lead[list(_KEPT)], "effect_before": lead["effect"]}
+    if isinstance(result, Remeasured):
+        return record | _measured(lead, result)
+    if isinstance(result, CannotTell):
+        return record | {"verdict": CANNOT_TELL, "summary": f"This lead was not measured: {result}."}
+    return record | {"verdict": GONE, "summary": f"This model makes next to no use of {lead['feature']}."}
+
+
+def tidy_recheck(leads: pd.DataFrame, results: list[Result]) -> pd.DataFrame:
+    records = [_record(lead, result) for (_, lead), result in zip(leads.iterrows(), results, strict=True)]
+    return typed_table(records, RECHECK_COLUMNS, 0).set_axis(leads.index)
+
+
+def headline(table: pd.DataFrame) -> str:
+    counts = ", ".join(f"{verdict}: {count}" for verdict, count in table["verdict"].value_counts().items())
+    return (
+        f"{counted(len(table), 'lead')} rechecked ({counts})." if len(table) else "The audit has no leads to recheck."
+    )
