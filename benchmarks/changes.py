@@ -1,7 +1,6 @@
 """Does a comparison name a fault that was put into the second half of a real table, and none between clean halves?"""
 
 import functools
-import os
 import zlib
 
 import numpy as np
@@ -11,7 +10,7 @@ import fidjax
 from benchmarks.common import Figures, kept, main, timed
 from benchmarks.faults import FAULTS, ROWS, Table, spoil, table
 
-FIRST_SEED = int(os.environ.get("FIDJAX_FIRST_SEED", "1000"))
+FIRST_SEED = 1000
 """The comparison was developed on seeds below 100."""
 LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
 CLEAN_PAIRS = 40

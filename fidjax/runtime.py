@@ -171,6 +171,13 @@ def _compiled(kernel: Callable[..., T], static: tuple[tuple[str, Hashable], ...]
     return jax.jit(jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False))
 
 
+def uploaded(shared: T, x64: bool = True) -> T:
+    """On every device. `map_blocks` then copies it no more, however often it is called."""
+    mesh = Mesh(np.array(current().devices), ("blocks",))
+    with jax.enable_x64(x64):
+        return jax.device_put(shared, NamedSharding(mesh, PartitionSpec()))
+
+
 def map_blocks(
     kernel: Callable[..., object],
     count: int,
@@ -190,9 +197,7 @@ def map_blocks(
     runtime = current()
     mesh = Mesh(np.array(runtime.devices), ("blocks",))
     compiled = _compiled(kernel, tuple(sorted(static.items())), mesh)
-    stride = block * mesh.size
-    with jax.enable_x64(x64):
-        shared = jax.device_put(shared, NamedSharding(mesh, PartitionSpec()))
+    stride, shared = block * mesh.size, uploaded(shared, x64)
 
     def run(start: int) -> PyTree:
         ids = np.minimum(np.arange(start, start + stride), count - 1)

@@ -11,7 +11,7 @@ from fidjax.api.requests import table_request
 from fidjax.errors import InputError, listed
 from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_settings
 from fidjax.models.fitting import needs_fitting
-from fidjax.models.opening import recorded_inputs
+from fidjax.models.opening import outputs_of, recorded_inputs
 from fidjax.notices import note
 from fidjax.pipeline.provenance import Settings
 from fidjax.pipeline.recheck import Earlier, SavedLead, run_recheck
@@ -66,8 +66,10 @@ def _attributes(given: Given, info: Info, table: Source) -> Table:
 
 def _explaining(given: Given, saved: Settings, live: Request | None, seed: int) -> ExplainSettings:
     notion = saved["notion"] if saved["notion"] in NOTIONS else "shap"
+    is_new = given.model is not None and not needs_fitting(given.model)
+    output = None if is_new and saved["output"] not in outputs_of(given.model) else saved["output"]
     settings = explain_settings(
-        notion or "shap", given.background, saved["output"], saved["target_class"], saved["samples"], False, seed
+        notion or "shap", given.background, output, saved["target_class"], saved["samples"], False, seed
     )
     if given.background is not None or not saved["background_rows"]:
         return settings

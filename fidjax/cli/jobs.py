@@ -1,5 +1,6 @@
 """A file of jobs. Each is a command with its flags, so it means just what it would on the command line."""
 
+import functools
 import hashlib
 import json
 import re
@@ -8,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, get_args, get_type_hints
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 from fidjax._version import __version__
 from fidjax.cli.workplace import sha256_of
@@ -21,7 +23,14 @@ COMMANDS = "audit", "search", "compare", "recheck"
 _SET_BY_BATCH = "out", "json", "scheduler"
 _SAFE_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
 
-Parameter = TyperArgument | TyperOption
+
+class _Flag(NamedTuple):
+    """Or an argument, whose word has no dashes."""
+
+    word: str
+    is_required: bool
+    kinds: tuple[object, ...]
+    """Its annotation, and what that is made of."""
 
 
 def command_of(app: typer.Typer, name: str) -> TyperCommand:
@@ -32,9 +41,15 @@ def _key(text: str) -> str:
     return text.lstrip("-").replace("_", "-").casefold()
 
 
-def _parameters(app: typer.Typer, command: str) -> dict[str, Parameter]:
-    named = {_key(parameter.opts[0]): parameter for parameter in command_of(app, command).params}
-    return {key: parameter for key, parameter in named.items() if key not in _SET_BY_BATCH}  # type: ignore[misc]
+@functools.cache
+def _parameters(app: typer.Typer, name: str) -> dict[str, _Flag]:
+    command = command_of(app, name)
+    hints = get_type_hints(command.callback)
+    return {
+        key: _Flag(one.opts[0], one.required, (hint, *get_args(hint)))
+        for one in command.params
+        if (key := _key(one.opts[0])) not in _SET_BY_BATCH and (hint := hints[str(one.name)])
+    }
 
 
 @dataclass(frozen=True)
@@ -56,20 +71,19 @@ class Job:
         return hashlib.sha256(json.dumps([__version__, self.command, words, contents]).encode()).hexdigest()
 
 
-def _words(key: str, value: Json, parameter: Parameter, folder: Path) -> Iterator[str | Path]:
-    if getattr(parameter, "is_flag", False):
+def _words(key: str, value: Json, flag: _Flag, folder: Path) -> Iterator[str | Path]:
+    if bool in flag.kinds:
         if not isinstance(value, bool):
             raise InputError(f"{key} must be true or false, not {value!r}.")
-        yield from parameter.opts[:1] * value
+        yield from [flag.word] * value
         return
     if isinstance(value, dict):  # as feature-groups = {job = ["job_a", "job_b"]}
         value = [f"{name}={own if isinstance(own, str) else ','.join(map(str, own))}" for name, own in value.items()]
-    if isinstance(value, list) and not parameter.multiple:
+    if isinstance(value, list) and list[str] not in flag.kinds:
         value = ",".join(map(str, value)) or "none"
     for item in value if isinstance(value, list) else [value]:
-        yield from parameter.opts[:1] * isinstance(parameter, TyperOption)
-        is_path = parameter.type.name == "path"  # type: ignore[union-attr]
-        yield (folder / Path(str(item)).expanduser()).absolute() if is_path else str(item)
+        yield from [flag.word] * flag.word.startswith("-")
+        yield (folder / Path(str(item)).expanduser()).absolute() if Path in flag.kinds else str(item)
 
 
 def _job(app: typer.Typer, name: str, entry: dict[str, Json], defaults: Mapping[str, Json], folder: Path) -> Job:
@@ -80,7 +94,7 @@ def _job(app: typer.Typer, name: str, entry: dict[str, Json], defaults: Mapping[
         for key in entry.keys() - parameters.keys():
             raise InputError(f"fidjax {command} has no flag {key!r} in a batch. {suggestion(key, parameters)}")
         given = {**defaults, **entry}
-        for key in (key for key, parameter in parameters.items() if parameter.required and key not in given):
+        for key in (key for key, flag in parameters.items() if flag.is_required and key not in given):
             raise InputError(f"fidjax {command} needs {key}. Give it in the job, or under [defaults].")
         words = [
             word for key, own in parameters.items() if key in given for word in _words(key, given[key], own, folder)

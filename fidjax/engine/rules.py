@@ -1,5 +1,7 @@
 """Score conjunctions. A condition is a set of one attribute's bins, so scoring is a matrix product."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -34,12 +36,41 @@ def screen(
     return jnp.moveaxis(jax.lax.map(best, bands), 0, 2)
 
 
+class RuleCells(NamedTuple):
+    """What all of a search's rules are scored on. It goes to the device once."""
+
+    codes: Int[Array, "attributes+1 cells"]
+    """Each cell's bin. The last row is all 0, and serves a slot that has no condition."""
+    share: Float[Array, "cells"]
+    columns: Amounts
+
+
+class Parents(NamedTuple):
+    """Subgroups of two conditions, each of which is to get a third."""
+
+    attributes: Int[Array, "problems 2"]
+    chosen: Bool[Array, "problems 2 bins"]
+    column: Int[Array, "problems"]
+    sign: Float[Array, "problems"]
+    band: Band
+
+    def amounts(self, cells: RuleCells) -> tuple[Float[Array, "problems cells"], Amounts]:
+        """The mass and the signed column, which are 0 outside the subgroup."""
+        first, second = (
+            jnp.take_along_axis(
+                self.chosen[:, slot], cells.codes[self.attributes[:, slot]], 1, mode="promise_in_bounds"
+            )
+            for slot in range(2)
+        )
+        members = first & second
+        totals, information = jax.tree.map(lambda own: jnp.where(members, own[self.column], 0), cells.columns)
+        return jnp.where(members, cells.share, 0), Amounts(self.sign[:, None] * totals, information)
+
+
 def extend(
-    members: Bool[Array, "problems cells"],
-    columns: Amounts,
-    bands: Band,
+    parents: Parents,
+    cells: RuleCells,
     codes: Int[Array, "cells"],
-    share: Float[Array, "cells"],
     conditions: Bool[Array, "conditions bins"],
     *,
     ranked: bool,
@@ -48,32 +79,29 @@ def extend(
 
     Of equal conditions, the first wins. With `ranked`, the sets of the bins with the best means compete too.
     """
-    bins = conditions.shape[1]
-
-    def by_bin(amounts: Array) -> Float[Array, "bins problems"]:
-        return jax.ops.segment_sum(jnp.where(members, amounts, 0).T, codes, bins)
-
-    return _best_condition(by_bin(share), jax.tree.map(by_bin, columns), conditions, bands, ranked)
+    mass, binned = jax.tree.map(
+        lambda amounts: jax.ops.segment_sum(amounts.T, codes, conditions.shape[1]), parents.amounts(cells)
+    )
+    return _best_condition(mass, binned, conditions, parents.band, ranked)
 
 
 def extend_by_many(
-    members: Bool[Array, "problems cells"],
-    columns: Amounts,
-    bands: Band,
+    parents: Parents,
+    cells: RuleCells,
     codes: Int[Array, "attributes cells"],
-    share: Float[Array, "cells"],
     conditions: Bool[Array, "attributes conditions bins"],
 ) -> tuple[Float[Array, "problems attributes"], Bool[Array, "problems attributes bins"]]:
-    """As `extend`, for many attributes of few bins. One matrix product then bins them all, faster than scatters do."""
-    indicators = (codes[:, None] == jnp.arange(conditions.shape[2])[:, None]).astype(share.dtype)
+    """As `extend`, for attributes of few bins. One matrix product then bins them all, faster than scatters do."""
+    indicators = (codes[:, None] == jnp.arange(conditions.shape[2])[:, None]).astype(cells.share.dtype)
 
     def by_bin(amounts: Array) -> Float[Array, "attributes bins problems"]:
-        return jnp.matmul(indicators, jnp.where(members, amounts, 0).T, precision=HIGHEST)
+        return jnp.einsum("abc,pc->abp", indicators, amounts, precision=HIGHEST)
 
     def best(mass: Array, binned: Amounts, own: Array) -> tuple[Array, Array]:
-        return _best_condition(mass, binned, own, bands, ranked=False)
+        return _best_condition(mass, binned, own, parents.band, ranked=False)
 
-    return jax.vmap(best, out_axes=1)(by_bin(share), jax.tree.map(by_bin, columns), conditions)
+    mass, binned = jax.tree.map(by_bin, parents.amounts(cells))
+    return jax.vmap(best, out_axes=1)(mass, binned, conditions)
 
 
 def _best_condition(

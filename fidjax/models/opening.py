@@ -56,6 +56,12 @@ def recorded_inputs(raw: Estimator) -> Inputs:
     return adapter.inputs if adapter else Inputs.of([*steps, final][0])
 
 
+def outputs_of(raw: Estimator) -> tuple[str, ...]:
+    """Of a fitted model or a function."""
+    adapter = _adapter_of(_unwrapped(raw)[1])
+    return adapter.outputs if adapter else ("value",)
+
+
 def class_number(classes: Sequence[object], wanted: object) -> int:
     names = [label(one) for one in classes]
     if wanted is None and len(classes) != 2:

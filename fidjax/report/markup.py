@@ -11,6 +11,7 @@ from collections.abc import Callable
 import jinja2
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from fidjax.numerals import figure, p_value, percent, rough_percent
@@ -37,7 +38,8 @@ def picture(draw: Callable[[Axes], object], width: float = 3.6) -> str:
         sheet, drawn = Figure((width, _HEIGHT), layout="constrained"), io.BytesIO()
         draw(ax := sheet.subplots())
         sheet.set_figheight(max(_HEIGHT, height_for(ax)))
-        sheet.savefig(drawn, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        # `savefig` would draw it twice.
+        FigureCanvasSVG(sheet).print_svg(drawn, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 

@@ -39,6 +39,8 @@ class Aim(NamedTuple):
     plainness: float = 0.03
     """The share of z² that a condition must add, beyond its charge."""
     least_z: float = LEAST_Z
+    splits_levels: bool = False
+    """Whether each of a winner's levels is tried alone too. One that is all at a value can hide in such a set."""
 
     @property
     def largest(self) -> float:
@@ -178,6 +180,12 @@ def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
             yield Rule((Levels(bins.attribute, (bins.levels[at],)),))
 
 
+def _each_level(rule: Rule) -> Iterator[Rule]:
+    first, *others = rule.conditions
+    if isinstance(first, Levels) and not (others or first.excluded):
+        yield from (Rule((replace(first, levels=(level,)),)) for level in first.levels)
+
+
 def _best_condition(column: _Residual, cells: _Cells, bins: Bins) -> Rule | None:
     conditions = bins.conditions()
     amounts = np.column_stack([column.totals, column.information, cells.space.share])
@@ -241,6 +249,10 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
         residuals = {rule: _without(column, cells, own, kept) for kept, rule in enumerate(own)}
         rest = _without(column, cells, own)
         levels = dict.fromkeys(_single_levels(rest, cells) if column.attribute is None else (), rest)
+        for rule, residual in residuals.items() if column.aim.splits_levels else ():
+            levels |= {
+                one: residual for one in _each_level(rule) if cells.allows(space.share @ cells.members(one), column.aim)
+            }
         for rule, residual in (levels | residuals).items():
             z = residual.z(cells.members(rule))
             if abs(z) >= column.aim.least_z and np.sign(z) in column.aim.signs:

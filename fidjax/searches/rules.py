@@ -14,8 +14,8 @@ from fidjax import runtime
 from fidjax.encoding.bins import MAX_SUBSETS, Bins
 from fidjax.encoding.profiles import distinct_codes
 from fidjax.encoding.subgroups import Rule
-from fidjax.engine.objective import TIE, Amounts, Band
-from fidjax.engine.rules import extend, extend_by_many, screen
+from fidjax.engine.objective import TIE, Amounts
+from fidjax.engine.rules import Parents, RuleCells, extend, extend_by_many, screen
 from fidjax.notices import step
 from fidjax.searches.problems import Found, Problems, merged, pad
 
@@ -24,8 +24,9 @@ MAX_RULES = 1_000_000
 BEAM = 3
 _MAX_COMBINATIONS = 60
 _SWEEPS = 3
-_MANY_ATTRIBUTES, _FEW_BINS = 8, 8
-"""So many small attributes are tried in one call."""
+_FEW_BINS = 10
+"""Attributes with no more are tried in one call. All sets of their levels are listed."""
+_BLOCK, _LEAST_COLUMNS = 64, 128
 
 
 @dataclass(frozen=True)
@@ -96,41 +97,46 @@ class _Climb:
     """Rules under improvement: each has a slot for each condition, with its attribute (or -1) and its bins."""
 
     def __init__(self, problems: Problems, bins: list[Bins], columns: Amounts, share: np.ndarray, beam: int) -> None:
-        self.problems, self.bins, self.columns, self.share = problems, bins, columns, pad(share)
+        self.problems, self.bins = problems, bins
         self.codes = pad(np.array([*(one.codes for one in bins), 0 * bins[0].codes], np.int32), 1)
+        # Padded columns let the rounds of a search, which have fewer and fewer, share their compiled code.
+        room = runtime.power_of_two(len(problems.totals), _LEAST_COLUMNS)
+        padded = jax.tree.map(lambda amounts: runtime.padded(pad(amounts, 1), room), columns)
+        self.cells = runtime.uploaded(RuleCells(self.codes, pad(share), padded))  # type: ignore[arg-type]
         self.conditions = [_widened(one.conditions()) for one in bins]
         self.owner = np.tile(np.arange(len(problems)), beam)
         self.value = np.full(len(self.owner), -np.inf)
         self.attributes = np.full((len(self.owner), 3), -1)
-        self.chosen = np.ones((len(self.owner), 3, max(one.count for one in bins)), bool)
+        self.chosen = np.ones((len(self.owner), 3, runtime.bucket(max(one.count for one in bins), 16)), bool)
 
-    def _take(self, rules: np.ndarray, others: list[int]) -> tuple[np.ndarray, Amounts, Band]:
-        held = [np.take_along_axis(self.chosen[rules, k], self.codes[self.attributes[rules, k]], 1) for k in others]
-        owners = self.owner[rules]
-        return held[0] & held[1], self.problems.signed(owners, self.columns), self.problems.limits.take(owners)
+    def _parents(self, rules: np.ndarray, others: list[int]) -> tuple[Parents]:
+        problems, owners = self.problems, self.owner[rules]
+        attributes, chosen = self.attributes[rules][:, others] % len(self.codes), self.chosen[rules][:, others]
+        own = problems.column[owners], 1.0 * problems.sign[owners], problems.limits.take(owners)
+        return (Parents(attributes, chosen, *own),)
 
     def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
-        shared = self.codes[number], self.share, self.conditions[number]
-        block = runtime.block_size(48 * (len(self.share) + len(self.conditions[number])), len(self.owner), 128)
+        shared = self.cells, self.codes[number], self.conditions[number]
+        block = runtime.block_size(48 * (self.codes.shape[1] + len(self.conditions[number])), 2**20, _BLOCK)
         ranked = not self.bins[number].all_subsets()
         return runtime.map_blocks(
-            extend, len(ids), lambda at: self._take(ids[at], others), shared, block=block, ranked=ranked
+            extend, len(ids), lambda at: self._parents(ids[at], others), shared, block=block, ranked=ranked
         )
 
     def _extended_together(self, ids: np.ndarray, others: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """By the attribute's number, for those that have few bins, if there are many such."""
-        small = [number for number, bins in enumerate(self.bins) if bins.count <= _FEW_BINS]
+        """By the attribute's number, for those that have few bins, if there are several such."""
+        small, cells = [number for number, bins in enumerate(self.bins) if bins.count <= _FEW_BINS], self.codes.shape[1]
         results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        if len(small) < _MANY_ATTRIBUTES or not len(ids):
+        if len(small) < 2 or not len(ids):
             return results
-        listed = max(len(self.conditions[number]) for number in small)
-        most = max(1, runtime.current().budget // (32 * _FEW_BINS * len(self.share)))
-        block = runtime.block_size(48 * (len(self.share) + min(most, len(small)) * listed), len(self.owner), 64)
+        listed, width = max(len(self.conditions[at]) for at in small), max(self.bins[at].count for at in small)
+        most = max(1, runtime.current().budget // (32 * _FEW_BINS * cells))
+        block = runtime.block_size(48 * (cells + min(most, len(small)) * listed), 2**20, _BLOCK)
         for numbers in np.array_split(small, -(-len(small) // most)):
-            conditions = np.stack([runtime.padded(self.conditions[at][:, :_FEW_BINS], listed) for at in numbers])
-            shared = self.codes[numbers], self.share, conditions
+            conditions = np.stack([runtime.padded(self.conditions[at][:, :width], listed) for at in numbers])
+            shared = self.cells, self.codes[numbers], conditions
             values, chosen = runtime.map_blocks(
-                extend_by_many, len(ids), lambda at: self._take(ids[at], others), shared, block=block
+                extend_by_many, len(ids), lambda at: self._parents(ids[at], others), shared, block=block
             )
             results |= {number: (values[:, at], chosen[:, at]) for at, number in enumerate(numbers.tolist())}
         return results

@@ -45,6 +45,7 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
     assert {path.name for path in (tmp_path / "fidjax-out").iterdir()} == {
         "leads.csv",
         "findings.csv",
+        "group_metrics.csv",
         "report.html",
         "audit.fidjax",
     }

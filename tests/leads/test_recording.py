@@ -101,3 +101,10 @@ def test_a_fault_in_the_training_rows_alone_is_not_confirmed():
     held = np.arange(len(X)) % 5 == 0
     blank = np.where(held, np.random.default_rng(8).random(len(X)) < 0.2, INSIDE)
     assert recording(X.assign(score=X["score"].mask(blank)), holdout=held).leads.empty
+
+
+def test_a_filled_level_does_not_hide_beside_one_where_the_value_is_common():
+    X = people()
+    is_common = (X["region"] == "east") & (X.index % 10 < 6)
+    leads = recording(X.assign(job=X["job"].mask(is_common | (X["region"] == "north"), "care"))).leads
+    assert leads["key"].iloc[0] == "recording: job: region = north"

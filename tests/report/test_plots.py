@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 import fidjax
 from fidjax import followup, plots
+from fidjax.plots.style import labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
@@ -104,3 +105,30 @@ def test_what_is_empty_says_so(empty):
     ):
         assert not ax.has_data()
         assert reason in ax.texts[0].get_text()
+
+
+def test_no_line_crosses_values_that_a_group_does_not_have():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"sex": rng.choice(["f", "m"], 8000), "hours": rng.uniform(0, 60, 8000)})
+    X["hours"] = X["hours"].mask((X["sex"] == "f") & X["hours"].between(20, 40), X["hours"] - 20)
+    importances = pd.DataFrame({"hours": (X["hours"] - 30) ** 2})
+    audit = fidjax.search(importances, ["sex"], features=X, method="marginal", checks=())
+    id = audit.findings.query("subgroup == 'sex = f'").index[0]
+    women, men = (np.array(own.get_segments())[:, :, 0] for own in drawn(plots.dependence, audit, id).collections)
+    assert [((own.min(1) < 30) & (own.max(1) > 30)).any() for own in (women, men)] == [False, True]
+    assert len(women) > 5
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+def test_long_names_that_differ_anywhere_get_different_labels(lines):
+    rng, stem = np.random.default_rng(lines), "Occupation of the householder at the last interview, " * 2
+    for _ in range(50):
+        names = list({stem[:at] + word + stem[at:] for at in rng.integers(0, len(stem), 4) for word in ("A", "B")})
+        shown = labels(names, 28, lines)
+        assert len(set(shown)) == len(names)
+        assert max(len(line) for label in shown for line in label.splitlines()) <= 32
+    assert labels([stem + "nurse", stem + "clerk", "short"], 28, lines) == [
+        f"{stem[: 5 if lines == 1 else 8]}…nurse",
+        f"{stem[: 5 if lines == 1 else 8]}…clerk",
+        "short",
+    ]

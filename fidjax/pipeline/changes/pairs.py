@@ -53,9 +53,9 @@ class _Alike:
         absent, groups = rows.features[[]], rows.groups
         if self.is_grouped and not rows.is_grouped:
             groups = mix(rows.positions.astype(np.uint64))[:, None]
-        rows = replace(rows, groups=groups)
         return replace(
             rows,
+            groups=groups,
             held=uniforms(rows.keys, self.seed, 7) < TESTED_SHARE,
             weights=rows.weights / self.mean_weight,
             sensitive=rows.sensitive.rename(columns=str)[list(common.kinds)],

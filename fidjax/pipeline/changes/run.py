@@ -11,7 +11,7 @@ from fidjax.checks.changes.stories import Shortlist, Story, fold_stories, shortl
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import InputError
 from fidjax.inference.multiplicity import holm
-from fidjax.inference.ratios import RatioSums, Scores
+from fidjax.inference.ratios import Estimate, RatioSums, Scores
 from fidjax.inference.shifts import Shift
 from fidjax.notices import note, step
 from fidjax.numerals import rough_percent
@@ -145,6 +145,14 @@ def _test_sums(parts: Parts, study: Study, claims: list[Claim]) -> list[_Sums]:
     return parts.reduce(of_part, added, "Confirming changes") if claims else []
 
 
+def _p_value(inside: Estimate, outside: Estimate, sign: int) -> float:
+    """A group must have changed, and more than everyone else. Or any change for all would confirm any group."""
+    if np.isnan(inside.error):
+        return np.nan
+    beyond = inside._replace(value=inside.value - outside.value, error=np.hypot(inside.error, outside.error))
+    return max(own.p_value(sign) for own in (inside, beyond) if not np.isnan(own.error))
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def _tested(asked: _Asked) -> list[Change]:
     """With p-values that are not adjusted yet. NaN where there are too few rows."""
@@ -153,9 +161,12 @@ def _tested(asked: _Asked) -> list[Change]:
     for claim, before, after in zip(
         claims, *(_test_sums(own, study, claims) for own in (pair.before, pair.after)), strict=True
     ):
-        inside, outside = Shift(before.inside, after.inside, pair.is_paired), Shift(before.outside, after.outside)
+        inside, outside = (
+            Shift(before.inside, after.inside, pair.is_paired),
+            Shift(before.outside, after.outside, pair.is_paired),
+        )
         sides = {name: Shift(own, after.sides[name]) for name, own in before.sides.items()}
-        p = np.nan if np.isnan(inside.change.error) else inside.change.p_value(claim.sign)
+        p = _p_value(inside.change, outside.change, claim.sign)
         told, magnitude = (
             claim.gauge.tell(Measured(inside, outside, sides), study),
             inside.magnitude(claim.gauge.deviation),

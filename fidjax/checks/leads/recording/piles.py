@@ -41,7 +41,7 @@ def own_levels(name: Name, group: Group) -> frozenset[str]:
 class _Pile(Probe):
     value: float | str
 
-    aim = Aim(signs=(1,), is_wide=True)
+    aim = Aim(signs=(1,), is_wide=True, splits_levels=True)
 
     @property
     def shown(self) -> str:

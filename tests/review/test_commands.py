@@ -1,0 +1,171 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+
+import fidjax
+from fidjax.cli.main import main
+from tests.helpers import compilations
+from tests.leads.tables import labels, margin, people
+
+ROLES = "--target y --sensitive age,sex,region"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(("jan", "feb", "mar")):
+        X = people(3000, seed)
+        X["y"] = labels(margin(X), seed)
+        X.assign(pay=X["pay"].mask((X["region"] == "north") & (name == "mar"))).to_csv(f"{name}.csv", index=False)
+
+    def call(words):
+        monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_the_gate_passes_a_healthy_month_and_fails_a_broken_one(run):
+    assert run(f"compare jan.csv feb.csv {ROLES} --fail-on-change 0.2")[0] == 0
+    status, out, err = run(f"compare jan.csv mar.csv {ROLES} --fail-on-change 0.2 --json")
+    assert (status, "1 change above the magnitude 0.2" in err) == (1, True)
+    assert [change["key"] for change in json.loads(out)["changes"]] == ["recording: pay: region = north"]
+    assert pd.read_csv("fidjax-out/changes.csv")["summary"][0] in Path("fidjax-out/changes.html").read_text()
+    pd.read_csv("mar.csv").drop(columns="y").to_csv("unlabelled.csv", index=False)
+    status, out, _ = run(f"compare jan.csv unlabelled.csv {ROLES} --fail-on-change 2.5")
+    assert (status, "pay is missing" in out, "Only one has a target" in out) == (0, True, True)
+
+
+def test_one_model_on_two_tables_and_two_models_on_one(run):
+    X, columns = pd.read_csv("feb.csv"), ["score", "visits", "pay"]
+    for name, table in (("old", X), ("new", X.assign(visits=0))):
+        model = lightgbm.LGBMClassifier(n_estimators=20, num_leaves=6, verbose=-1).fit(table[columns], X["y"])
+        model.booster_.save_model(f"{name}.txt")
+    content = json.loads(run(f"compare jan.csv {ROLES} --model old.txt --after-model new.txt --json")[1])
+    assert (content["changes"][0]["key"], content["info"]["compared"]) == ("use: visits: everyone", ["models"])
+    assert content["info"]["after"]["model_file"]["name"] == "new.txt"
+    X.assign(score=X["score"].mask(X["sex"] == "f", 0)).to_csv("zeroed.csv", index=False)
+    (change,) = json.loads(run(f"compare jan.csv zeroed.csv {ROLES} --model old.txt --json")[1])["changes"]
+    assert (change["key"], "the model's" in change["also"]) == ("recording: score: sex = f", True)
+
+
+def test_recheck_and_mistakes(run):
+    assert run(f"audit mar.csv {ROLES} --checks recording --notion linear --sizes auto --out mar")[0] == 0
+    status, out, _ = run("recheck mar feb.csv --fail-unless-gone all --json")
+    assert (status, json.loads(out)["leads"][0]["verdict"]) == (0, "gone")
+    assert run("recheck mar mar.csv --fail-unless-gone recording")[0] == 1
+    assert pd.read_csv("fidjax-out/recheck.csv")["verdict"].tolist() == ["persists"]
+    for words, message in [
+        ("recheck mar feb.csv --fail-unless-gone recordings", "Did you mean 'recording'"),
+        (f"compare mar mar {ROLES}", "is a saved audit"),
+        (f"compare jan.csv {ROLES}", "nothing to compare with"),
+        (f"compare jan.csv feb.csv {ROLES} --after-model new.txt", "Give the earlier one"),
+        (f"compare jan.csv feb.csv {ROLES} --ignore jobs", "Did you mean 'job'"),
+    ]:
+        status, _, err = run(words)
+        assert (status, message in err) == (2, True), err
+
+
+def statuses(out):
+    return {job["name"]: (job["status"], job["is_skipped"]) for job in json.loads(out)["jobs"]}
+
+
+JOBS = """
+[defaults]
+target = "y"
+sensitive = ["age", "sex", "region"]
+method = "marginal"
+sizes = "auto"
+checks = ["recording"]
+
+[[jobs]]
+name = "still there"
+command = "recheck"
+saved = "fidjax-out/mar"
+file = "mar.csv"
+
+[[jobs]]
+file = "absent.csv"
+
+[[jobs]]
+file = "mar.csv"
+
+[[jobs]]
+name = "gate"
+command = "compare"
+before = "jan.csv"
+after = "mar.csv"
+fail_on_change = 0.2
+
+[[jobs]]
+file = "feb.csv"
+sedd = 1
+"""
+
+
+def test_a_batch_goes_on_after_a_failure_and_skips_what_is_unchanged(run, tmp_path):
+    Path("jobs.toml").write_text(JOBS)
+    status, out, _ = run("batch jobs.toml --json")
+    first = {"still there": "passed", "absent": "failed", "mar": "passed", "gate": "alarm", "feb": "failed"}
+    assert (status, statuses(out)) == (3, {name: (own, False) for name, own in first.items()})
+    table, page = pd.read_csv("fidjax-out/batch.csv").set_index("job"), Path("fidjax-out/batch.html").read_text()
+    assert set(table.loc[["still there", "mar", "gate"], "key"]) == {"recording: pay: region = north"}
+    assert ("Did you mean 'seed'" in table.at["feb", "message"], 'href="./mar/report.html"' in page) == (True, True)
+    alone = fidjax.audit("mar.csv", "y", sensitive=["age", "sex", "region"], method="marginal", sizes="auto", checks=())
+    pd.testing.assert_frame_equal(fidjax.load("fidjax-out/mar/audit.fidjax").candidates, alone.candidates)
+
+    shutil.copy("mar.csv", "absent.csv")
+    shutil.copy("feb.csv", "jan.csv")
+    Path("jobs.toml").write_text(JOBS.partition('[[jobs]]\nfile = "feb.csv"')[0].replace("0.2", "3"))
+    with compilations() as compiled:
+        status, out, _ = run("batch jobs.toml --json")
+    skipped = {name: is_skipped for name, (_, is_skipped) in statuses(out).items()}
+    assert (status, skipped) == (0, {"still there": True, "absent": False, "mar": True, "gate": False})
+    assert len(compiled) <= 2
+
+    Path("fidjax-out/gate/changes.csv").unlink()
+    assert statuses(run("batch jobs.toml --json")[1])["gate"] == ("passed", False)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("target = y", "is not TOML"),
+        ("target = 'y'", "under [defaults]"),
+        ("[defaults]\ntarget = 'y'", "lists no jobs"),
+        ("[defaults]\ntarge = 'y'\n[[jobs]]\nfile = 'a.csv'", "Did you mean 'target'"),
+        ("[[jobs]]\nfile = 'a/x.csv'\n[[jobs]]\nfile = 'b/X.csv'", "would share a folder"),
+        ("[[jobs]]\nname = '../up'\nfile = 'a.csv'", "cannot be a folder's"),
+    ],
+)
+def test_a_mistake_in_the_file_is_refused_before_any_work(content, words, run):
+    Path("jobs.toml").write_text(content)
+    status, _, err = run("batch jobs.toml")
+    assert (status, words in err, Path("fidjax-out").exists()) == (2, True, False), err
+
+
+@pytest.mark.slow
+def test_a_batch_on_a_cluster(run):
+    from distributed import LocalCluster
+
+    Path("jobs.toml").write_text(JOBS)
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        status, out, _ = run(f"batch jobs.toml --json --scheduler {cluster.scheduler_address}")
+        assert (status, statuses(out)["still there"], statuses(out)["gate"]) == (3, ("passed", False), ("alarm", False))
+        words = f"compare jan.csv mar.csv {ROLES} --json"
+        here, there = (
+            json.loads(run(words + own)[1])["changes"] for own in ("", f" --scheduler {cluster.scheduler_address}")
+        )
+        np.testing.assert_allclose([own["effect"] for own in here], [own["effect"] for own in there])
+        assert (
+            run(f"recheck fidjax-out/mar feb.csv --fail-unless-gone all --scheduler {cluster.scheduler_address}")[0]
+            == 0
+        )
