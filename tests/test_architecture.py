@@ -50,7 +50,10 @@ def test_imports_run_one_way_and_in_no_circle():
 
 @pytest.mark.parametrize(
     ("notion", "readings"),
-    [("grad", ["sample", "explain", "centre", "curves", "cells"]), ("linear", ["sample", "cells", "curves"])],
+    [
+        ("grad", ["sample", "explain", "centre", "curves", "cells"]),
+        ("linear", ["sample", "cells", "curves", "the table of groups"]),
+    ],
 )
 def test_confirmation_reads_the_table_no_further_time(notion, readings, planted, monkeypatch):
     X, opened, chunks = planted.X.assign(y=planted.y), [], FrameSource.chunks

@@ -63,10 +63,13 @@ def test_every_field_of_a_class_is_explained(name):
     assert set(explained) == {name for name in (*fields, *properties) if not name.startswith("_")}
 
 
-def test_every_column_and_key_of_an_audit_is_explained(planted_audit):
+def test_every_column_and_key_of_an_audit_is_explained(planted_audit, faulty_audit):
     items = re.findall(r"^ +- (`.*?`):", fidjax.Audit.__doc__, re.MULTILINE)
+    by_group = {
+        re.sub("_(low|high)$", "", name) for audit in (planted_audit, faulty_audit) for name in audit.group_metrics
+    }
     assert sorted(re.findall(r"`(\w+)`", " ".join(items))) == sorted(
-        [*planted_audit.findings, *planted_audit.leads, *planted_audit.info]
+        [*planted_audit.findings, *planted_audit.leads, *by_group, *planted_audit.info]
     )
     assert set(first_column("findings.md", "The columns")) == set(COLUMNS)
     assert set(first_column("leads.md", "The columns")) == set(planted_audit.leads)
@@ -96,6 +99,12 @@ def test_the_reference_lists_exactly_the_commands_and_an_audits_members():
     assert sorted(f"fidjax {name}" for name in commands) == sorted(name for name in surface() if " " in name)
     methods = [name.split(".")[-1] for name in FUNCTIONS if name.startswith("fidjax.Audit.")]
     assert sorted(first_column("reference.md", "Audit")) == sorted([*methods, *documented(fidjax.Audit, "Attributes")])
+
+
+def test_the_reference_lists_exactly_a_comparisons_members():
+    methods = [name.split(".")[-1] for name in FUNCTIONS if name.startswith("fidjax.Comparison.")]
+    listed = first_column("reference.md", "Comparison")
+    assert sorted(listed) == sorted([*methods, *documented(fidjax.Comparison, "Attributes")])
 
 
 def test_the_reference_gives_each_arguments_default_and_calls():

@@ -18,7 +18,7 @@ from fidjax.cli.workplace import check_writable
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.notices import show_progress
-from fidjax.pipeline.provenance import now
+from fidjax.pipeline.provenance import today
 from fidjax.report.batch import render
 from fidjax.results import saved
 from fidjax.results.batch import ALARM, FAILED, ITEM_COLUMNS, PASSED, JobResult, batch_table, exit_status, headline
@@ -46,7 +46,7 @@ def _failure(job: Job, error: BaseException | str) -> JobResult:
         error = error.format_message()
     is_worded = isinstance(error, str | InputError | OSError)
     message = " ".join((str(error) if is_worded else f"{type(error).__name__}: {error}").split())
-    return JobResult(job.name, job.command, FAILED, message, [], [], now())
+    return JobResult(job.name, job.command, FAILED, message, [], [], today())
 
 
 def _result_of(app: typer.Typer, job: Job, folder: Path, again: bool) -> JobResult:
@@ -66,7 +66,7 @@ def _result_of(app: typer.Typer, job: Job, folder: Path, again: bool) -> JobResu
         message=" ".join(filter(None, (outcome.headline, outcome.alarm))),
         items=saved.records(outcome.table.reset_index().reindex(columns=ITEM_COLUMNS)),
         files=[path.name for path in outcome.written],
-        date=now(),
+        date=today(),
         fingerprint=fingerprint,
     )
     with replacing(folder / _RECORD) as draft:

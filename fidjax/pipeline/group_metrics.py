@@ -185,5 +185,5 @@ def group_metrics(audited: Examined) -> pd.DataFrame:
         measures = measures_of(rows.predictions if has_model else None, y, has_classes)
         return _sums(rows, Profiles.of(rows.sensitive, kinds), groupings, measures)
 
-    measured = tallied.held_out if prepared.has_seen_rows else HeldOut.of_all_rows(tallied.parts, kinds)
+    measured = tallied.held_out if prepared.has_seen_rows else HeldOut.of_all_rows(explained.parts, kinds)
     return _table(measured.total(of_part, "Measuring groups", only=()), groupings)

@@ -13,14 +13,14 @@ from fidjax._version import __version__
 from fidjax.errors import name_of
 from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.prepare import Prepared
-from fidjax.tables.fingerprints import HASH_DIGITS
+from fidjax.tables.fingerprints import HASH_DIGITS, Fingerprints
 from fidjax.tables.frames import label
 from fidjax.tables.rows import Role
 from fidjax.types import Name
 
 AS_VALUES = "(given for each row)"
 """Stands for a column's name, where the values came apart from the table."""
-_HASHED_ROWS = 1000
+_HASHED_ROWS = 500
 
 PlainName = str | int
 
@@ -53,8 +53,8 @@ class Settings(TypedDict):
     fit_rows: int | None
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
 
 
 def versions() -> dict[str, str]:
@@ -120,9 +120,9 @@ def settings_of(prepared: Prepared) -> Settings:
     )
 
 
-def model_hash(prepared: Prepared) -> str | None:
+def model_hash(prepared: Prepared, fingerprints: Fingerprints) -> str | None:
     """Of its outputs on some rows. Saving and loading a model changes its bytes, but not those."""
     if prepared.model is None or prepared.features is None:
-        return None
+        return fingerprints.digest(of_importances=True)
     outputs = prepared.model(prepared.features.sample.thinned(_HASHED_ROWS).features[prepared.model.columns])
     return hashlib.sha256(outputs.astype(np.float32).tobytes()).hexdigest()[:HASH_DIGITS]

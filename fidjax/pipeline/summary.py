@@ -22,9 +22,9 @@ from fidjax.pipeline.provenance import (
     Settings,
     explained_class,
     model_hash,
-    now,
     settings_of,
     target_name,
+    today,
     versions,
 )
 from fidjax.pipeline.tally import Tallied
@@ -133,9 +133,9 @@ def summarise(
     is_additive = bool(additive_features(prepared, explained))
     info = Info(
         data=request.name,
-        date=now(),
-        data_hash=str(tallied.fingerprints),
-        model_hash=model_hash(prepared),
+        date=today(),
+        data_hash=str(tallied.fingerprints.digest()),
+        model_hash=model_hash(prepared, tallied.fingerprints),
         model_file=None,
         target=target_name(prepared),
         target_class=explained_class(prepared, explained),

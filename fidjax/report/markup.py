@@ -43,16 +43,12 @@ def picture(draw: Callable[[Axes], object], width: float = 3.6) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 
-def _moment(date: str) -> str:
-    return f"{date[:10]} {date[11:16]} UTC"
-
-
 @functools.cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("fidjax.report", "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": figure, "percent": percent, "p": p_value, "share": rough_percent}
-    environment.filters |= {"kind": words.kind_of, "instability": words.instability, "moment": _moment}
+    environment.filters |= {"kind": words.kind_of, "instability": words.instability}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"style": style, "script": script, "script_hash": script_hash}

@@ -34,7 +34,7 @@ def _predicted(info: Info) -> str:
 
 
 def _model(info: Info) -> str:
-    if "model" not in info or ("model_hash" in info and info["model_hash"] is None):
+    if "model" not in info or ("settings" in info and info["settings"]["model"] is None):
         return "None: the audit is of " + (
             "a regression's slopes." if info["notion"] == "linear" else "given importances."
         )

@@ -21,7 +21,7 @@ def _hashes(info: Info | VersionInfo) -> dict[str, str]:
     file = info.get("model_file")
     hashes = {
         "Data hash": info.get("data_hash"),
-        "Model hash": info.get("model_hash") and f"{info['model_hash']} (of its outputs on these rows)",
+        "Model hash": info.get("model_hash") and f"{info['model_hash']} (of what it gives for these rows)",
         "Model file": file and f"{file['name']}, SHA-256 {file['sha256']}",
     }
     return {name: str(text) for name, text in hashes.items() if text}

@@ -108,8 +108,8 @@ class Audit:
 
         - `data`, `rows`, `training_rows`, `held_out_rows`, `weighted`, `features`: the table's name and size.
         - `target`, `target_class`: what is predicted, by name; None if it is not known, or is no class.
-        - `date`, `data_hash`, `model_hash`: when it ran, in UTC; a hash of all audited cells; and a hash of the
-          model's outputs on up to 1,000 training rows.
+        - `date`, `data_hash`, `model_hash`: the day, in UTC; a hash of all audited cells; and a hash of the
+          model's outputs on up to 500 training rows, or else of the given importances.
         - `model_file`: the name and SHA-256 of the file that the command line loaded, or None.
         - `effective_rows`, `groups`: for "training" and "held_out", the equal rows that the weighted ones count as;
           and the number of groups, or None.

@@ -11,7 +11,7 @@ from fidjax.inference.shifts import LARGEST_MAGNITUDE
 from fidjax.numerals import counted, rough_percent
 from fidjax.pipeline.changes.align import ColumnChange, Version
 from fidjax.pipeline.changes.run import Change, Compared
-from fidjax.pipeline.provenance import ModelFile, model_hash, now, versions
+from fidjax.pipeline.provenance import ModelFile, model_hash, today, versions
 from fidjax.results.keys import keys_of
 from fidjax.results.leads import LEAD_COLUMNS, typed_table
 
@@ -52,9 +52,9 @@ def _version_info(version: Version) -> VersionInfo:
     return VersionInfo(
         data=prepared.request.name,
         rows=prepared.parts.count,
-        data_hash=str(version.fingerprints),
+        data_hash=str(version.fingerprints.digest()),
         model=prepared.model.adapter.name if prepared.model else None,
-        model_hash=model_hash(prepared),
+        model_hash=model_hash(prepared, version.fingerprints),
         model_file=None,
     )
 
@@ -62,7 +62,7 @@ def _version_info(version: Version) -> VersionInfo:
 def info_of(before: Version, after: Version, compared: Compared, options: dict[str, float]) -> ComparisonInfo:
     common = compared.common
     return ComparisonInfo(
-        date=now(),
+        date=today(),
         before=_version_info(before),
         after=_version_info(after),
         target=common.target if common.outcome else None,

@@ -40,8 +40,10 @@ class Fingerprints:
         shared = [key for key in self.sums.keys() & other.sums.keys() if key[0] != "importance"]
         return all(self.sums[key] == other.sums[key] for key in shared)
 
-    def __str__(self) -> str:
-        return hashlib.sha256(repr(sorted(self.sums.items())).encode()).hexdigest()[:HASH_DIGITS]
+    def digest(self, of_importances: bool = False) -> str | None:
+        """Of the data, or of the importances. None if there are none."""
+        sums = sorted(entry for entry in self.sums.items() if (entry[0][0] == "importance") == of_importances)
+        return hashlib.sha256(repr(sums).encode()).hexdigest()[:HASH_DIGITS] if sums else None
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,6 @@ def test_a_fault_in_the_training_rows_alone_is_not_confirmed():
 
 def test_a_filled_level_does_not_hide_beside_one_where_the_value_is_common():
     X = people()
-    is_common = (X["region"] == "east") & (X.index % 10 < 6)
-    leads = recording(X.assign(job=X["job"].mask(is_common | (X["region"] == "north"), "care"))).leads
+    in_east = X["job"].mask(X["region"] == "east", np.where(X.index % 10 < 7, "care", "sales"))
+    leads = recording(X.assign(job=in_east.mask(X["region"] == "north", "care"))).leads
     assert leads["key"].iloc[0] == "recording: job: region = north"

@@ -40,7 +40,7 @@ def test_unknown_levels_are_said_first_whatever_the_checks(model, tmp_path):
     assert repr(found).startswith("The table does not suit the model")
     found.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert page.index("does not suit") < page.index('class="headline"')
+    assert page.index("does not suit") < page.index("What to look into")
 
 
 def test_unknown_levels_in_one_group_are_a_lead(model):

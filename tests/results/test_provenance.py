@@ -1,5 +1,5 @@
 import pickle
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
@@ -42,7 +42,7 @@ def test_the_hashes_follow_the_content_and_not_the_route(case, tmp_path):
 
 def test_an_audit_records_its_date_target_and_settings(case):
     info = fidjax.audit(case[0], "repaid", model=case[1], threshold=0.4, target_class="no", **QUICK).info
-    assert (datetime.now(UTC) - datetime.fromisoformat(info["date"])).days == 0
+    assert (datetime.now(UTC).date() - date.fromisoformat(info["date"])).days in (0, 1)
     assert (info["target"], info["target_class"]) == ("repaid", "no")
     recorded = {name: info["settings"][name] for name in ("y", "ignore", "threshold", "model")}
     assert recorded == {"y": "repaid", "ignore": ["sex", "race"], "threshold": 0.4, "model": "fitted"}
