@@ -20,10 +20,12 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
     planted.X.assign(y=planted.y).to_csv("people.csv", index=False)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
+    for jobs in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        (tmp_path / "jobs.toml").write_text(jobs)
     for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
         if line.startswith("fidjax "):
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
-            with pytest.raises(SystemExit, match="0"):
+            with pytest.raises(SystemExit, match="1" if line.endswith("# exits with 1") else "0"):
                 main()
     assert [link for link in re.findall(r"]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
 

@@ -78,7 +78,8 @@ def test_it_is_measured_on_all_rows_and_tells_what_is_left():
 @pytest.mark.parametrize(
     ("left", "error", "verdict"),
     [(1.4, 0.1, "persists"), (0.8, 0.01, "persists"), (0.6, 0.25, "persists"), (0.5, 0.05, "shrank"),
-     (0.1, 0.02, "gone"), (0, 0.2, "gone"), (0, 0.4, "cannot tell"), (-1, 0.1, "cannot tell"), (np.nan, np.nan, "cannot tell")],
+     (0.1, 0.02, "gone"), (0, 0.2, "gone"), (0, 0.4, "cannot tell"), (-1, 0.1, "cannot tell"),
+     (np.nan, np.nan, "cannot tell")],
 )  # fmt: skip
 def test_only_a_narrow_interval_shows_that_a_lead_is_gone(left, error, verdict):
     assert persistence(Estimate(left, error, 1000), 0.1) == verdict

@@ -148,11 +148,21 @@ def _most_exact(head: Claim, gauges: list[Gauge], search: Search) -> Claim:
     """Many gauges of a column see one fault. This is the one that names it, in the head's group and in its place."""
     rivals = []
     for gauge in (one for one in gauges if one.stage is Stage.VALUES and one.feature == head.gauge.feature):
-        if (claim := search.claim(gauge, head.rule)) and claim.z >= _NEARLY_AS_CLEAR * head.z:
+        claim = search.claim(gauge, head.rule)
+        # Gaps in one group also raise everyone's share of gaps, which would pass for the name of any other change.
+        is_other_story = claim and is_everyone(head.rule) and _is_about_gaps(claim) != _is_about_gaps(head)
+        if claim and not is_other_story and claim.z >= _NEARLY_AS_CLEAR * head.z:
             named, diagnosis = gauge.diagnosed(search.stack, claim.rule, claim.sign)
             rivals.append(((diagnosis, _plainness(gauge), claim.z), replace(claim, gauge=named)))
     best = max(rivals, key=lambda rival: rival[0])[1]
     return replace(best, z=head.z + 1e-3, magnitude=head.magnitude, beside=head.beside)
+
+
+def _is_same_question(first: Gauge, second: Gauge) -> bool:
+    """A diagnosis changes a gauge's words, but not what it measures."""
+    if isinstance(first, Recorded) and isinstance(second, Recorded):
+        return first.probe is second.probe
+    return first is second
 
 
 def worth_telling(story: Story) -> list[Claim]:
@@ -190,7 +200,8 @@ def shortlist(gauges: list[Gauge], search: Search) -> Shortlist:
     listed = Shortlist([], [])
     for rank, story in enumerate(stories[:MOST_STORIES], 1):
         head = _most_exact(story.head, gauges, search) if story.head.gauge.stage is Stage.VALUES else story.head
-        others = [*[story.head] * (head is not story.head), *worth_telling(story)][:_FOLDED_TESTS]
+        as_found = [] if _is_same_question(head.gauge, story.head.gauge) else [story.head]
+        others = [*as_found, *worth_telling(story)][:_FOLDED_TESTS]
         listed.claims.extend(replace(one, gauge=one.gauge.settled(stack, one.rule)) for one in (head, *others))
         listed.error_shares.extend([1 / rank, *(_FOLDED_SHARE / len(others) / rank for _ in others)])
     return listed
