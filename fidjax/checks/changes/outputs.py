@@ -112,10 +112,9 @@ class Importance(_OfImportances):
 
     def tell(self, measured: Measured, study: Study) -> Told:
         has_risen, measure = way(measured.inside) == "rose", f"mean {'absolute ' * self.is_absolute}importance"
-        verdicts = ("matters less", "matters more") if self.is_absolute else ("lowers the output", "raises the output")
-        statement = (
-            f"{self.name} now {verdicts[has_risen]}: its {measure} went {_from_to(measured.inside)} ({study.unit})"
-        )
+        more = "more" if has_risen else "less"
+        verdict = f"matters {more}" if self.is_absolute else f"adds {more} to the output"
+        statement = f"{self.name} now {verdict}: its {measure} went {_from_to(measured.inside)} ({study.unit})"
         return Told.of(measured, measure, statement, self.advice)
 
 
@@ -131,9 +130,9 @@ class Weight(_OfImportances):
     def tell(self, measured: Measured, study: Study) -> Told:
         shift = measured.inside
         statement = (
-            f"the later model gives {self.name} {'more' if way(shift) == 'rose' else 'less'} weight: "
-            f"{multiple(1 + shift.after.ratio)} times what everyone had before, against "
-            f"{multiple(1 + shift.before.ratio)} earlier"
+            f"the later model gives {self.name} {'more' if way(shift) == 'rose' else 'less'} weight: its effect went "
+            f"from {multiple(1 + shift.before.ratio)} to {multiple(1 + shift.after.ratio)} times its usual one in the "
+            "earlier model"
         )
         return Told.of(measured, "factor on the importance", statement, self.advice, offset=1)
 
