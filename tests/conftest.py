@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from fidjax.cli.main import main
 from tests.helpers import ODD_NAMES
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -19,6 +21,20 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded_estimators():
     np.random.seed(0)  # noqa: NPY002 (an estimator without a random_state draws from it)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a new folder, and returns its status, its output and its messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(words):
+        monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture(scope="session")

@@ -61,6 +61,7 @@ def audit(
     max_rules: int = MAX_RULES,
     game: GameSettings = GameSettings(),
     linear: LinearSettings = LinearSettings(),
+    encoding: str | None = None,
     chunk_rows: int | None = None,
     resume: str | Path | None = None,
     client: "Client | None" = None,
@@ -111,6 +112,7 @@ def audit(
             importances=importances,
             threshold=threshold,
             offset=offset,
+            encoding=encoding,
         )
         folder = None if resume is None else Path(resume)
         request = replace(

@@ -29,9 +29,9 @@ def comparison_of(
     compared = run_comparison(before, after, alpha, negligible, seed)
     info = info_of(before, after, compared, {"alpha": alpha, "negligible": negligible, "seed": int(seed)})
     details = [*(None for _ in compared.column_changes), *(change.details for change in compared.changes)]
-    return Comparison(
-        tidy_changes(compared, after.prepared.parts.count), info, list(notes), change_rules(compared), details
-    )
+    changes = tidy_changes(compared, after.prepared.parts.count)
+    inputs = [path for own in (before, after) for path in own.prepared.request.roles.paths]
+    return Comparison(changes, info, list(notes), change_rules(compared), details, inputs)
 
 
 @public_call(

@@ -1,6 +1,5 @@
 """Importances alone: as a DataFrame, or as a file."""
 
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from fidjax.api.deployment import deployed
-from fidjax.api.inputs import open_table, table_roles
+from fidjax.api.inputs import named_classes, reading_for, table_roles
 from fidjax.api.parameters import public_call
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Description, Notion, explain_settings
+from fidjax.files import check_harmless
 from fidjax.models.fitting import needs_fitting
 from fidjax.pipeline.explain import by_notion
 from fidjax.pipeline.prepare import prepare
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stored import write_parts
 from fidjax.runtime import running
+from fidjax.tables.checkpoints import shared_folder
+from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.roles import Sampling, as_names, split_of
 from fidjax.types import Column, Estimator, Name, Table
 
@@ -53,6 +55,7 @@ def explain(
     categorical: Collection[Name] = (),
     samples: int | None = None,
     package: bool = False,
+    encoding: str | None = None,
     chunk_rows: int | None = None,
     device: str | None = None,
     memory: int | str | None = None,
@@ -81,7 +84,7 @@ def explain(
     if notion == "linear":
         raise InputError(_NO_ROW_VALUES)
     with running(device, memory, progress):
-        table = open_table(X, categorical)
+        table = open_source(X, "X", reading_for(encoding, categorical))
         roles, deployment = deployed(X, table_roles(table, y, Sampling(), ()), model, threshold, offset)
         request = Request(
             name=table.name,
@@ -133,6 +136,7 @@ def write_importances(
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
+    encoding: str | None = None,
     chunk_rows: int | None = None,
     client: "Client | None" = None,
     device: str | None = None,
@@ -161,9 +165,11 @@ def write_importances(
     if notion == "linear":
         raise InputError(_NO_ROW_VALUES)
     path = Path(path)
+    tables = X, y, holdout, weights, groups, background, offset
+    check_harmless([path], [Path(own) for own in tables if is_path(own)])  # type: ignore[arg-type]
     parts_folder = path.with_name(f".{path.name}.parts")
-    with running(device, memory, progress):
-        table = open_table(X, categorical, ignore, groups)
+    with running(device, memory, progress), shared_folder(parts_folder) as own_parts:
+        table = open_source(X, "X", reading_for(encoding, categorical, ignore, groups, named_classes(y, model)))
         roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
         roles, deployment = deployed(X, roles, model, threshold, offset)
         request = Request(
@@ -191,5 +197,5 @@ def write_importances(
             fitted.settings,
             model,
         )
-        shutil.rmtree(parts_folder, ignore_errors=True)
+        own_parts.append(explained.checkpoints)
     return explained.description

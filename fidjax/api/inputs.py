@@ -11,19 +11,33 @@ from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
 from fidjax.pipeline.stored import description_of, record_of
+from fidjax.tables.frames import dense
+from fidjax.tables.memory import as_frame
 from fidjax.tables.opening import open_source
+from fidjax.tables.reading import Reading
 from fidjax.tables.roles import Sampling, as_names, is_file, names_columns, remaining, role_of, split_roles
 from fidjax.tables.rows import Role, Roles
 from fidjax.tables.sources import FrameSource, Source
-from fidjax.tables.typed import Reading
-from fidjax.types import Column, Name, Table
+from fidjax.types import Column, Estimator, Name, Table
 
 
-def open_table(
-    X: Table, categorical: Collection[Name], ignore: Collection[Name] = (), groups: Column | None = None
-) -> Source:
-    codes = [*as_names(categorical), *as_names(ignore), *([groups] if isinstance(groups, str) else [])]
-    return open_source(X, "X", Reading(text=[str(name) for name in codes]))
+def named_classes(y: Column | None, model: Estimator | None) -> list[str]:
+    """The target's name, if the model's classes are text, which may look like numbers."""
+    classes = getattr(model, "classes_", None)
+    has_text = classes is not None and all(isinstance(one, str) for one in classes)
+    return [y] if isinstance(y, str) and has_text else []
+
+
+def reading_for(
+    encoding: str | None,
+    categorical: Collection[Name],
+    ignore: Collection[Name] = (),
+    groups: Column | None = None,
+    classes: Collection[str] = (),
+) -> Reading:
+    """What a call's arguments say about its files."""
+    codes = [*as_names(categorical), *([groups] if isinstance(groups, str) else []), *classes]
+    return Reading(codes=list(map(str, codes)), ignored=list(map(str, as_names(ignore))), encoding=encoding)
 
 
 def table_roles(table: Source, y: Column | None, sampling: Sampling, ignore: Collection[Name]) -> Roles:
@@ -38,19 +52,26 @@ class Importances(NamedTuple):
     """The values that a shap.Explanation carries."""
 
 
-def open_importances(importances: Table) -> Importances:
+def open_importances(importances: Table, reading: Reading = Reading()) -> Importances:  # noqa: B008 (it is frozen)
     is_explanation = hasattr(importances, "base_values")
     values = importances.values if is_explanation else importances
     if (isinstance(values, list) and values and np.ndim(values[0]) == 2) or len(getattr(values, "shape", ())) == 3:
         raise InputError("The importances have an axis of classes. Choose one, as in importances[..., 1].")
     if not is_explanation:
-        return Importances(open_source(values, "importances"))
-    frame = pd.DataFrame(values, columns=importances.feature_names)
+        return Importances(open_source(values, "importances", reading))
+    names = importances.feature_names
+    if np.ndim(values) == 1 and not isinstance(names, str):
+        raise InputError("The importances are of a single row. Give those of all rows.")
+
+    def table(array: Table) -> pd.DataFrame:
+        columns = [names] if isinstance(names, str) else names
+        return as_frame(pd.DataFrame(dense(array, None).copy(), columns=columns).infer_objects(), "importances")
+
+    frame = table(values)
     frame.attrs["fidjax"] = {"notion": "shap", "explainer": "a shap.Explanation"}
     if importances.data is None:
         return Importances(FrameSource(frame, "importances"))
-    data = pd.DataFrame(np.asarray(importances.data), columns=importances.feature_names).infer_objects()
-    return Importances(FrameSource(frame, "importances"), FrameSource(data, "features"))
+    return Importances(FrameSource(frame, "importances"), FrameSource(table(importances.data), "features"))
 
 
 def _numeric(role: Role) -> Role:

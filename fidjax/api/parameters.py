@@ -94,6 +94,8 @@ PARAMETERS = {
         The game's constants, such as `engine.PAPER_GAME`.""",
     "linear": """engine.LinearSettings, optional
         LIN-FID's constants, such as `engine.PAPER_LINEAR`.""",
+    "encoding": """str, optional
+        That of a text file. By default, it is told from UTF-8, UTF-16, UTF-32 and Windows-1252.""",
     "chunk_rows": """int, optional
         The rows that are read at a time. It changes results only by rounding.""",
     "resume": """path, optional

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from fidjax.api.inputs import open_table
+from fidjax.api.inputs import reading_for
 from fidjax.api.requests import table_request
 from fidjax.errors import InputError, listed
 from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_settings
@@ -18,6 +18,7 @@ from fidjax.pipeline.recheck import Earlier, SavedLead, run_recheck
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.summary import Info
 from fidjax.results.rechecks import tidy_recheck
+from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names
 from fidjax.tables.sources import Source
 from fidjax.types import Column, Estimator, Name, Table
@@ -86,10 +87,17 @@ def _ignored(given: Given, saved: Settings, table: Source, model: Estimator | No
     return [*earlier, *as_names(given.ignore)]
 
 
+def codes_of(info: Info) -> list[Name]:
+    """The columns whose levels must be spelt as they were in the audit."""
+    attributes = [name for name, kind in info["sensitive"].items() if kind == "category"]
+    return [*info["settings"]["categorical"], *attributes]
+
+
 def _request(given: Given, info: Info, live: Request | None, wants_model: bool) -> Request:
     saved, seed = info["settings"], info["options"]["seed"]
     groups = saved["groups"] if given.groups is None else given.groups
-    table = open_table(given.X, saved["categorical"], [*saved["ignore"], *as_names(given.ignore)], groups)
+    reading = reading_for(None, codes_of(info), [*saved["ignore"], *as_names(given.ignore)], groups)
+    table = open_source(given.X, "X", reading)
     columns = table.empty.columns
     y = _as_before(_as_before(given.y, saved["y"], table), info["target"], table)
     model = live.estimator if given.model is None and live else given.model

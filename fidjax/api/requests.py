@@ -4,10 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fidjax.api.deployment import deployed
-from fidjax.api.inputs import open_importances, open_table, table_roles, with_given
+from fidjax.api.inputs import named_classes, open_importances, reading_for, table_roles, with_given
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.explainers.settings import ExplainSettings
 from fidjax.pipeline.request import Request
+from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names, role_of, split_of, table_name
 from fidjax.tables.sources import Source
 from fidjax.types import Column, Estimator, Name, Table
@@ -28,10 +29,12 @@ def table_request(
     importances: Table | None = None,
     threshold: float | None = None,
     offset: Column | None = None,
+    encoding: str | None = None,
     opened: Source | None = None,
 ) -> Request:
     """Without `settings`, no model is opened or fitted. `opened` is `X`, if the caller has opened it already."""
-    table = opened or open_table(X, categorical, ignore, sampling.groups)
+    reading = reading_for(encoding, categorical, ignore, sampling.groups, named_classes(y, model))
+    table = opened or open_source(X, "X", reading)
     roles = replace(table_roles(table, y, sampling, ignore), sensitive=role_of(sensitive, table, "sensitive"))
     grouping = FeatureGroups.of(feature_groups)
     roles, deployment = deployed(X, roles, model, threshold, offset)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from fidjax.api.inputs import open_importances, search_roles
+from fidjax.api.inputs import open_importances, reading_for, search_roles
 from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
@@ -59,6 +59,7 @@ def search(
     categorical: Collection[Name] = (),
     ignore: Collection[Name] = (),
     feature_groups: GivenGroups | None = None,
+    encoding: str | None = None,
     chunk_rows: int | None = None,
     client: "Client | None" = None,
     device: str | None = None,
@@ -89,8 +90,9 @@ def search(
     """
     options = Options(method, oracle, measure, sizes, part, "linear", alpha, negligible, max_rules, game, linear, seed)
     with running(device, memory, progress) as notes:
-        source, carried = open_importances(importances)
-        data = carried if features is None else open_source(features, "features")
+        reading = reading_for(encoding, categorical, ignore, groups)
+        source, carried = open_importances(importances, reading)
+        data = carried if features is None else open_source(features, "features", reading)
         sampling, grouping = Sampling(holdout, weights, groups), FeatureGroups.of(feature_groups)
         request = Request(
             name=table_name(source, importances),

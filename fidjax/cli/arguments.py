@@ -15,6 +15,9 @@ class TableFlags:
     decimal: str | None
     sheet: str | None
     feature_groups: list[str] | None
+    encoding: str | None
+    columns: list[str] | None
+    dates: str | None
 
 
 @dataclass(frozen=True)

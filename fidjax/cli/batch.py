@@ -14,7 +14,7 @@ from rich.table import Table
 from fidjax.cli.arguments import ResultFlags
 from fidjax.cli.jobs import Job, command_of, read_jobs
 from fidjax.cli.outcome import Outcome, tell
-from fidjax.cli.workplace import check_writable
+from fidjax.cli.workplace import AUDIT_FILES, CHANGE_FILES, RECHECK_FILE, check_writable
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.notices import show_progress
@@ -122,10 +122,18 @@ def _print(results: list[JobResult]) -> None:
     console.print(printable(headline(results), "bold"), table)
 
 
+def _check_outputs(file: Path, jobs: list[Job], out: Path) -> None:
+    """No job may write over what another reads, but for the saved audit that a recheck is waiting for."""
+    files = {"compare": CHANGE_FILES, "recheck": [RECHECK_FILE]}
+    names = [f"{job.name}/{name}" for job in jobs for name in (_RECORD, *files.get(job.command, AUDIT_FILES))]
+    inputs = [path for job in jobs for path in job.inputs[job.command == "recheck" :]]
+    check_writable(out, ["batch.csv", "batch.html", *names], [file, *dict.fromkeys(inputs)])
+
+
 def run_batch(app: typer.Typer, file: Path, flags: ResultFlags, again: bool, scheduler: str | None) -> int:
     """`app` has the commands. Returns the exit status."""
     jobs, by_name = read_jobs(app, file), dict[str, JobResult]()
-    check_writable(flags.out)
+    _check_outputs(file, jobs, flags.out)
     for result in _results(app, jobs, flags.out.absolute(), again, scheduler):
         by_name[result.name] = result
         tell(f"[{len(by_name)}/{len(jobs)}] {result.name}: {result.status}{' (unchanged)' * result.is_skipped}")

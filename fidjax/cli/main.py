@@ -50,11 +50,14 @@ def audit(
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
+    encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
 ) -> object:
     """Audit a table, and write report.html, its tables as CSV, and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    table = TableFlags(
+        ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
+    )
     explaining = ModelFlags(
         model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
     )
@@ -75,11 +78,14 @@ def explain(
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
+    encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
 ) -> None:
     """Compute importances once, for many searches. A killed run resumes."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    table = TableFlags(
+        ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
+    )
     explaining = ModelFlags(
         model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
     )
@@ -99,11 +105,14 @@ def search(
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None, feature_groups: o.FeatureGroup = None,
+    encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
 ) -> object:
     """Search importances that are already computed, and write what audit does."""
     from fidjax.cli import run
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    table = TableFlags(
+        ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
+    )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
     return run.search(file, data, sensitive, seed, table, searching, results, machine)
@@ -123,11 +132,14 @@ def compare(
     alpha: o.ChangeAlpha = 0.05, negligible: o.LeastMagnitude = 0.05, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
+    encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
 ) -> object:
     """Find what changed between two tables or two models, and for whom. Writes changes.html and changes.csv."""
     from fidjax.cli import review
 
-    table = TableFlags(ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups)
+    table = TableFlags(
+        ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
+    )
     explaining = ModelFlags(
         model, allow_pickle, notion, output, target_class, background, samples, False, None, threshold, offset
     )
@@ -144,11 +156,12 @@ def recheck(
     background: o.Background = None, threshold: o.Threshold = None, offset: o.Offset = None,
     out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
+    encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
 ) -> object:
     """Measure a saved audit's leads on a new table or model. Other flags are as in that audit. Writes recheck.csv."""
     from fidjax.cli import review
 
-    table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None)
+    table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None, encoding, columns, dates)
     explaining = ModelFlags(model, allow_pickle, None, None, None, background, None, False, None, threshold, offset)
     results, machine = ResultFlags(out, json), MachineFlags(device, memory, None, scheduler)
     return review.recheck(saved, file, target, importances, fail_unless_gone, table, explaining, results, machine)

@@ -11,7 +11,7 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> O
     return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-File = Annotated[Path, Argument(help="CSV, TSV, Parquet or xlsx file, or a Parquet folder.", show_default=False)]
+File = Annotated[Path, Argument(help="CSV, Parquet, xlsx, Stata or SAS file, or a Parquet folder.", show_default=False)]
 Saved = Annotated[Path, Argument(help="A saved audit, or the folder that holds one.", show_default=False)]
 Target = Annotated[str | None, _option("Data", "The column to predict.", metavar="COL")]
 Sensitive = Annotated[list[str], _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
@@ -24,6 +24,9 @@ Unseen = Annotated[str, _option("Data", "A true/false column: the rows that the 
 Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
 Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]
 Sheet = Annotated[str | None, _option("Data", "The sheet of a workbook.", metavar="NAME")]
+Encoding = Annotated[str | None, _option("Data", "A text file's encoding, such as cp1250.", metavar="NAME")]
+Columns = Annotated[list[str] | None, _option("Data", "The names, for a file without a header.", metavar="COL,COL")]
+Dates = Annotated[str | None, _option("Data", "How to read 01/02/2024: day-first or month-first.", metavar="ORDER")]
 FeatureGroup = Annotated[
     list[str] | None,
     _option(

@@ -10,12 +10,13 @@ import pandas as pd
 
 import fidjax
 from fidjax.api.comparing import check_options, comparison_of
+from fidjax.api.rechecking import codes_of
 from fidjax.api.requests import table_request
 from fidjax.checks.leads import LEAD_CHECKS
 from fidjax.cli import translate
 from fidjax.cli.arguments import CompareFlags, MachineFlags, ModelFlags, ResultFlags, TableFlags
 from fidjax.cli.outcome import Outcome
-from fidjax.cli.workplace import SAVED, check_writable, model_file, saved_audit, working
+from fidjax.cli.workplace import CHANGE_FILES, RECHECK_FILE, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.errors import InputError, check_choice, check_columns
 from fidjax.explainers.settings import explain_settings
 from fidjax.inference.persistence import GONE
@@ -100,7 +101,8 @@ def compare(
 ) -> Outcome:
     limit, has_two_models = results.fail_above, comparing.after_model is not None
     _check_comparable(comparing, model, limit)
-    check_writable(results.out)
+    inputs = comparing.before, comparing.after, model.model, comparing.after_model, model.background
+    check_writable(results.out, CHANGE_FILES, inputs)
     with working(machine) as work:
         first = translate.open_table(comparing.before, data)
         second = translate.open_table(comparing.after, data) if comparing.after else first
@@ -118,8 +120,9 @@ def compare(
         result.info["before"]["model_file"] = model_file(model.model)
         result.info["after"]["model_file"] = model_file(comparing.after_model)
         with step("Writing the report"):
-            result.to_csv(table := results.out / "changes.csv")
-            result.report(page := results.out / "changes.html")
+            page, table = (results.out / name for name in CHANGE_FILES)
+            result.to_csv(table)
+            result.report(page)
     over = 0 if limit is None else (result.changes["magnitude"] > limit).sum()
     return Outcome(
         shown=result.to_json() if results.json else result,
@@ -151,10 +154,13 @@ def recheck(
 ) -> Outcome:
     audit = fidjax.load(saved_audit(earlier))
     is_watched, settings = _watched(audit.leads, must_be_gone), audit.info.get("settings")
-    codes = [*settings["categorical"], *settings["ignore"], settings["groups"]] if settings else []
-    check_writable(results.out)
+    codes = [*codes_of(audit.info), settings["groups"]] if settings else []
+    ignored = list(map(str, settings["ignore"])) if settings else []
+    check_writable(
+        results.out, [RECHECK_FILE], [saved_audit(earlier), file, importances, model.model, model.background]
+    )
     with working(machine) as work:
-        table = translate.open_table(file, data, [name for name in codes if isinstance(name, str)])
+        table = translate.open_table(file, data, [name for name in codes if isinstance(name, str)], ignored)
         keywords = translate.table_keywords(table, data)
         verdicts = audit.recheck(
             table,
@@ -169,7 +175,7 @@ def recheck(
             offset=model.offset,
             client=work.client,
         )
-    write_csv(verdicts, path := results.out / "recheck.csv")
+    write_csv(verdicts, path := results.out / RECHECK_FILE)
     headline, left = rechecks.headline(verdicts), (is_watched & (verdicts["verdict"] != GONE)).sum()
     content = {"leads": saved.records(verdicts.reset_index()), "summary": headline, "notes": work.notes}
     return Outcome(

@@ -1,19 +1,19 @@
 """The commands that make one audit, or a part of one: a call of the library, and its result as files."""
 
-import shutil
 from pathlib import Path
 
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import fidjax
+from fidjax.api.inputs import named_classes
 from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
 from fidjax.cli.outcome import Outcome, tell
-from fidjax.cli.workplace import SAVED, check_writable, model_file, saved_audit, working
-from fidjax.errors import InputError
+from fidjax.cli.workplace import AUDIT_FILES, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.notices import step
 from fidjax.results import overview
 from fidjax.results.audit import Audit
+from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.sources import FrameSource
 
 _PARTS = ".parts"
@@ -36,14 +36,13 @@ def _written(result: Audit, flags: ResultFlags) -> Outcome:
         for table in tables:
             result.to_csv(out / f"{table}.csv", table)
         result.report(out / "report.html")
-    shutil.rmtree(out / _PARTS, ignore_errors=True)
     is_blind = flags.fail_above is not None and result.candidates["p_adjusted"].isna().all()
     headlines = overview.leads_headline(result.leads, result.info), overview.headline(result.candidates)
     return Outcome(
         shown=result.to_json() if flags.json else result,
         headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
         table=result.leads,
-        written=[out / "report.html", *(out / f"{table}.csv" for table in tables), out / SAVED],
+        written=[out / name for name in AUDIT_FILES],
         alarm=_alarm(result, flags.fail_above),
         error="--fail-above cannot pass an audit that tested nothing. Hold out more rows." if is_blind else None,
     )
@@ -63,9 +62,10 @@ def audit(
     machine: MachineFlags,
 ) -> Outcome:
     options = translate.search_keywords(searching)
-    check_writable(results.out)
-    with working(machine) as work:
-        explaining, table = translate.model_keywords(model, importances), translate.open_table(file, data)
+    check_writable(results.out, AUDIT_FILES, [file, importances, model.model, model.background])
+    with shared_folder(results.out / _PARTS) as own_parts, working(machine) as work:
+        explaining = translate.model_keywords(model, importances)
+        table = translate.open_table(file, data, named_classes(target, explaining["model"]))
         result = fidjax.audit(
             table,
             translate.column(table, target, "target"),
@@ -81,7 +81,11 @@ def audit(
             **options,
         )
         result.info["model_file"] = model_file(model.model)
-        return _written(result, results)
+        own_parts += [result.run.explained.checkpoints, result.run.honest.explained.checkpoints]
+        outcome = _written(result, results)
+    if (results.out / _PARTS).exists():
+        tell(f"{results.out / _PARTS} holds the parts of another audit, which is running or can be resumed.")
+    return outcome
 
 
 def search(
@@ -95,7 +99,7 @@ def search(
     machine: MachineFlags,
 ) -> Outcome:
     options = translate.search_keywords(searching)
-    check_writable(results.out)
+    check_writable(results.out, AUDIT_FILES, [file, features])
     with working(machine) as work:
         table = translate.open_table(features or file, data)
         result = fidjax.search(
@@ -122,7 +126,7 @@ def demo(
     machine: MachineFlags,
 ) -> Outcome:
     options = translate.search_keywords(searching)
-    check_writable(results.out)
+    check_writable(results.out, AUDIT_FILES, [])
     with working(machine):
         task = fidjax.datasets.load(name, folder)
         forest_kind = RandomForestClassifier if task.y.nunique() == 2 else RandomForestRegressor
@@ -144,10 +148,10 @@ def demo(
 def explain(
     file: Path, target: str | None, out: Path, seed: int, data: TableFlags, model: ModelFlags, machine: MachineFlags
 ) -> None:
-    if out.resolve() == file.resolve():
-        raise InputError(f"--out would overwrite {file}. Choose another name.")
+    check_writable(out.parent, [out.name], [file, model.model, model.background])
     with working(machine) as work:
-        explaining, table = translate.model_keywords(model), translate.open_table(file, data)
+        explaining = translate.model_keywords(model)
+        table = translate.open_table(file, data, named_classes(target, explaining["model"]))
         written = fidjax.write_importances(
             out,
             table,
@@ -164,5 +168,6 @@ def explain(
 
 
 def report(file: Path, out: Path) -> None:
+    check_writable(out.parent, [out.name], [saved_audit(file)])
     fidjax.load(saved_audit(file)).report(out)
     tell(f"Wrote {out}")

@@ -13,8 +13,8 @@ from fidjax.models.files import load_model
 from fidjax.pipeline.stored import description_of
 from fidjax.searches.options import Options, Sizes
 from fidjax.tables.opening import open_source
+from fidjax.tables.reading import Reading
 from fidjax.tables.sources import Source
-from fidjax.tables.typed import Reading
 from fidjax.types import Estimator, Name
 
 
@@ -62,12 +62,21 @@ def names_in(given: list[str] | None, columns: Collection[Name] = ()) -> list[st
     return [name.strip() for name in parted if name.strip()]
 
 
-def open_table(path: Path, flags: TableFlags, codes: Collection[str] = ()) -> Source:
-    """`codes` are further columns that stay text."""
-    texts = [*codes, *(flags.ignore or ()), *(flags.categorical or ()), *([flags.groups] if flags.groups else [])]
-    return open_source(
-        path, "the table", Reading(flags.decimal, flags.missing or (), texts + names_in(texts), flags.sheet)
+def open_table(path: Path, flags: TableFlags, codes: Collection[str] = (), ignored: Collection[str] = ()) -> Source:
+    """`codes` and `ignored` are further such columns. A flag's text may be one name, or several."""
+    codes = [*codes, *(flags.categorical or ()), *([flags.groups] if flags.groups else [])]
+    ignored = [*ignored, *(flags.ignore or ())]
+    reading = Reading(
+        decimal=flags.decimal,
+        missing=flags.missing or (),
+        codes=codes + names_in(codes),
+        ignored=ignored + names_in(ignored),
+        sheet=flags.sheet,
+        encoding=flags.encoding,
+        columns=names_in(flags.columns) or None,
+        dates=flags.dates,
     )
+    return open_source(path, "the table", reading)
 
 
 def column(table: Source, name: str | None, role: str) -> str | None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +14,7 @@ import pooch
 from fidjax import runtime
 from fidjax.cli.arguments import MachineFlags
 from fidjax.errors import InputError
+from fidjax.files import check_harmless
 from fidjax.notices import collect_notes, show_progress
 from fidjax.pipeline.provenance import ModelFile
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 SAVED = "audit.fidjax"
+AUDIT_FILES = "report.html", "leads.csv", "findings.csv", "group_metrics.csv", SAVED
+CHANGE_FILES = "changes.html", "changes.csv"
+RECHECK_FILE = "recheck.csv"
 
 
 def _cache_compilations() -> None:
@@ -53,7 +57,9 @@ def working(machine: MachineFlags) -> Iterator[Work]:
         yield Work(notes, client)
 
 
-def check_writable(folder: Path) -> None:
+def check_writable(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
+    """`names` are the files that will be written."""
+    check_harmless([folder / name for name in names], inputs)
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=existing).close()

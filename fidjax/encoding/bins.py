@@ -1,7 +1,7 @@
 """An attribute cut into bins, and the conditions on it that a rule may use."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -14,18 +14,22 @@ MAX_SUBSETS = 1024
 """Up to this many sets of levels are listed; past it, a set is one level, all but one, or the best by mean."""
 
 
-def edges_of(values: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"], bins: int) -> Float[np.ndarray, "e"]:
-    """Round numbers that part the values into at most `bins` bins of about equal weight, as (low, high]."""
+def edge_between(low: float, high: float, is_date: bool) -> float:
+    """A limit in [low, high) that is easy to read: a round number, or else a day that is in the table."""
+    return float(low) if is_date else shortest_decimal(low, high, low)
+
+
+def edges_of(profiles: Profiles, name: str, weights: Float[np.ndarray, "n"], bins: int) -> Float[np.ndarray, "e"]:
+    """Limits that part an attribute into at most `bins` bins of about equal weight, as (low, high]."""
+    values, is_date = profiles.columns[name], name in profiles.dates
     present = ~np.isnan(values)
     distinct, index = np.unique(values[present], return_inverse=True)
     if len(distinct) <= bins:
-        return np.array([shortest_decimal(low, high, low) for low, high in itertools.pairwise(distinct)])
+        return np.array([edge_between(low, high, is_date) for low, high in itertools.pairwise(distinct)])
     reached = np.bincount(index, weights[present]).cumsum() / weights[present].sum()
     wanted = np.arange(1, bins) / bins
     low, high = (np.searchsorted(reached, wanted + shift / bins).clip(max=len(distinct) - 2) for shift in (0, 0.2))
-    return np.unique(
-        [shortest_decimal(distinct[a], distinct[b + 1], distinct[a]) for a, b in zip(low, high, strict=True)]
-    )
+    return np.unique([edge_between(distinct[a], distinct[b + 1], is_date) for a, b in zip(low, high, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Bins:
     """Of a numeric attribute. A bin after those that they make holds the missing values."""
     levels: tuple[Level, ...] = ()
     """Of any other. A bin after these holds all other levels."""
+    is_date: bool = False
 
     @classmethod
     def of(cls, profiles: Profiles, name: str, share: Float[np.ndarray, "cells"]) -> "Bins":
@@ -46,13 +51,13 @@ class Bins:
         distinct, codes = np.unique(values, return_inverse=True)
         if name in profiles.levels:
             levels: list[Level] = [None if code < 0 else profiles.levels[name][code] for code in distinct]
-        elif np.isfinite(distinct).sum() <= 2:
+        elif np.isfinite(distinct).sum() <= 2 and name not in profiles.dates:
             levels = [None if np.isnan(value) else float(value) for value in distinct]
         else:
-            edges = edges_of(values, share, MAX_BINS)
+            edges = edges_of(profiles, name, share, MAX_BINS)
             codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
             count = max(int(codes.max()), len(edges)) + 1
-            return cls(name, codes, count, count == len(distinct), edges)
+            return cls(name, codes, count, count == len(distinct), edges, is_date=name in profiles.dates)
         return cls(name, codes, len(levels), True, levels=tuple(levels))._commonest(share, 2 * MAX_BINS)
 
     def _commonest(self, share: Float[np.ndarray, "cells"], count: int) -> "Bins":
@@ -73,7 +78,8 @@ class Bins:
             reached = np.bincount(self.codes, share, ordered)[:ordered].cumsum()
             kept = np.unique(np.searchsorted(reached, reached[-1] * np.arange(1, count) / count).clip(max=ordered - 2))
             place = np.searchsorted(np.append(kept, ordered - 1), np.arange(self.count))
-            return Bins(self.attribute, place[self.codes], int(place[-1]) + 1, False, self.edges[kept]), place
+            codes, edges = place[self.codes], self.edges[kept]
+            return replace(self, codes=codes, count=int(place[-1]) + 1, whole=False, edges=edges), place
         place = np.arange(self.count)
         place[self.codes] = thin.codes
         return thin, place
@@ -107,4 +113,4 @@ class Bins:
         if inside[0] > len(self.edges):
             return Levels(self.attribute, (None,))
         limits = [None, *self.edges.tolist(), None]
-        return Interval(self.attribute, limits[inside[0]], limits[inside[-1] + 1])
+        return Interval(self.attribute, limits[inside[0]], limits[inside[-1] + 1], self.is_date)

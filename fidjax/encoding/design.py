@@ -19,6 +19,7 @@ class Design:
         self.terms: list[Term] = []
         self.blocks: list[slice] = []
         """The runs of columns that add up to 1."""
+        self.dates = profiles.dates
         self.gaps = {name for name in profiles.columns if profiles.missing(name).any()}
         for name, column in profiles.columns.items():
             if name not in profiles.levels:
@@ -50,7 +51,8 @@ class Design:
         order = sorted(np.flatnonzero(theta), key=lambda at: not self.numeric[at])
         terms = tuple((float(theta[at]), self.terms[at]) for at in order)
         gaps = tuple(term for _, term in terms if isinstance(term, str) and term in self.gaps)
-        return Threshold(terms, float(cut), soft, gaps)
+        dates = tuple(term for _, term in terms if isinstance(term, str) and term in self.dates)
+        return Threshold(terms, float(cut), soft, gaps, dates)
 
     def readable(self, theta: Float[np.ndarray, "columns"], inside: Bool[np.ndarray, "cells"]) -> Threshold:
         """The threshold along `theta` with the roundest numbers that still selects exactly `inside`."""

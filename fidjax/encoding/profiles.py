@@ -1,31 +1,42 @@
 """Sensitive attributes as arrays, and their distinct combinations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
+from fidjax.tables.dates import day_numbers
 from fidjax.tables.frames import factorise, numbers, plain_spelling
 from fidjax.tables.schema import Kind, Schema
 
 MAX_ATTRIBUTES = 200
 MAX_LEVELS = 10_000
+_LARGEST = 1e150
+"""Its square is still a float."""
+_KINDS = {Kind.NUMBER: "number", Kind.DATE: "date"}
 
 Kinds = Mapping[str, str]
-"""Each sensitive attribute's name → 'number' or 'category'."""
+"""Each sensitive attribute's name → 'number', 'date' or 'category'."""
 
 
 def attribute_kinds(schema: Schema) -> dict[str, str]:
     if not 0 < len(schema.kinds) <= MAX_ATTRIBUTES:
         raise InputError(f"Name from 1 to {MAX_ATTRIBUTES} sensitive columns, not {len(schema.kinds):,}.")
-    for name, kind in schema.kinds.items():
-        if kind is Kind.DATE:
-            raise InputError(f"The sensitive column {name!r} holds dates. Turn it into an age or a year.")
-    return {str(name): "number" if schema.is_number(name) else "category" for name in schema.kinds}
+    return {str(name): _KINDS.get(kind, "category") for name, kind in schema.kinds.items()}
+
+
+def _attribute_numbers(column: pd.Series) -> Float[np.ndarray, "rows"]:
+    if column.dtype.kind in "mM":
+        raise InputError(f"The sensitive column {column.name!r} must hold numbers, and not dates or durations.")
+    values = numbers(column, f"The sensitive column {column.name!r}") + 0.0
+    for value in values[np.abs(values) > _LARGEST][:1]:
+        found = "infinity" if np.isinf(value) else f"{value:g}, which is too large to compute with"
+        raise InputError(f"The sensitive column {column.name!r} holds {found}. Mark those cells as missing.")
+    return values
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Profiles:
 
     columns: dict[str, np.ndarray]
     levels: dict[str, tuple[str, ...]]
+    dates: frozenset[str] = frozenset()
+    """The numbers that are days since 1970."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, kinds: Kinds) -> "Profiles":
@@ -43,11 +56,9 @@ class Profiles:
         for name, kind in kinds.items():
             if kind == "category":
                 columns[name], levels[name] = factorise(table[name])
-                continue
-            columns[name] = numbers(table[name], f"The sensitive column {name!r}") + 0.0
-            if np.isinf(columns[name]).any():
-                raise InputError(f"The sensitive column {name!r} holds infinity. Mark those cells as missing.")
-        return cls(columns, levels)._within_limits()
+            else:
+                columns[name] = day_numbers(table[name]) if kind == "date" else _attribute_numbers(table[name])
+        return cls(columns, levels, frozenset(name for name in kinds if kinds[name] == "date"))._within_limits()
 
     def _within_limits(self) -> "Profiles":
         for name, levels in self.levels.items():
@@ -68,7 +79,7 @@ class Profiles:
         return pd.DataFrame(self.columns | decoded, copy=True)
 
     def take(self, rows: Int[np.ndarray, "n"]) -> "Profiles":
-        return Profiles({name: column[rows] for name, column in self.columns.items()}, self.levels)
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
 
     def __add__(self, other: "Profiles") -> "Profiles":
         levels = {name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()}
@@ -79,7 +90,7 @@ class Profiles:
             return np.append(pd.Index(levels[name]).get_indexer(side.levels[name]), -1)[side.columns[name]]
 
         columns = {name: np.concatenate([recoded(self, name), recoded(other, name)]) for name in self.columns}
-        return Profiles(columns, levels)._within_limits()
+        return Profiles(columns, levels, self.dates)._within_limits()
 
     def distinct(self) -> tuple["Profiles", Int[np.ndarray, "rows"]]:
         """The distinct profiles, in an order that does not depend on the rows', and each row's place."""
@@ -91,7 +102,8 @@ class Profiles:
         """Refuse an attribute that cannot tell rows apart, and point at levels that look like one."""
         for name, column in self.columns.items():
             if len(pd.unique(column)) < 2:
-                raise InputError(f"The sensitive column {name!r} has one value in all training rows. Leave it out.")
+                one = "day" if name in self.dates else "value"
+                raise InputError(f"The sensitive column {name!r} has one {one} in all training rows. Leave it out.")
             levels = pd.Series(self.levels.get(name, ()), dtype=object)
             alike = levels[levels.map(plain_spelling).duplicated(keep=False)]
             if len(alike):

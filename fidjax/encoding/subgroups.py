@@ -4,12 +4,14 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit
 
 from fidjax.encoding.profiles import Profiles
+from fidjax.tables.dates import day_text
 from fidjax.types import Json
 
 Level = str | float | None
@@ -31,6 +33,16 @@ def shortest_decimal(low: float, high: float, near: float) -> float:
     return float(low)
 
 
+def days_between(low: float | None, high: float | None) -> str:
+    """For low < day ≤ high, where one of the two may be None."""
+    if high is None:
+        return f"after {day_text(cast(float, low))}"
+    if low is None:
+        return f"up to {day_text(high)}"
+    first, last = day_text(low + 1), day_text(high)
+    return f"on {last}" if first == last else f"from {first} to {last}"
+
+
 def _quoted(text: str) -> str:
     """Quote a name that could be mistaken for part of a condition."""
     plain = text and text == text.strip() and not re.search(r'[,{}\[\]"\x00-\x1f]| and | or |^\(missing\)$', text)
@@ -44,6 +56,8 @@ class Interval:
     attribute: str
     low: float | None
     high: float | None
+    is_date: bool = False
+    """Then the limits are days since 1970."""
 
     def holds(self, profiles: Profiles) -> Bool[np.ndarray, "rows"]:
         values = profiles.columns[self.attribute]
@@ -52,8 +66,12 @@ class Interval:
 
     def __str__(self) -> str:
         name = _quoted(self.attribute)
+        if self.low is None and self.high is None:
+            return f"{name} is not missing"
+        if self.is_date:
+            return f"{name} {days_between(self.low, self.high)}"
         if self.high is None:
-            return f"{name} is not missing" if self.low is None else f"{name} > {number(self.low)}"
+            return f"{name} > {number(cast(float, self.low))}"
         return f"{'' if self.low is None else number(self.low) + ' < '}{name} ≤ {number(self.high)}"
 
 
@@ -129,6 +147,8 @@ class Threshold:
     soft: bool = False
     gaps: tuple[str, ...] = ()
     """The numeric attributes among the terms that had missing values. A row that lacks any other is outside."""
+    dates: tuple[str, ...] = ()
+    """Those that are days since 1970."""
 
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
         score = np.zeros(len(profiles))
@@ -141,12 +161,17 @@ class Threshold:
         return inside
 
     def __str__(self) -> str:
+        if len(self.terms) == 1 and self.dates and not (self.soft or self.gaps):
+            slope, edge = self.terms[0][0], self.cut / self.terms[0][0]
+            limits = (edge, None) if slope > 0 else (None, math.ceil(edge) - 1)
+            return str(Interval(self.dates[0], *limits, is_date=True))
         # Negating both sides is exact, and spares the reader a leading minus.
         sign = -1 if self.terms and self.terms[0][0] < 0 and not self.soft else 1
         text = ""
         for coefficient, term in self.terms:
             factor = "" if abs(coefficient) == 1 else f"{number(abs(coefficient))}·"
             name = f"[{term}]" if isinstance(term, Levels) else _quoted(term)
+            name = f"days({name})" if term in self.dates else name
             text += f" {'+' if sign * coefficient > 0 else '−'} {factor}{name}"
         text = text.removeprefix(" + ").strip()
         if self.soft:
@@ -163,7 +188,9 @@ _TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Rule, Thres
 def to_plain(part: object) -> Json:
     """A subgroup as lists, dicts and numbers."""
     if isinstance(part, Interval | Levels | Subgroup):
-        return {"type": type(part).__name__.lower(), **{key: to_plain(v) for key, v in vars(part).items()}}
+        # Version 1 of the saved audit knows no dates.
+        fields = {key: own for key, own in vars(part).items() if own or key not in ("is_date", "dates")}
+        return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in fields.items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part
 
 

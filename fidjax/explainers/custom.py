@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fidjax.errors import InputError, listed
-from fidjax.tables.frames import as_frame, numbers
+from fidjax.tables.frames import numbers
+from fidjax.tables.memory import as_frame
 from fidjax.types import Estimator, Name, Table
 
 

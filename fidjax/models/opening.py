@@ -17,7 +17,7 @@ from fidjax.models.families.networks import adapt_callable
 from fidjax.models.feeds import Feed, feeds_for, own_feed
 from fidjax.models.levels import levels_of
 from fidjax.models.model import Batch, Model
-from fidjax.models.spellings import spelling_of
+from fidjax.models.spellings import gaps_as_none, spelling_of
 from fidjax.notices import note
 from fidjax.tables.frames import label
 from fidjax.types import Estimator, Name
@@ -107,8 +107,10 @@ def _selection(adapter: Adapter, output: str | None, target_class: object) -> Se
 
 
 def _with_spellings(model: Model, table: pd.DataFrame) -> Model:
-    known = levels_of(model) if model.deployment.is_from_text else {}
-    spellings = {name: spelling_of(table[name], levels) for name, levels in known.items()}
+    spellings = {
+        name: (spelling_of(table[name], levels) if model.deployment.is_from_text else None) or gaps_as_none(levels)
+        for name, levels in levels_of(model).items()
+    }
     return replace(model, spellings={name: spelling for name, spelling in spellings.items() if spelling})
 
 

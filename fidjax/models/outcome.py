@@ -26,7 +26,9 @@ class Outcome:
 
     def __call__(self, target: pd.Series) -> Float[np.ndarray, "rows"]:
         if self.positive is None:
-            return numbers(target, "The target of a regression")
+            if np.isinf(values := numbers(target, "The target of a regression")).any():
+                raise InputError("The target holds infinity. Mark those cells as missing.")
+            return values
         codes, levels = factorise(target)
         return np.array([*(float(level == self.positive) for level in levels), np.nan])[codes]
 
@@ -56,6 +58,10 @@ def outcome_of(target: pd.Series, model: Model | None, target_class: object) -> 
     names = [label(one) for one in model.classes]
     if set(levels) <= set(names):
         return Outcome(names[model.selection.column])
+    # Classes such as "01", or the "1.0" that some libraries make of a float.
+    as_numbers = [label(one) for one in pd.to_numeric(pd.Series(names), errors="coerce")]
+    if is_number(target) and set(levels) <= set(as_numbers) and len(set(as_numbers)) == len(names):
+        return Outcome(as_numbers[model.selection.column])
     if names == [str(number) for number in range(len(levels))]:
         note(f"The model's classes {listed(model.classes)} are taken to be {listed(levels)}, in that order.")
         return Outcome(levels[model.selection.column])

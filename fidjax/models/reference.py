@@ -185,8 +185,11 @@ def _feature_basis(table: pd.DataFrame, schema: Schema, y: ByRow, weights: ByRow
 
 def _attribute_basis(table: pd.DataFrame, kinds: Kinds) -> Basis:
     most = max(2, MAX_TERMS // (2 * len(kinds)) - 2)
-    limits = {"number": min(most, _ATTRIBUTE_KNOTS), "category": min(most, _MAX_LEVELS)}
-    return Basis({name: Axis.of(table[name], kind == "number", limits[kind]) for name, kind in kinds.items()})
+    axes: dict[Name, Axis] = {}
+    for name, kind in kinds.items():
+        is_number = kind != "category"
+        axes[name] = Axis.of(table[name], is_number, min(most, _ATTRIBUTE_KNOTS if is_number else _MAX_LEVELS))
+    return Basis(axes)
 
 
 def fit_reference(

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fidjax.errors import listed
+from fidjax.errors import InputError, listed
 from fidjax.notices import note
-from fidjax.tables.frames import factorise, label
-from fidjax.tables.typed import MISSING, MISSING_NUMBER
+from fidjax.tables.cells import MISSING, MISSING_NUMBER
+from fidjax.tables.frames import factorise, is_number, label
 
 
 class Spelling(NamedTuple):
@@ -27,6 +27,23 @@ class Spelling(NamedTuple):
         return pd.Series(spelt[codes], column.index, object)
 
 
+def _codes(column: pd.Series, texts: list[str]) -> dict[str, object]:
+    """By the number that it was read as, a level such as "01"."""
+    as_numbers = pd.to_numeric(pd.Series(texts, texts, object), errors="coerce").dropna().map(label)
+    if len(merged := as_numbers.index[as_numbers.duplicated(keep=False)]):
+        raise InputError(
+            f"The model tells apart {listed(merged, 2)} in {column.name!r}, which was read as numbers. Name that "
+            "column as categorical."
+        )
+    return {number: text for text, number in as_numbers.items() if number != text}
+
+
+def gaps_as_none(known: Sequence[object]) -> Spelling | None:
+    """pandas 2 reads a missing text from Parquet as None, which an encoder tells from NaN."""
+    gaps = [level for level in known if pd.isna(level)]
+    return Spelling({label(level): level for level in known}, None) if gaps == [None] else None
+
+
 def spelling_of(column: pd.Series, known: Sequence[object]) -> Spelling | None:
     """None if the column has its levels as the model knows them."""
     texts = [level for level in known if isinstance(level, str)]
@@ -34,10 +51,11 @@ def spelling_of(column: pd.Series, known: Sequence[object]) -> Spelling | None:
         return None
     names, gaps = set(map(label, known)), [level for level in texts if level.strip() in MISSING]
     levels: dict[str, object] = {text.strip(): text for text in texts if text.strip() not in (*names, *MISSING)}
+    levels |= _codes(column, texts) if is_number(column) else {}
     knows_gaps = len(texts) < len(known)
     if knows_gaps:
         levels |= {word: np.nan for word in MISSING_NUMBER if word not in names and word not in levels}
-    missing = gaps[0] if len(gaps) == 1 and not knows_gaps else np.nan
+    missing = gaps[0] if len(gaps) == 1 and not knows_gaps else None if gaps_as_none(known) else np.nan
     changed = [level for level in factorise(column)[1] if level in levels]
     if isinstance(missing, str) and column.isna().any():
         note(f"The gaps in {column.name!r} were given to the model as its level {missing!r}.")

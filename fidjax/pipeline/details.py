@@ -13,9 +13,10 @@ from fidjax.checks.protocol import RowValues, Tests
 from fidjax.encoding.axes import Axis
 from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import number
+from fidjax.encoding.subgroups import days_between, number
 from fidjax.inference.metrics import MetricSums, Scoring, metric_table
 from fidjax.pipeline.tally import Tallied
+from fidjax.tables.dates import day_text
 from fidjax.tables.frames import numbers
 from fidjax.tables.rows import Rows
 
@@ -97,10 +98,16 @@ def _levels(profiles: Profiles, name: str, mass: np.ndarray) -> tuple[Int[np.nda
     values = profiles.columns[name]
     if name in profiles.levels:
         return values + 1, ["(missing)", *profiles.levels[name]]
-    distinct, edges = np.unique(values[~np.isnan(values)]), edges_of(values, mass, _BARS).tolist()
-    spans = [_span(low, high, (distinct % 1 == 0).all()) for low, high in itertools.pairwise([None, *edges, None])]
+    distinct, edges = np.unique(values[~np.isnan(values)]), edges_of(profiles, name, mass, _BARS).tolist()
+    limits = list(itertools.pairwise([None, *edges, None]))
     codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-    return codes, [*(map(number, distinct) if len(distinct) == len(spans) else spans), "(missing)"]
+    if len(distinct) == len(limits):
+        names = list(map(day_text if name in profiles.dates else number, distinct))
+    elif name in profiles.dates and edges:
+        names = [days_between(low, high) for low, high in limits]
+    else:
+        names = [_span(low, high, (distinct % 1 == 0).all()) for low, high in limits]
+    return codes, [*names, "(missing)"]
 
 
 def composition_of(train: Tally, members: Float[np.ndarray, "cells"]) -> pd.DataFrame:

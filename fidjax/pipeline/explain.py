@@ -40,6 +40,7 @@ class Explained:
     outcome: Outcome | None
     scoring: Scoring | None
     """None where there is no target, or nothing predicts it."""
+    checkpoints: Checkpoints | None = None
 
 
 def is_classifier(prepared: Prepared, explained: Explained) -> bool:
@@ -120,7 +121,9 @@ def by_notion(prepared: Prepared) -> Explained:
     parts, names = prepared.parts.explained(explain_part, checkpoints)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)
-    return Explained(parts, "importances", names, explainer.description, outcome, _scoring(prepared, outcome))
+    return Explained(
+        parts, "importances", names, explainer.description, outcome, _scoring(prepared, outcome), checkpoints
+    )
 
 
 def _as_given(prepared: Prepared, given: Role) -> Explained:

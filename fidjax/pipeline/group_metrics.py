@@ -49,10 +49,11 @@ class _Attribute:
                 note(f"The table of groups has the {_MOST_LEVELS} commonest levels of {name!r}, and pools the rest.")
             kept = np.sort(np.argsort(-totals, kind="stable")[:_MOST_LEVELS])
             return cls(name, [*(Levels(name, (levels[at],)) for at in kept), missing])
-        if len(distinct := np.unique(values[~np.isnan(values)])) <= _MOST_VALUES:
+        distinct, is_date = np.unique(values[~np.isnan(values)]), name in cells.dates
+        if len(distinct) <= _MOST_VALUES and not is_date:
             return cls(name, [*(Levels(name, (float(value),)) for value in distinct), missing])
-        edges = [None, *edges_of(values, mass, _BANDS).tolist(), None]
-        return cls(name, [*(Interval(name, low, high) for low, high in itertools.pairwise(edges)), missing])
+        edges = [None, *edges_of(cells, name, mass, _BANDS).tolist(), None]
+        return cls(name, [*(Interval(name, low, high, is_date) for low, high in itertools.pairwise(edges)), missing])
 
     @property
     def size(self) -> int:

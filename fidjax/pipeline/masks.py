@@ -3,17 +3,51 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
+import pandas as pd
+from jaxtyping import Float, Int
 
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
+from fidjax.notices import note
 from fidjax.pipeline.passes import HeldOut
-from fidjax.tables.frames import numbers
+from fidjax.tables.frames import numbers, row_hashes
+from fidjax.tables.memory import as_frame
 from fidjax.tables.roles import role_of
 from fidjax.tables.rows import Roles, Rows, check_aligned
+from fidjax.tables.sources import FrameSource
 from fidjax.types import Column
 
 _NAME = "(the mask)"
+
+
+def _places_now(audited: pd.DataFrame, now: pd.DataFrame) -> Int[np.ndarray, "rows"] | None:
+    """Where each audited row is now; or None if the rows are others."""
+    if len(now) != len(audited) or not set(audited.columns) <= set(now.columns):
+        return None
+    hashes = [row_hashes(own) for own in (audited, as_frame(now[audited.columns], "X"))]
+    earlier, later = (np.argsort(own, kind="stable") for own in hashes)
+    return later[np.argsort(earlier)] if (hashes[0][earlier] == hashes[1][later]).all() else None
+
+
+def _in_audited_order(mask: Column, roles: Roles) -> Column:
+    """A table may have been sorted in place since its audit. A mask's index tells whether it was made after that."""
+    for source in dict.fromkeys(role.source for role in roles.given.values()):
+        if isinstance(mask, str | int) or not isinstance(source, FrameSource) or (now := source.rearranged()) is None:
+            continue
+        if isinstance(mask, pd.Series) and mask.index.is_(source.frame.index):
+            continue
+        places = _places_now(source.frame, now)
+        if places is not None and (places == np.arange(len(places))).all():
+            continue
+        if not (isinstance(mask, pd.Series) and mask.index.is_(now.index)):
+            note(f"{source.name} has been rearranged since the audit. The mask is taken to have the earlier order.")
+        elif places is None:
+            raise InputError(
+                f"The rows of {source.name} have changed since the audit, so the mask does not fit. Audit again."
+            )
+        else:
+            return mask.to_numpy()[places]
+    return mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +57,7 @@ class Mask:
     @classmethod
     def of(cls, given: Column, roles: Roles) -> "Mask":
         assert roles.sensitive  # every audit has them
-        role = role_of(given, roles.sensitive.source, "the mask", single=True)
+        role = role_of(_in_audited_order(given, roles), roles.sensitive.source, "the mask", single=True)
         check_aligned([*roles.given.items(), ("the mask", role)])
         shares = numbers(next(role.source.chunks(roles.count, role.columns)), "The mask")[:, 0]
         if not ((shares >= 0) & (shares <= 1)).all():

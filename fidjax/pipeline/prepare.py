@@ -18,6 +18,7 @@ from fidjax.pipeline.modelling import Features, features_of, make_model
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.splits import check_stored_groups, with_stored_split
 from fidjax.pipeline.stored import check_fresh, record_of
+from fidjax.tables.dates import date_orders
 from fidjax.tables.local import LocalParts
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import TableParts
@@ -124,10 +125,20 @@ def _model(request: Request, features: Features, settings: ExplainSettings) -> M
     return make_model(request, features, replace(settings, output=output))
 
 
+def _with_codes_and_dates(request: Request) -> Request:
+    """What the dtypes do not show: numbers that a file saved as categories, and attributes that spell out dates."""
+    roles, sources = request.roles, [role.source for role in request.roles.given.values()]
+    check_columns(request.categorical, [name for own in sources for name in own.empty.columns], "categorical")
+    codes = list(dict.fromkeys([*request.categorical, *(name for own in sources for name in own.codes)]))
+    if attributes := roles.sensitive:
+        orders = date_orders(attributes.source, [name for name in attributes.columns if name not in codes])
+        roles = replace(roles, sensitive=attributes._replace(date_orders=orders))
+    return replace(request, roles=roles, categorical=codes)
+
+
 def prepare(request: Request) -> Prepared:
+    request = _with_codes_and_dates(request)
     roles, settings = request.roles, request.settings
-    known = [name for role in roles.given.values() for name in role.source.empty.columns]
-    check_columns(request.categorical, known, "categorical")
     kinds = attribute_kinds(schema_of(roles.sensitive.empty, request.categorical)) if roles.sensitive else {}
     check_aligned(roles.given.items())
     if not roles.count:

@@ -72,7 +72,8 @@ def _readable(prepared: Prepared, checks: tuple[str, ...]) -> tuple[Parts, Study
 def _check_inputs(lead: SavedLead, sample: Readings, has_model: bool, earlier: Earlier) -> None:
     definition, study = lead.definition, sample.study
     if absent := [one.attribute for one in lead.rule.conditions if one.attribute not in study.kinds]:
-        raise CannotTell(f"the table lacks {absent[0]}")
+        lacks = "dates in " * (earlier.kinds[absent[0]] == "date")
+        raise CannotTell(f"the table lacks {lacks}{absent[0]}")
     if definition.needs_target and study.target is None:
         raise CannotTell("it needs a target that varies. Give y (--target)")
     if (definition.needs_model and not has_model) or (definition.needs_importances and not study.explained):
@@ -87,7 +88,11 @@ def _check_inputs(lead: SavedLead, sample: Readings, has_model: bool, earlier: E
 @np.errstate(divide="ignore", invalid="ignore")
 def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> list[Result]:
     prepared = prepare(request)
-    kinds = {name: kind for name, kind in earlier.kinds.items() if name in prepared.kinds}
+    kinds = {
+        name: kind
+        for name, kind in earlier.kinds.items()
+        if name in prepared.kinds and (kind == "date") == (prepared.kinds[name] == "date")
+    }
     prepared = replace(prepared, kinds=kinds)
     parts, study = _readable(prepared, ("recording", "reliability"))
     rows = draw_sample(parts)

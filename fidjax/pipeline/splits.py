@@ -10,7 +10,7 @@ from fidjax.notices import note
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stored import SplitRecord, groups_hash, record_of, unpacked_mask
 from fidjax.tables.parts import Parts
-from fidjax.tables.rows import Role, Split
+from fidjax.tables.rows import Role, Split, held_rows
 from fidjax.tables.sources import FrameSource
 
 
@@ -27,7 +27,7 @@ def _with_share(request: Request, name: str, stored: Split) -> Request:
 
 def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
     if own := request.roles.holdout:
-        asked = next(own.source.chunks(len(held), own.columns)).iloc[:, 0].to_numpy(bool)
+        asked = held_rows(next(own.source.chunks(len(held), own.columns)).iloc[:, 0])
         if not (asked & ~held).any():
             return request
     note(f"The held-out rows are those that {name} was written with, since its model may have seen the others.")

@@ -4,21 +4,22 @@ import base64
 import json
 import operator
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from jaxtyping import Bool
+from jaxtyping import Bool, UInt64
 
 from fidjax.errors import InputError, listed, name_of
 from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.files import replacing
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
-from fidjax.tables.frames import cell_hashes, mix, row_hashes
+from fidjax.tables.frames import cell_hashes, level_hashes, mix, row_hashes
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows, uniforms
@@ -28,6 +29,7 @@ from fidjax.types import Estimator, Json, Name
 VERSION = 1
 _PROBE_ROWS = 1024
 _AGAIN = "Run `fidjax explain` again."
+_Hashes = Callable[[pd.Series], UInt64[np.ndarray, "rows"]]
 
 
 class SplitRecord(TypedDict):
@@ -53,14 +55,15 @@ class Record(TypedDict):
     """None for a model that was fitted elsewhere. Early files lack it."""
 
 
-def _fingerprints(parts: Parts, names: Collection[str]) -> dict[str, str]:
+def _fingerprints(parts: Parts, names: Collection[str], hashes: _Hashes = cell_hashes) -> dict[str, str]:
     """A hash of each of these columns that the features or the sensitive table have. Order counts."""
+    respelt = list(parts.roles.sensitive.date_orders) if parts.roles.sensitive else []
 
     def one(rows: Rows) -> dict[str, int]:
         places = mix(rows.positions.astype(np.uint64))
-        tables = rows.sensitive, rows.features
+        tables = rows.sensitive.drop(columns=respelt), rows.features
         columns = {str(name): column for table in tables for name, column in table.items() if str(name) in names}
-        return {name: int(mix(cell_hashes(column) ^ places).sum()) for name, column in columns.items()}
+        return {name: int(mix(hashes(column) ^ places).sum()) for name, column in columns.items()}
 
     totals = parts.reduce(one, lambda a, b: {name: a[name] + b[name] for name in a}, "Checking rows", names)
     return {name: f"{total % 2**64:016x}" for name, total in totals.items()}
@@ -104,6 +107,11 @@ def _split_record(parts: Parts) -> SplitRecord:
     return SplitRecord(holdout=parts.split.holdout, seed=int(parts.split.seed), mask=mask, groups=groups_hash(parts))
 
 
+def _checksum(descriptions: Iterable[str]) -> str:
+    """Parquet's own checksums cover the values, but not what the file says of them."""
+    return f"{zlib.crc32(''.join(descriptions).encode()):08x}"
+
+
 def write_parts(
     path: Path,
     parts: Parts,
@@ -124,23 +132,36 @@ def write_parts(
         split=_split_record(parts) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
+    metadata["fidjax_checksum"] = _checksum(metadata.values())
     schema = pa.schema([(str(name), pa.float64()) for name in names], metadata)
-    with replacing(path) as draft, pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
+    options = {"use_dictionary": False, "write_page_checksum": True}
+    with replacing(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
         for _, values in parts.map(lambda rows: np.array(rows.importances).T, ()):
             writer.write_table(pa.table(list(values), schema=schema))
+
+
+def _stored(source: ParquetSource, key: bytes) -> Json:
+    metadata, damaged = source.metadata, InputError(f"{source.name} is damaged. {_AGAIN}")
+    try:
+        texts = [metadata.get(own, b"").decode() for own in (b"fidjax", b"PANDAS_ATTRS")]
+        stored = json.loads(metadata.get(key, b"{}"))
+    except ValueError:
+        raise damaged from None
+    if b"fidjax_checksum" in metadata and metadata[b"fidjax_checksum"].decode("latin-1") != _checksum(texts):
+        raise damaged
+    return stored
 
 
 def description_of(source: Source) -> Description:
     """What `explain` said of these importances, if they came from it."""
     if isinstance(source, ParquetSource):
-        return json.loads(source.metadata.get(b"PANDAS_ATTRS", b"{}")).get("fidjax", {})
+        return _stored(source, b"PANDAS_ATTRS").get("fidjax", {})
     return source.frame.attrs.get("fidjax", {}) if isinstance(source, FrameSource) else {}
 
 
 def record_of(source: Source) -> Record | None:
-    if not isinstance(source, ParquetSource) or b"fidjax" not in source.metadata:
+    if not isinstance(source, ParquetSource) or not (record := _stored(source, b"fidjax")):
         return None
-    record = json.loads(source.metadata[b"fidjax"])
     if record["version"] > VERSION:
         raise InputError(f"{source.name} was written by a newer fidjax. Upgrade to read it.")
     return record
@@ -152,8 +173,12 @@ def check_fresh(
     """Refuse a file made from other rows, by another model, or with other settings than those given."""
     if (record := record_of(source)) is None:
         return
-    found = _fingerprints(parts, record["columns"])
-    if changed := [name for name, value in found.items() if value != record["columns"][name]]:
+    changed = list(record["columns"])
+    # Early files hashed numbers and flags by their names, if those came in an object column.
+    for hashes in (cell_hashes, level_hashes):
+        found = _fingerprints(parts, changed, hashes) if changed else {}
+        changed = [name for name, value in found.items() if value != record["columns"][name]]
+    if changed:
         raise InputError(
             f"{source.name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}"
         )

@@ -14,7 +14,7 @@ from rich.console import Group
 from fidjax.checks.leads.definitions import Definition, definition_of
 from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
-from fidjax.files import replacing
+from fidjax.files import check_harmless, replacing
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
@@ -113,7 +113,7 @@ class Audit:
         - `model_file`: the name and SHA-256 of the file that the command line loaded, or None.
         - `effective_rows`, `groups`: for "training" and "held_out", the equal rows that the weighted ones count as;
           and the number of groups, or None.
-        - `sensitive`: each attribute's kind, "number" or "category".
+        - `sensitive`: each attribute's kind, "number", "date" or "category".
         - `model`, `fitted_here`, `score`: its name, whether the audit fitted it, and its held-out score.
         - `out_of_fold_score`: None, unless the model was fitted on the held-out rows. Then that of one that was not.
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
@@ -385,6 +385,7 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.save("audit.fidjax")
         """
+        self._check_harmless(path)
         tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
         saved.write(path, saved.Contents(*tables, self._stability, self.group_metrics, self._definitions))
 
@@ -404,6 +405,7 @@ class Audit:
         """
         from fidjax.report.page import render
 
+        self._check_harmless(path)
         page = render(self)
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
@@ -425,6 +427,7 @@ class Audit:
         >>> audit.to_csv("findings.csv")
         """
         check_choice("table", table, ("findings", "leads", "group_metrics"))
+        self._check_harmless(path)
         write_csv(getattr(self, table), path)
 
     def to_json(self) -> str:
@@ -452,6 +455,9 @@ class Audit:
             "info": self.info,
         }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
+
+    def _check_harmless(self, path: str | Path) -> None:
+        check_harmless([path], self._run.prepared.request.roles.paths if self._run else ())
 
     def __rich__(self) -> Group:
         return views.terminal(self._shown())

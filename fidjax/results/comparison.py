@@ -1,7 +1,7 @@
 """The result of a comparison."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from rich.console import Group
 
 from fidjax.encoding.subgroups import Rule
 from fidjax.errors import InputError
-from fidjax.files import replacing
+from fidjax.files import check_harmless, replacing
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.results import changes as words_of_changes
 from fidjax.results import saved, views, words
@@ -56,6 +56,7 @@ class Comparison:
     notes: list[str]
     _rules: list[Rule]
     _details: list[LeadDetails | None]
+    _inputs: list[Path | None] = field(default_factory=list)
 
     def _place(self, id: int) -> int:
         if isinstance(id, bool) or not isinstance(id, int | np.integer) or not 0 <= id < len(self._rules):
@@ -152,6 +153,7 @@ class Comparison:
         """
         from fidjax.report.comparison import render
 
+        check_harmless([path], self._inputs)
         page = render(self)
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
@@ -171,6 +173,7 @@ class Comparison:
         >>> before, after = (fidjax.search({"debt": [0, 1, 2, last] * 100}, people, sizes="auto") for last in (3, 9))
         >>> fidjax.compare(before, after).to_csv("changes.csv")
         """
+        check_harmless([path], self._inputs)
         write_csv(self.changes, path)
 
     def to_json(self) -> str:

@@ -11,7 +11,8 @@ def _outline(condition: Interval | Levels) -> str:
     """Another split or another month moves a numeric cut a little, so only its side counts."""
     if isinstance(condition, Levels) or (condition.low is None and condition.high is None):
         return str(condition)
-    side = "low" if condition.low is None else "high" if condition.high is None else "middle"
+    low, high = ("early", "late") if condition.is_date else ("low", "high")
+    side = low if condition.low is None else high if condition.high is None else "middle"
     return f"{side} {condition.attribute}"
 
 

@@ -27,7 +27,7 @@ from fidjax.types import Json
 
 FORMAT = "fidjax-audit"
 VERSION = 2
-"""Version 2 adds leads, marks and unions of rules. An audit with none is written as version 1, for every release."""
+"""Version 2 adds leads, marks, dates and unions of rules. An audit with none is written as version 1."""
 _NOT_NUMBERS = "metric", "attribute", "level", "inside", "column"
 
 
@@ -82,9 +82,10 @@ def _marks_to_plain(marks: dict[int, Mark]) -> dict[str, Json]:
 def write(path: str | Path, contents: Contents) -> None:
     codes, features = pd.factorize(contents.candidates["feature"])
     has_unions = any(isinstance(subgroup, Union) for subgroup in contents.subgroups)
+    has_dates = "date" in contents.info["sensitive"].values()
     manifest = {
         "format": FORMAT,
-        "version": VERSION if has_unions or len(contents.leads) or contents.marks else 1,
+        "version": VERSION if has_unions or has_dates or len(contents.leads) or contents.marks else 1,
         "info": contents.info,
         "notes": contents.notes,
         "features": list(features),

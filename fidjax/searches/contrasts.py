@@ -87,11 +87,11 @@ class Winner(NamedTuple):
 
 
 def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profiles:
-    """A number with more values than a rule can tell apart is rounded up to the end of its bin."""
+    """A number with more values than a rule can tell apart is rounded up to its bin's end. A date keeps its day."""
     columns = dict(profiles.columns)
     for name, values in profiles.columns.items():
-        if name not in profiles.levels and len(np.unique(values)) > 2 * MAX_BINS:
-            edges = edges_of(values, weights, MAX_BINS)
+        if name not in {*profiles.levels, *profiles.dates} and len(np.unique(values)) > 2 * MAX_BINS:
+            edges = edges_of(profiles, name, weights, MAX_BINS)
             ends = np.append(edges, np.nanmax(values))
             columns[name] = np.where(np.isnan(values), np.nan, ends[np.searchsorted(edges, values)])
     return replace(profiles, columns=columns)
@@ -140,6 +140,30 @@ def _without(column: CellScores, cells: _Cells, rules: list[Rule], kept: int | N
     return _Residual(scores / column.deviation, shares, column.aim)
 
 
+def _best_day(rule: Rule, at: int, end: str, column: _Residual, cells: _Cells) -> float:
+    """For the `low` or the `high` end of one condition."""
+    condition = rule.conditions[at]
+    opened = Rule((*rule.conditions[:at], replace(condition, **{end: None}), *rule.conditions[at + 1 :]))  # type: ignore[arg-type]
+    among, sign = cells.members(opened), np.sign(column.z(cells.members(rule)))
+    days, places = np.unique(cells.space.profiles.columns[condition.attribute][among], return_inverse=True)
+    amounts = np.column_stack([column.totals, column.information, cells.space.share])[among]
+    up_to = merged(places, amounts, len(days)).cumsum(0)
+    totals, shares, sizes = (up_to if end == "high" else up_to[-1] - up_to).T
+    z = np.where(cells.allows(sizes, column.aim), sign * totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9)), 0)
+    return float(days[z.argmax()]) if z.max() > 0 else getattr(condition, end)
+
+
+def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
+    """A bin may span weeks, and a fault begins on a day."""
+    conditions = list(rule.conditions)
+    for at, found in enumerate(rule.conditions):
+        if isinstance(found, Interval) and found.is_date and not cells.bins[found.attribute].whole:
+            for end in (end for end in ("low", "high") if getattr(found, end) is not None):
+                day = _best_day(Rule(tuple(conditions)), at, end, column, cells)
+                conditions[at] = replace(conditions[at], **{end: day})  # type: ignore[arg-type]
+    return Rule(tuple(conditions))
+
+
 def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
     z = column.z(cells.members(rule))
 
@@ -148,7 +172,9 @@ def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
         own = column.z(inside)
         return own**2 if own * z > 0 and cells.allows(cells.space.share @ inside, column.aim) else -np.inf
 
-    return pruned_rule(rule, z_squared, charge(len(cells.space.profiles.columns)) + column.aim.plainness * z**2)
+    price = charge(len(cells.space.profiles.columns)) + column.aim.plainness * z**2
+    # An end that only makes up for a rough date goes once that is exact.
+    return pruned_rule(_to_the_day(pruned_rule(rule, z_squared, price), column, cells), z_squared, price)
 
 
 def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rule | None]:

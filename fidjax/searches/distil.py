@@ -8,8 +8,9 @@ from jaxtyping import Bool
 from scipy import optimize, sparse
 from sklearn.tree import DecisionTreeClassifier
 
+from fidjax.encoding.bins import edge_between
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union, shortest_decimal
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
 from fidjax.searches.problems import Space
 
 Cells = Bool[np.ndarray, "cells"]
@@ -52,7 +53,7 @@ def _around(profiles: Profiles, name: str, box: Cells) -> Condition:
         return Levels(name, tuple((*profiles.levels[name], None)[code] for code in np.unique(values)))
     if np.isnan(values).any():
         return Levels(name, (None,))
-    return Interval(name, np.nextafter(values.min(), -np.inf), values.max())
+    return Interval(name, np.nextafter(values.min(), -np.inf), values.max(), name in profiles.dates)
 
 
 def _widened(profiles: Profiles, condition: Condition, inside: Cells, others: Cells) -> Condition | None:
@@ -69,10 +70,12 @@ def _widened(profiles: Profiles, condition: Condition, inside: Cells, others: Ce
     below, above = values[barred & (values < held.min())], values[barred & (values > held.max())]
     lowest, highest = below.max(initial=-np.inf), above.min(initial=np.inf)
     reached = values[others & (values > lowest) & (values < highest)]
+    is_date = name in profiles.dates
     return Interval(
         name,
-        shortest_decimal(lowest, reached.min(), lowest) if len(below) else None,
-        shortest_decimal(reached.max(), highest, reached.max()) if len(above) else None,
+        edge_between(lowest, reached.min(), is_date) if len(below) else None,
+        edge_between(reached.max(), highest, is_date) if len(above) else None,
+        is_date,
     )
 
 

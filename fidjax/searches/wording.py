@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union, shortest_decimal
+from fidjax.encoding.bins import edge_between
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
 from fidjax.engine.objective import Band
 from fidjax.searches.complexity import simpler_rules
 from fidjax.searches.problems import Problems, Space
@@ -53,8 +54,8 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
             slope, name = numeric[0]
             values, upper = space.profiles.columns[name], inside == (slope > 0)
             low, high = values[here & ~upper].max(), values[here & upper].min()
-            edge = shortest_decimal(low, high, low)
-            limit = (Interval(name, edge, None) if slope > 0 else Interval(name, None, edge),)
+            edge = edge_between(low, high, is_date := name in threshold.dates)
+            limit = (Interval(name, edge, None, is_date) if slope > 0 else Interval(name, None, edge, is_date),)
         for condition in conditions:
             fewer = tuple(other for other in conditions if other != condition)
             if len(fewer + limit) and not (cells(fewer + limit) & ~inside).any():

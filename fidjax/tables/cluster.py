@@ -11,8 +11,9 @@ from fidjax import runtime
 from fidjax.errors import InputError
 from fidjax.notices import collect_notes, note
 from fidjax.tables.dask_source import Client, DaskSource, Delayed, current_client, dask, on_cluster
+from fidjax.tables.dates import DateOrders, with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Only, Parts, TableParts, same_names
-from fidjax.tables.rows import Role, Roles, Rows, Split
+from fidjax.tables.rows import Roles, Rows, Split
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Name
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 
 def _assemble(
-    split: Split, start: int, tables: dict[str, pd.DataFrame], columns: dict[str, list[Name]], labelled: list[str]
+    split: Split, start: int, tables: dict[str, pd.DataFrame], taken: dict[str, "_Taken"], labelled: list[str]
 ) -> Rows:
     for name in labelled[1:]:
         if not tables[name].index.equals(tables[labelled[0]].index):
@@ -28,7 +29,18 @@ def _assemble(
                 f"The rows do not line up: {labelled[0]} and {name} have different indexes after row "
                 f"{start:,}. Make them columns of one Dask DataFrame."
             )
-    return split.rows(start, {name: table[columns[name]] for name, table in tables.items()})
+    return split.rows(start, {name: taken[name](table) for name, table in tables.items()})
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """A role without its source, which must not travel."""
+
+    columns: list[Name]
+    date_orders: DateOrders
+
+    def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
+        return with_dates(table[self.columns], self.date_orders)
 
 
 class _Outcome(NamedTuple, Generic[T]):
@@ -65,19 +77,21 @@ class ClusterParts(TableParts):
     @classmethod
     def of(cls, roles_given: Roles, split: Split, size: int, client: Client | None) -> "ClusterParts":
         sources = {source: on_cluster(source) for source in {role.source for role in roles_given.given.values()}}
-        roles = {name: Role(sources[role.source], role.columns) for name, role in roles_given.given.items()}
+        roles = {name: role._replace(source=sources[role.source]) for name, role in roles_given.given.items()}
         spread = [role.source for role in roles.values() if isinstance(role.source, DaskSource)]
         count = roles_given.count
         edges = np.unique(spread[0].starts) if spread else np.append(np.arange(0, count, size), count)
         labelled = [n for n, r in roles.items() if r.source.index is not None or getattr(r.source, "labelled", False)]
-        columns = dask.delayed({name: role.columns for name, role in roles.items()}, traverse=False)
+        taken = dask.delayed(
+            {name: _Taken(own.columns, own.date_orders) for name, own in roles.items()}, traverse=False
+        )
         pieces = []
         for first, last in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             for start in range(first, last, size):
                 stop = min(start + size, last)
                 read = {source: _between(source, start, stop) for source in sources.values()}
                 tables = {name: read[role.source] for name, role in roles.items()}
-                pieces.append(dask.delayed(_assemble)(split, start, tables, columns, labelled))
+                pieces.append(dask.delayed(_assemble)(split, start, tables, taken, labelled))
         return cls(Roles(**roles), split, client or current_client(), pieces)
 
     def _tasks(self, function: Callable[[Rows], object]) -> list[Delayed]:

@@ -1,19 +1,20 @@
 """A Dask DataFrame as a source, and Parquet as the workers read it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fidjax.errors import InputError
 from fidjax.notices import note
-from fidjax.tables.frames import as_frame, mix, row_hashes
+from fidjax.tables.arrow import to_frame
+from fidjax.tables.frames import mix, row_hashes
+from fidjax.tables.memory import as_frame
 from fidjax.tables.parquet import ParquetSource
+from fidjax.tables.partitions import Contents, common_dtypes, with_dtypes
 from fidjax.tables.sources import Source
 from fidjax.types import Name, Table
 
@@ -60,13 +61,18 @@ class _Glance(NamedTuple):
         return cls(len(piece), digest, piece.index.equals(pd.RangeIndex(len(piece))))
 
 
-def _as_before(piece: pd.DataFrame, before: _Glance, name: str) -> pd.DataFrame:
+def _inspected(piece: pd.DataFrame, name: str) -> tuple[_Glance, Contents]:
+    return _Glance.of(piece), Contents.of(as_frame(piece, name))
+
+
+def _as_before(piece: pd.DataFrame, before: _Glance, empty: pd.DataFrame, name: str) -> pd.DataFrame:
+    """With the dtypes of `empty`."""
     if _Glance.of(piece) != before:
         raise InputError(
             f"{name} gives other rows, or another order, each time that Dask computes it, so its split would not "
             "hold. Call .persist() on it, or write it to Parquet."
         )
-    return piece
+    return with_dtypes(as_frame(piece, name), empty)
 
 
 def _is_shuffled(frame: Table) -> bool:
@@ -74,19 +80,32 @@ def _is_shuffled(frame: Table) -> bool:
     return any(_RACING.search(type(step).__name__) for step in frame.optimize(fuse=False).expr.walk())
 
 
+def _from_array(array: Table, name: str) -> Table:
+    if getattr(array, "ndim", None) not in (1, 2):
+        raise InputError(f"{name} must be a Dask DataFrame, or a Dask array of rows and columns.")
+    return dd.from_dask_array(array if array.ndim == 1 else array.rechunk({1: -1}))
+
+
 class DaskSource(Source):
-    def __init__(self, frame: Table, name: str, lengths: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, frame: Table, name: str, lengths: Sequence[int] | None = None, codes: Collection[str] = ()
+    ) -> None:
         """`lengths` are given only for our own reading of Parquet."""
+        if is_array := not hasattr(frame, "index"):
+            frame = _from_array(frame, name)
         frame = frame.to_frame() if frame.ndim == 1 else frame
-        self.name, self.empty, self.labelled = name, as_frame(frame._meta, name), lengths is None
+        self.name, self.empty, self.labelled = name, frame._meta, lengths is None and not is_array
         if is_shuffled := lengths is None and _is_shuffled(frame):
             note(f"{name} has no fixed row order, so it is computed once and kept in memory. Parquet would stream.")
             frame = frame.persist()
         self.frame, self.pieces = frame, frame.to_delayed()
         if lengths is None:
-            glances = dask.compute(*map(dask.delayed(_Glance.of), self.pieces))
+            inspected = dask.compute(*(dask.delayed(_inspected)(piece, name) for piece in self.pieces))
+            glances, contents = zip(*inspected, strict=True)
+            self.empty = common_dtypes(contents, codes)
+            empty = dask.delayed(self.empty, traverse=False)
             self.pieces = [
-                dask.delayed(_as_before)(piece, dask.delayed(glance, traverse=False), name)
+                dask.delayed(_as_before)(piece, dask.delayed(glance, traverse=False), empty, name)
                 for piece, glance in zip(self.pieces, glances, strict=True)
             ]
             self.has_any_order = is_shuffled and all(glance.is_numbered for glance in glances)
@@ -108,14 +127,17 @@ class DaskSource(Source):
         first, *others = dask.compute(*(piece.index for piece in self.pieces))
         return first.append(others)
 
+    def _read_labels(self) -> pd.Index | None:
+        return self.row_labels() if self.labelled else None
+
 
 def _cut(pieces: list[pd.DataFrame], start: int, stop: int) -> pd.DataFrame:
     return (pieces[0] if len(pieces) == 1 else pd.concat(pieces)).iloc[start:stop]
 
 
-def _row_group(place: tuple[Path, int], source: ParquetSource) -> pd.DataFrame:
-    batches = source.batches(place[0], 1 << 16, source.schema.names, [place[1]])
-    return pa.concat_tables([source.schema.empty_table(), *batches]).to_pandas()
+def _row_group(file: int, group: int, source: ParquetSource) -> pd.DataFrame:
+    tables = source.tables(file, 1 << 16, source.schema.names, [group])
+    return to_frame(pa.concat_tables(list(tables) or [source.schema.empty_table()]), source.traits)
 
 
 def on_cluster(source: Source) -> Source:
@@ -124,11 +146,9 @@ def on_cluster(source: Source) -> Source:
         return source
     if source.temporary:
         raise InputError(f"The workers cannot read {source.name}. Convert it to Parquet where they see it.")
-    places, lengths = [], []
-    for file in source.files:
-        metadata = pq.read_metadata(file)
-        places += [(file, group) for group in range(metadata.num_row_groups)]
-        lengths += [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-    shared = dask.delayed(source, traverse=False)
-    pieces = [dask.delayed(_row_group)(place, shared) for place in places]
-    return DaskSource(dd.from_delayed(pieces, source.empty, verify_meta=False), source.name, lengths)
+    shared, pieces, lengths = dask.delayed(source, traverse=False), [], []
+    for number, file in enumerate(source.files):
+        pieces += [dask.delayed(_row_group)(number, group, shared) for group in range(len(file.group_lengths))]
+        lengths += file.group_lengths
+    with dask.config.set({"dataframe.convert-string": False}):  # or it would turn any objects into text
+        return DaskSource(dd.from_delayed(pieces, source.empty, verify_meta=False), source.name, lengths)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import UInt64
 
-from fidjax.tables.frames import cell_hashes, mix, numbers
+from fidjax.tables.frames import cell_hashes, is_flag, is_number, mix, numbers
 from fidjax.tables.rows import Roles, Rows
 from fidjax.types import Name
 
@@ -18,7 +18,7 @@ def _words(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
     """A number's own bits serve, which is several times faster than hashing them."""
     if column.dtype.kind in "mM":
         return pd.util.hash_pandas_object(column.dt.as_unit("us"), index=False).to_numpy()
-    if not pd.api.types.is_numeric_dtype(column):
+    if not (is_number(column) or is_flag(column)):
         return cell_hashes(column)
     values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
     values[np.isnan(values)] = np.nan  # of which there are many kinds

@@ -1,11 +1,14 @@
-"""Whatever a user holds in memory, as pandas."""
+"""A column's values as numbers, levels or hashes, whichever dtype holds them."""
+
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
 from fidjax.errors import InputError, listed
-from fidjax.types import Table
+from fidjax.types import Name, Table
 
 
 def dense(matrix: Table, dtype: type | None = float) -> np.ndarray:
@@ -13,21 +16,16 @@ def dense(matrix: Table, dtype: type | None = float) -> np.ndarray:
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype)
 
 
-def as_frame(data: Table, role: str) -> pd.DataFrame:
-    """A DataFrame from pandas, Polars, Arrow, NumPy, JAX, a sparse matrix or a dict of columns."""
-    if hasattr(data, "to_pandas"):
-        data = data.to_pandas()
-    if isinstance(data, pd.Series):
-        data = data.to_frame(role if data.name is None else data.name)
-    if not isinstance(data, pd.DataFrame):
-        try:
-            data = pd.DataFrame(dense(data, None) if hasattr(data, "shape") else data).infer_objects()
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{role} must be a table of rows and columns, or a path ({error}).") from None
-    names = data.columns.map(str)
-    if names.has_duplicates:
-        raise InputError(f"{role} repeats the column names {listed(names[names.duplicated()])}. Rename them.")
-    return data
+def check_names(names: Iterable[Name], role: str) -> None:
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise InputError(f"{role} repeats the column names {listed(repeated)}. Rename them.")
+
+
+def is_flag(column: pd.Series) -> bool:
+    """Whether it holds True and False. With gaps, pandas keeps those as objects."""
+    return pd.api.types.is_bool_dtype(column) or (
+        column.dtype == object and pd.api.types.infer_dtype(column) == "boolean"
+    )
 
 
 def is_number(column: pd.Series) -> bool:
@@ -52,7 +50,7 @@ def label(value: object) -> str:
     """A level's name. A code has the same name whether it was read as an integer or as a float."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def _distinct(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], pd.Index]:
@@ -90,9 +88,14 @@ def mix(values: UInt64[np.ndarray, "*n"]) -> UInt64[np.ndarray, "*n"]:
 
 def cell_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
     """A hash of each value, whichever dtype holds it."""
-    if pd.api.types.is_numeric_dtype(column):
-        values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
-        return mix(np.where(np.isnan(values), np.uint64(1), values.view(np.uint64)))
+    if not (is_number(column) or is_flag(column)):
+        return level_hashes(column)
+    values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
+    return mix(np.where(np.isnan(values), np.uint64(1), values.view(np.uint64)))
+
+
+def level_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
+    """A hash of each value's name."""
     codes, levels = factorise(column)
     return mix(np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(1))[codes])
 

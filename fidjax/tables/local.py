@@ -1,21 +1,18 @@
 """Parts that this process reads, and what it keeps of them between passes."""
 
-import hashlib
-import io
-import json
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import joblib
 import numpy as np
 
 from fidjax import runtime
-from fidjax.files import replacing
 from fidjax.notices import step
-from fidjax.tables.frames import row_hashes
+from fidjax.tables.checkpoints import OnDisk, checkpoint
+from fidjax.tables.dates import with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, View, fold, same_names
 from fidjax.tables.rows import Rows
 from fidjax.tables.sources import FrameSource, Source
@@ -26,41 +23,19 @@ Scratch = tempfile.TemporaryDirectory[str] | None
 """A private folder, which is removed with the last parts that refer to it."""
 
 
-class _OnDisk(NamedTuple):
-    names: list[Name]
-    path: Path
-
-
-def _is_whole(path: Path) -> bool:
-    try:
-        np.load(path, "r")
-    except (OSError, ValueError, EOFError):
-        return False
-    return True
-
-
-def _checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> _OnDisk:
-    # Named by its content, a part can only ever be reused for the same rows, model and settings.
-    tables = [rows.features, *[rows.targets] * checkpoints.with_target]
-    content = checkpoints.key.encode() + b"".join(row_hashes(table).tobytes() for table in tables)
-    digest, features = hashlib.sha256(content).hexdigest()[:32], list(rows.features.columns)
-    path, own_names = checkpoints.folder / f"part-{digest}.npy", checkpoints.folder / f"names-{digest}.json"
-    if not _is_whole(path):
-        explanation = explain(rows)
-        if explanation.names != features:
-            with replacing(own_names) as draft:
-                draft.write_text(json.dumps(explanation.names))
-        np.save(buffer := io.BytesIO(), explanation.values)
-        with replacing(path) as draft:
-            draft.write_bytes(buffer.getbuffer())
-    return _OnDisk(json.loads(own_names.read_text()) if own_names.exists() else features, path)
+def _loaded(kept: Explanation | OnDisk) -> Explanation:
+    return kept.loaded() if isinstance(kept, OnDisk) else kept
 
 
 @dataclass(frozen=True)
 class LocalParts(TableParts):
     size: int
-    explanations: tuple[Explanation | _OnDisk, ...] = ()
+    explanations: tuple[Explanation | OnDisk, ...] = ()
     scratch: Scratch = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickled copy outlives the files."""
+        return vars(self) | {"explanations": tuple(map(_loaded, self.explanations)), "scratch": None}
 
     @property
     def _in_memory(self) -> bool:
@@ -79,11 +54,10 @@ class LocalParts(TableParts):
         readers = [source.chunks(self.size, list(names)) for source, names in wanted.items()]
         for number, chunks in enumerate(zip(*readers, strict=True)):
             read = dict(zip(wanted, chunks, strict=True))
-            rows = self.split.rows(number * self.size, {n: read[role.source][columns[n]] for n, role in roles.items()})
+            tables = {name: with_dates(read[own.source][columns[name]], own.date_orders) for name, own in roles.items()}
+            rows = self.split.rows(number * self.size, tables)
             if self.explanations:
-                kept = self.explanations[number]
-                explanation = Explanation(kept.names, np.load(kept.path, "r")) if isinstance(kept, _OnDisk) else kept
-                rows = explanation.attached_to(rows)
+                rows = _loaded(self.explanations[number]).attached_to(rows)
             yield rows
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
@@ -98,10 +72,10 @@ class LocalParts(TableParts):
         if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
             scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
             checkpoints = Checkpoints(Path(scratch.name), "", with_target=True)
-        kept: list[Explanation | _OnDisk] = []
+        kept: list[Explanation | OnDisk] = []
         with step("Explaining the parts" if self.count > self.size else None, self.count) as advance:
             for rows in self._read(None):
-                kept.append(explain(rows) if checkpoints is None else _checkpoint(rows, explain, checkpoints))
+                kept.append(explain(rows) if checkpoints is None else checkpoint(rows, explain, checkpoints))
                 names = same_names([kept[0].names, kept[-1].names])
                 advance(len(rows))
         return replace(self, explanations=tuple(kept), scratch=scratch), names
@@ -141,16 +115,19 @@ class _KeptPart(NamedTuple):
     stands_for: int
     content: Rows | Path
 
+    def loaded(self) -> "_KeptPart":
+        # The files are this process's own, in a folder that only its user can write to.
+        return self._replace(content=joblib.load(self.content, "r")) if isinstance(self.content, Path) else self
+
 
 @dataclass(frozen=True)
 class _KeptParts(Parts):
     parts: tuple[_KeptPart, ...]
     scratch: Scratch
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"parts": tuple(part.loaded() for part in self.parts), "scratch": None}
+
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        # The files are this process's own, in a folder that only its user can write to.
-        loaded = (
-            (count, joblib.load(content, mmap_mode="r") if isinstance(content, Path) else content)
-            for count, content in self.parts
-        )
-        return runtime.in_threads(lambda part: (part[0], function(part[1])), loaded, 1)
+        loaded = (part.loaded() for part in self.parts)
+        return runtime.in_threads(lambda part: (part.stands_for, function(cast(Rows, part.content))), loaded, 1)

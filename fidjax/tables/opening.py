@@ -2,8 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Collection
-from contextlib import ExitStack
+import zipfile
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,22 +14,42 @@ import pyarrow.parquet as pq
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.notices import step
-from fidjax.tables.dialect import TextFile
-from fidjax.tables.frames import as_frame
+from fidjax.tables import surveys
+from fidjax.tables.dates import date_orders, with_dates
+from fidjax.tables.delimited import FORMATS, DelimitedFile
+from fidjax.tables.grid import Grid
+from fidjax.tables.memory import as_frame, from_arrow, is_list_of_columns
 from fidjax.tables.parquet import ParquetSource, naming_faults
+from fidjax.tables.reading import Reading
 from fidjax.tables.sources import FrameSource, Source, whole
-from fidjax.tables.typed import Reading, typed_chunks
+from fidjax.tables.typed import typed_chunks
 from fidjax.types import Table
 
 IN_MEMORY_BYTES = 2**27
 """A text file that takes more than this once it is typed goes to a temporary Parquet file."""
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def _text_source(path: Path, reading: Reading) -> Source:
+def _grid(path: Path, start: bytes, reading: Reading) -> Grid:
+    if start == _OLD_EXCEL:
+        raise InputError(f"{path} is an old or encrypted Excel file. Save it as xlsx or CSV.")
+    members: list[str] = []
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        members = archive.namelist()
+    if "xl/workbook.xml" in members:
+        from fidjax.tables.workbook import Workbook
+
+        return Workbook(path, reading)
+    if {"xl/workbook.bin", "content.xml"} & {*members}:
+        raise InputError(f"{path} is a workbook of another kind. {FORMATS}")
+    return DelimitedFile(path, reading, is_zip=start == _ZIP)
+
+
+def _text_source(grid: Grid, reading: Reading) -> Source:
     kept: list[pa.Table] = []
-    writer = None
-    with step(f"Reading {path.name}"), ExitStack() as stack:
-        for chunk in typed_chunks(TextFile(path, reading.sheet), reading):
+    name, writer = grid.path.name, None
+    with ExitStack() as stack:
+        for chunk in typed_chunks(grid, reading):
             kept.append(chunk)
             if writer is None and sum(table.nbytes for table in kept) > IN_MEMORY_BYTES:
                 folder = tempfile.TemporaryDirectory(prefix="fidjax-")
@@ -36,11 +57,29 @@ def _text_source(path: Path, reading: Reading) -> Source:
                 writer = stack.enter_context(pq.ParquetWriter(draft, chunk.schema))
             while writer is not None and kept:
                 writer.write_table(kept.pop(0))
-    if writer is not None:
-        return ParquetSource(Path(folder.name) / "table.parquet", path.name, folder)
-    if not kept:
-        raise InputError(f"{path} has no rows below its header.")
-    return FrameSource(pa.concat_tables(kept).to_pandas(), path.name)
+    source = (
+        FrameSource(from_arrow(pa.concat_tables(kept), name), name)
+        if writer is None
+        else ParquetSource(Path(folder.name) / "table.parquet", name, temporary=folder)
+    )
+    source.is_text = True
+    return source
+
+
+def _file_source(path: Path, reading: Reading) -> Source:
+    start = _PARQUET
+    if not path.is_dir() and path.suffix != ".parquet":
+        with naming_faults(path), path.open("rb") as file:
+            start = file.read(4)
+    is_survey = path.suffix.lower() in surveys.SUFFIXES
+    if reading.columns and (is_survey or start == _PARQUET):
+        raise InputError(f"{path} has names for its columns. Leave out columns (--columns).")
+    if start == _PARQUET:
+        return ParquetSource(path, path.name, reading.codes)
+    with step(f"Reading {path.name}"):
+        if is_survey:
+            return FrameSource(surveys.read_survey(path, reading.encoding, list(reading.missing)), path.name)
+        return _text_source(_grid(path, start, reading), reading)
 
 
 def is_path(data: Table) -> bool:
@@ -48,24 +87,24 @@ def is_path(data: Table) -> bool:
 
 
 def open_source(data: Table, role: str, reading: Reading = Reading()) -> Source:  # noqa: B008 (it is frozen)
-    """The source for a path, a Dask DataFrame, or any table in memory."""
+    """The source for a path, a Dask collection, or any table in memory."""
     if isinstance(data, Source):
         return data
-    if hasattr(data, "to_delayed"):
+    if is_path(data):
+        if not (path := Path(data).expanduser()).exists():
+            raise InputError(f"{path} does not exist. Check the path given for {role}.")
+        source = _file_source(path, reading)
+        source.path = path.absolute()
+    elif hasattr(data, "to_delayed"):
         from fidjax.tables.dask_source import DaskSource
 
-        return DaskSource(data, role)
-    if not is_path(data):
-        return FrameSource(as_frame(data, role), role, isinstance(data, pd.DataFrame | pd.Series))
-    path = Path(data).expanduser()
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path given for {role}.")
-    if path.is_dir():
-        return ParquetSource(path, path.name)
-    with naming_faults(path), path.open("rb") as file:
-        parquet = file.read(4) == b"PAR1" or path.suffix == ".parquet"
-    source = ParquetSource(path, path.name) if parquet else _text_source(path, reading)
-    source.is_text = not parquet
+        source = DaskSource(data, role, codes=reading.codes)
+    else:
+        is_labelled = all(
+            isinstance(one, pd.DataFrame | pd.Series) for one in (data if is_list_of_columns(data) else [data])
+        )
+        source = FrameSource(as_frame(data, role), role, is_labelled, owned=data)
+    source.reading = reading
     return source
 
 
@@ -76,21 +115,30 @@ def read_table(
     missing: Collection[str] = (),
     text: Collection[str] = (),
     sheet: str | None = None,
+    encoding: str | None = None,
+    columns: Sequence[str] | None = None,
+    dates: str | None = None,
 ) -> pd.DataFrame:
     """Read a whole file as the command line does.
 
     Parameters
     ----------
     path : path
-        A CSV, TSV, Parquet or xlsx file, or a folder of Parquet files. Text files may be compressed.
+        A CSV, TSV, Parquet, xlsx, Stata or SAS file, or a folder of Parquet files. Text files may be compressed.
     decimal : {".", ","}, optional
         The decimal mark, where the file leaves it open.
     missing : list of str, optional
         Further texts that stand for a missing value.
     text : list of str, optional
-        Columns that stay text, unless they are clean numbers.
+        Columns of codes. They stay text, unless numbers would spell every cell just as the file does.
     sheet : str, optional
         A workbook's sheet. By default, the first that holds a table.
+    encoding : str, optional
+        A text file's encoding. By default, it is told from UTF-8, UTF-16, UTF-32 and Windows-1252.
+    columns : list of str, optional
+        The columns' names, for a file without a header.
+    dates : {"day-first", "month-first"}, optional
+        Turn the columns that hold dates into datetimes, and read 01/02/2024 in this order. By default, they stay text.
 
     Returns
     -------
@@ -102,4 +150,8 @@ def read_table(
     >>> read_table("people.csv")["income"].tolist()
     [1200.5, 980.0]
     """
-    return whole(open_source(path, "the table", Reading(decimal, missing, text, sheet)))
+    names = columns.split(",") if isinstance(columns, str) else None if columns is None else list(map(str, columns))
+    codes, gaps = ([given] if isinstance(given, str) else list(map(str, given)) for given in (text, missing))
+    source = open_source(path, "the table", Reading(decimal, gaps, codes, (), sheet, encoding, names, dates))
+    orders = date_orders(source, [name for name in source.empty if name not in codes]) if dates else {}
+    return with_dates(whole(source), orders)

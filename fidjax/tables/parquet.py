@@ -1,94 +1,173 @@
 """Parquet files and folders as a source."""
 
-import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidjax.errors import InputError, listed
-from fidjax.tables.frames import as_frame
+from fidjax.tables import arrow
+from fidjax.tables.folders import Folder, list_folder
+from fidjax.tables.frames import check_names
 from fidjax.tables.sources import Source
 from fidjax.types import Name
+
+_SCANNED_ROWS = 1 << 18
 
 
 @contextmanager
 def naming_faults(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
-        reason = str(error).splitlines()[0]
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, pa.ArrowException) as error:
+        reason = (str(error).splitlines() or [""])[0]
         raise InputError(f"Could not read {path} ({reason}). Restore or remove that file.") from None
 
 
-def _natural(path: Path) -> list[int | str]:
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+class _Stamp(NamedTuple):
+    size: int
+    changed: int
+
+    @classmethod
+    def of(cls, path: Path) -> "_Stamp":
+        status = path.stat()
+        return cls(status.st_size, status.st_mtime_ns)
+
+
+class File(NamedTuple):
+    path: Path
+    stamp: _Stamp
+    schema: pa.Schema
+    group_lengths: list[int]
+    gapless: frozenset[str]
+    """The columns that its statistics show to have no nulls."""
+
+    @classmethod
+    def of(cls, path: Path) -> "File":
+        with naming_faults(path), pq.ParquetFile(path) as parquet:
+            metadata, schema = parquet.metadata, parquet.schema_arrow
+            groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+            if sum(group.num_rows for group in groups) != metadata.num_rows:
+                raise ValueError("its counts of rows disagree")
+            asked = {field.name for field in schema if arrow.depends_on_rows(field.type)}
+            gapless = frozenset(
+                name
+                for at in range(metadata.num_columns)
+                if (name := metadata.schema.column(at).path) in asked
+                and all(getattr(group.column(at).statistics, "null_count", None) == 0 for group in groups)
+            )
+            return cls(path, _Stamp.of(path), schema, [group.num_rows for group in groups], gapless)
+
+    def labels(self) -> pd.Index | None:
+        """The index that pandas stored."""
+        with naming_faults(self.path):
+            if not (names := arrow.index_columns(self.schema)):
+                return arrow.stored_range(self.schema, sum(self.group_lengths))
+            table = pa.Table.from_batches(self.batches(_SCANNED_ROWS, names), pa.schema(map(self.schema.field, names)))
+            return table.to_pandas(ignore_metadata=True).set_index(names).index
+
+    def batches(self, size: int, columns: list[str], groups: list[int] | None = None) -> Iterator[pa.RecordBatch]:
+        if not self.path.exists() or _Stamp.of(self.path) != self.stamp:
+            raise InputError(f"{self.path} has changed or gone since the audit opened it. Run the audit again.")
+        options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
+        left = sum(self.group_lengths if groups is None else (self.group_lengths[at] for at in groups))
+        with naming_faults(self.path), pq.ParquetFile(self.path, **options) as parquet:
+            for batch in parquet.iter_batches(size, groups, columns):
+                left -= len(batch)
+                yield batch
+            if left:
+                raise ValueError("it does not have the rows that it says")
+
+
+def _shared_schema(files: list[File]) -> pa.Schema:
+    """A column that is categorical in only some files is plain in all."""
+    first, labels = files[0], arrow.index_columns(files[0].schema)
+    check_names(first.schema.names, first.path.name)
+    for file in files:
+        if odd := set(first.schema.names) ^ set(file.schema.names):
+            raise InputError(f"{file.path} and {first.path.name} differ in the columns {listed(sorted(odd))}.")
+    types = [{one.name: arrow.plain_type(one.type) for one in file.schema if one.name not in labels} for file in files]
+    for name in types[0]:
+        if not all(pa.types.is_dictionary(own[name]) or pa.types.is_null(own[name]) for own in types):
+            for own in (own for own in types if pa.types.is_dictionary(own[name])):
+                own[name] = own[name].value_type
+    return pa.unify_schemas([pa.schema(own) for own in types], promote_options="permissive")
 
 
 class ParquetSource(Source):
-    """A file, or a folder's files in natural order. Folders named `key=value` give a column each."""
+    """A file, or a folder's files. `temporary` is the folder of a file that fidjax wrote for itself."""
 
-    def __init__(self, path: Path, name: str, temporary: tempfile.TemporaryDirectory[str] | None = None) -> None:
-        self.name, self.path, self.temporary = name, path.resolve(), temporary
-        path = self.path
-        found = path.rglob("*") if path.is_dir() else []
-        visible = [f for f in found if f.is_file() and not any(p[0] in "._" for p in f.relative_to(path).parts)]
-        self.files = sorted(visible, key=_natural) if path.is_dir() else [path]
-        if not self.files:
-            raise InputError(f"The folder {path} holds no Parquet file.")
-        self.lengths, schemas = [], []
-        for file in self.files:
-            with naming_faults(file), pq.ParquetFile(file) as parquet:
-                self.lengths.append(parquet.metadata.num_rows)
-                schemas.append(parquet.schema_arrow)
-            if odd := set(schemas[0].names) ^ set(schemas[-1].names):
-                raise InputError(f"{file} and {self.files[0].name} differ in the columns {listed(sorted(odd))}.")
-        self.count, self.metadata = sum(self.lengths), schemas[0].metadata or {}
-        labels = (schemas[0].pandas_metadata or {}).get("index_columns", [])
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        codes: Collection[str] = (),
+        temporary: tempfile.TemporaryDirectory[str] | None = None,
+    ) -> None:
+        self.name, self.temporary, path = name, temporary, path.resolve()
         with naming_faults(path):
-            plain = [pa.schema([(f.name, _plain(f.type)) for f in s if f.name not in labels]) for s in schemas]
-            self.schema = pa.unify_schemas(plain, promote_options="permissive")
-        self.keys = {file: self._keys(file) for file in self.files}
-        for key in self.keys[self.files[0]]:
-            whole = all(re.fullmatch(r"-?\d+", keys.get(key) or "0") for keys in self.keys.values())
-            self.schema = self.schema.append(pa.field(key, pa.int64() if whole else pa.string()))
-        self.empty = as_frame(self.schema.empty_table().to_pandas(), name)
+            folder = list_folder(path, codes) if path.is_dir() else Folder([path], {})
+            self.files = [File.of(file) for file in folder.files]
+            self.schema = _shared_schema(self.files)
+            self.keys = {key: values for key, values in folder.keys.items() if key not in self.schema.names}
+            self.traits = {one.name: self._traits(one) for one in self.schema if arrow.depends_on_rows(one.type)}
+            for key, values in self.keys.items():
+                self.schema = self.schema.append(pa.field(key, values.type))
+                self.traits[key] = arrow.Traits.of([values])
+            self.empty = arrow.to_frame(self.schema.empty_table(), self.traits)
+        self.count = sum(sum(file.group_lengths) for file in self.files)
+        self.metadata = self.files[0].schema.metadata or {}
 
-    def _keys(self, file: Path) -> dict[str, str | None]:
-        folders = file.relative_to(self.path).parts[:-1]
-        pairs = [unquote(folder).split("=", 1) for folder in folders if "=" in folder]
-        named = [(key, value) for key, value in pairs if key not in self.schema.names]
-        return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in named}
+    def __getstate__(self) -> dict[str, object]:
+        """A copy must not take the temporary folder with it when it goes."""
+        return vars(self) | {"temporary": None}
 
-    def batches(
-        self, file: Path, size: int, columns: Sequence[Name], groups: list[int] | None = None
+    def _traits(self, column: pa.Field) -> arrow.Traits:
+        if not pa.types.is_dictionary(column.type) and all(column.name in file.gapless for file in self.files):
+            return arrow.Traits()
+        batches = (batch for file in self.files for batch in file.batches(_SCANNED_ROWS, [column.name]))
+        return arrow.Traits.of(batch[column.name] for batch in batches)
+
+    @property
+    def codes(self) -> list[Name]:
+        described = (self.files[0].schema.pandas_metadata or {}).get("columns", [])
+        categorical = [one.get("field_name") for one in described if one.get("pandas_type") == "categorical"]
+        return [name for name in self.empty.select_dtypes("number") if name in categorical]
+
+    def _read_labels(self) -> pd.Index | None:
+        labels = [own for file in self.files if (own := file.labels()) is not None]
+        return labels[0].append(labels[1:]) if len(labels) == len(self.files) else None
+
+    def tables(
+        self, number: int, size: int, columns: Sequence[Name], groups: list[int] | None = None
     ) -> Iterator[pa.Table]:
         """One file's rows, or those of some of its row groups, in the types that all files share."""
-        keys, schema = self.keys[file], pa.schema([self.schema.field(column) for column in columns])
-        with naming_faults(file), pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as parquet:
-            for batch in parquet.iter_batches(size, groups, [c for c in columns if c not in keys]):
-                arrays = [pa.repeat(keys[c], len(batch)) if c in keys else batch[c] for c in columns]
-                yield pa.table(arrays, list(columns)).cast(schema)
+        file, names = self.files[number], [str(name) for name in columns]
+        with naming_faults(file.path):
+            for batch in file.batches(size, [name for name in names if name not in self.keys], groups):
+                arrays = [
+                    self.keys[name].take(np.full(len(batch), number))
+                    if name in self.keys
+                    else arrow.cast(batch[name], self.schema.field(name).type)
+                    for name in names
+                ]
+                yield pa.table(arrays, names)
 
     def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]:
         waiting = None
-        for file in self.files:
-            for batch in self.batches(file, size, columns):
-                waiting = batch if waiting is None else pa.concat_tables([waiting, batch])
+        for number in range(len(self.files)):
+            for table in self.tables(number, size, columns):
+                waiting = table if waiting is None else pa.concat_tables([waiting, table])
                 while len(waiting) >= size:
-                    yield waiting[:size].to_pandas()
+                    yield arrow.to_frame(waiting[:size], self.traits)
                     waiting = waiting[size:]
         if waiting is not None and len(waiting):
-            yield waiting.to_pandas()
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    """Decimals are numbers, and a dictionary's index must hold the levels of every file."""
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), kind.value_type)
-    return pa.float64() if pa.types.is_decimal(kind) else kind
+            yield arrow.to_frame(waiting, self.traits)

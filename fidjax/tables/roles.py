@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fidjax.errors import InputError, check_columns
+from fidjax.tables.memory import is_list_of_columns
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.rows import Role, Roles, Split
 from fidjax.tables.sources import Source
@@ -23,7 +24,8 @@ def names_columns(value: Column | Table, table: Source) -> bool:
     if isinstance(value, str):
         return value in table.empty.columns or not os.path.exists(value)
     if isinstance(value, list | tuple | set | pd.Index):
-        return len(value) < table.count and all(isinstance(name, Hashable) for name in value)
+        are_names = all(isinstance(name, Hashable) for name in value) and not is_list_of_columns(value)
+        return are_names and len(value) < table.count
     return isinstance(value, int)
 
 
@@ -32,7 +34,7 @@ def role_of(value: Column | Table, table: Source, name: str, single: bool = Fals
         check_columns(as_names(value), table.empty.columns, name)
         role = Role(table, list(dict.fromkeys(as_names(value))))
     else:
-        source = open_source(value, name)
+        source = open_source(value, name, table.reading.for_other_table())
         role = Role(source, list(source.empty.columns))
     if single and len(role.columns) != 1:
         raise InputError(f"{name} must be one column, not {len(role.columns)}.")
@@ -58,7 +60,9 @@ def split_roles(table: Source, sampling: Sampling, target: Column | None = None)
     else:
         valid = isinstance(holdout, Real) and 0 <= float(holdout) < 1
     if not valid:
-        raise InputError("holdout must be a share from 0 to below 1, or a boolean mask of the held-out rows.")
+        raise InputError(
+            "holdout must be a share from 0 to below 1, or a boolean mask of the held-out rows, with no gap."
+        )
     return roles
 
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Integer, UInt64
 
 from fidjax.errors import InputError
+from fidjax.tables.dates import DateOrders, with_dates
 from fidjax.tables.frames import key_hashes, mix, numbers
 from fidjax.tables.sources import Source
 from fidjax.types import Name
@@ -102,11 +104,13 @@ class Rows:
 class Role(NamedTuple):
     source: Source
     columns: list[Name]
+    date_orders: DateOrders = {}  # noqa: RUF012 (it is never changed)
+    """Of attributes. A feature keeps its spelling, which is what a model knows."""
 
     @property
     def empty(self) -> pd.DataFrame:
         """No rows, but the columns and their dtypes."""
-        return self.source.empty[self.columns]
+        return with_dates(self.source.empty[self.columns], self.date_orders)
 
 
 @dataclass(frozen=True)
@@ -130,8 +134,20 @@ class Roles:
         return next(iter(self.given.values())).source.count
 
     @property
+    def paths(self) -> list[Path | None]:
+        return [role.source.path for role in self.given.values()]
+
+    @property
     def feature_names(self) -> list[Name]:
         return self.features.columns if self.features else []
+
+
+def _are_other_rows(left: pd.Index | None, right: pd.Index | None) -> bool:
+    """Files and Dask number rows that had no labels. Such numbers conflict only with themselves in another order."""
+    if left is None or right is None or not (left.is_unique and right.is_unique) or left.equals(right):
+        return False
+    is_numbered = any(own.equals(pd.RangeIndex(len(own))) for own in (left, right))
+    return not is_numbered or (left.nlevels == right.nlevels and bool(left.isin(right).all()))
 
 
 def check_aligned(roles: Iterable[tuple[str, Role]]) -> None:
@@ -153,12 +169,23 @@ def check_aligned(roles: Iterable[tuple[str, Role]]) -> None:
                 f"The rows do not line up: {name} and {other} have different indexes. Put them in one order "
                 "with .loc, or call reset_index(drop=True) if their rows already match."
             )
+        if a.source is not b.source and _are_other_rows(a.source.stored_labels, b.source.stored_labels):
+            raise InputError(
+                f"The rows do not line up: {name} and {other} were stored with different indexes. Put them in one "
+                "order, or save them with index=False if their rows already match."
+            )
 
 
 def _group_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows 1"]:
     for row in column.index[column.isna()][:1]:
         raise InputError(f"Row {row:,} has no group. Give each row one; a row that stands alone needs its own.")
     return key_hashes(column)[:, None]
+
+
+def held_rows(mask: pd.Series) -> Bool[np.ndarray, "rows"]:
+    for row in np.flatnonzero(mask.isna())[:1]:
+        raise InputError(f"holdout has a gap in row {mask.index[row]}. Give each row True or False.")
+    return mask.to_numpy(bool)
 
 
 @dataclass(frozen=True)
@@ -182,7 +209,7 @@ class Split:
         is_grouped = "groups" in frames
         groups = _group_hashes(frames["groups"].iloc[:, 0]) if is_grouped else np.zeros((len(index), 0), np.uint64)
         if "holdout" in frames:
-            held = frames["holdout"].iloc[:, 0].to_numpy(bool)
+            held = held_rows(frames["holdout"].iloc[:, 0])
         else:
             held = uniforms(groups[:, 0] if is_grouped else positions, self.seed, 0) < self.holdout
         absent = pd.DataFrame(index=index)

@@ -10,10 +10,10 @@ import pandas as pd
 
 from fidjax.errors import InputError, listed
 from fidjax.notices import note
-from fidjax.tables.frames import factorise, is_number
+from fidjax.tables.dates import are_dates
+from fidjax.tables.frames import factorise, is_flag, is_number
 from fidjax.types import Name
 
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
 _ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
 
 
@@ -49,7 +49,7 @@ class Schema:
 def _by_dtype(column: pd.Series) -> Kind:
     if column.dtype.kind in "mM":
         return Kind.DATE
-    return Kind.NUMBER if is_number(column) else Kind.FLAG if pd.api.types.is_bool_dtype(column) else Kind.CATEGORY
+    return Kind.NUMBER if is_number(column) else Kind.FLAG if is_flag(column) else Kind.CATEGORY
 
 
 def _counts_rows(values: pd.Series) -> bool:
@@ -58,18 +58,25 @@ def _counts_rows(values: pd.Series) -> bool:
         return False
     if _ID.fullmatch(str(values.name)) or str(values.name).endswith(("Id", "ID")):
         return True
-    return values.is_monotonic_increasing and values.diff().median() == pd.Series(values.index).diff().median()
+    return (
+        values.is_monotonic_increasing
+        and values.astype(float).diff().median() == pd.Series(values.index).diff().median()
+    )
 
 
 def _by_values(column: pd.Series) -> Kind:
     kind, values = _by_dtype(column), column.dropna()
     if kind is Kind.NUMBER:
-        return Kind.IDENTIFIER if _counts_rows(values.astype(float)) else kind
+        return Kind.IDENTIFIER if _counts_rows(values) else kind
+    if values.empty:
+        return Kind.NUMBER  # as a CSV file has it
     if kind is not Kind.CATEGORY:
         return kind
     _, levels = factorise(values)
-    if levels and np.mean([bool(_DATE.fullmatch(level)) for level in levels[:200]]) > 0.9:
+    if are_dates(levels[:200]):
         return Kind.DATE
+    if len(levels) > 20 and pd.to_numeric(pd.Series(levels[:200]), errors="coerce").notna().all():
+        note(f"{column.name!r} holds numbers as text. If they are amounts and not codes, turn them into numbers.")
     if len(levels) > max(20, len(values) / 2):
         return Kind.FREE_TEXT if np.mean([level.count(" ") for level in levels[:200]]) > 2 else Kind.IDENTIFIER
     return kind

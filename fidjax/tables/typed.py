@@ -1,156 +1,90 @@
-"""Decide what each column of text holds, from all its rows, and convert it."""
+"""From a grid of text cells to a table of typed columns, without the rows that hold no data."""
 
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fidjax.errors import InputError, check_choice, listed
+from fidjax.errors import InputError
 from fidjax.notices import note
-from fidjax.tables.dialect import MAX_CELL, TextFile
+from fidjax.tables.cells import MISSING, Evidence, blanked, format_of
+from fidjax.tables.grid import MAX_CELL, TRUE_POINT, Grid
+from fidjax.tables.reading import Reading
 
-MISSING = ("", "?", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "<NA>", "\\N")
-MISSING_NUMBER = ("NA", "na", "None", "none", "-", "--", ".", "–", "—")
-"""Missing only in a column of numbers: among text, they can be real levels."""
-STRAY_SHARE = 0.05
-
-_EXPONENT = r"([eE][+-]?\d+)?"
-_PATTERNS = {
-    ".": rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|[1-9]\d{{0,2}}([, ']\d{{3}})+(\.\d+)?|(?i:inf(inity)?))$",
-    ",": rf"^[+-]?((\d+(,\d+)?|,\d+){_EXPONENT}|[1-9]\d{{0,2}}([. ']\d{{3}})+(,\d+)?|(?i:inf(inity)?))$",
-    "whole": r"^[+-]?\d{1,18}$",
-    "padded": r"^0\d+$",
-    "truth": r"^(?i:true|false)$",
-    "comma": ",",
-    "point": r"\.",
-}
-_UNIT = r"^[$€£¥] ?| ?[$€£¥%]$"
+_SPOOLED_BYTES = 2**26
+_TOTAL = r"(?i)^((grand |overall )?totals?|sum|summe|gesamt|insgesamt|totaal|totale|summa|suma|somme):?$"
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What a user can say about a file where it is ambiguous."""
-
-    decimal: str | None = None
-    missing: Collection[str] = ()
-    text: Collection[str] = ()
-    """Columns that stay text, unless they are clean numbers."""
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal is not None:
-            check_choice("decimal mark", self.decimal, (".", ","))
-
-
-@dataclass
-class _Evidence:
-    counts: Counter[str] = field(default_factory=Counter)
-    strays: dict[str, str] = field(default_factory=dict)
-
-    def add(self, column: pa.ChunkedArray) -> None:
-        self.counts["blank"] += column.null_count
-        tallied = pc.value_counts(column.drop_null())
-        values, counts = tallied.field("values"), tallied.field("counts")
-        absent = pc.is_in(values, pa.array(MISSING_NUMBER))
-        self.counts["absent"] += pc.sum(counts.filter(absent), min_count=0).as_py()
-        values, counts = values.filter(pc.invert(absent)), counts.filter(pc.invert(absent))
-        self.counts["cells"] += pc.sum(counts, min_count=0).as_py()
-        bare = _bare(values)
-        self.counts["unit"] += pc.any(pc.match_substring_regex(values, _UNIT), min_count=0).as_py()
-        for name, pattern in _PATTERNS.items():
-            fits = pc.match_substring_regex(bare, pattern)
-            self.counts[name] += pc.sum(counts.filter(fits), min_count=0).as_py()
-            if name in ".," and not pc.all(fits, min_count=0).as_py():
-                self.strays.setdefault(name, values.filter(pc.invert(fits))[0].as_py())
-
-
-def _bare(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    values = pc.replace_substring(pc.replace_substring_regex(values, _UNIT, ""), "−", "-")
-    return pc.replace_substring_regex(values, "[\u00a0\u202f]", " ")
-
-
-def _blanked(column: pa.ChunkedArray, tokens: Collection[str]) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_in(column, pa.array(list(tokens), pa.string())), None, column)
-
-
-def _tidy(file: TextFile, reading: Reading, dropped: Counter[str]) -> Iterator[pa.Table]:
-    for chunk in file.chunks():
+def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
+    """Trimmed, with nulls for missing cells, and without empty rows or repeats of the header. No chunk is empty."""
+    tokens = [*MISSING, *reading.missing, *(token.replace(".", TRUE_POINT) for token in reading.missing)]
+    skipped: Counter[str] = Counter()
+    for chunk in grid.chunks():
         columns = [pc.utf8_trim_whitespace(column) for column in chunk.columns]
-        empty = repeat = pa.scalar(True)
-        for name, title, column in zip(file.names, file.header, columns, strict=True):
+        is_empty = is_header = pa.scalar(True)
+        for name, title, column in zip(grid.names, grid.header, columns, strict=True):
             if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL:
                 raise InputError(
-                    f"{name!r} in {file.path} has a cell of over {MAX_CELL:,} bytes. Is a quote left open?"
+                    f"{name!r} in {grid.path} has a cell of over {MAX_CELL:,} bytes. Is a quote left open?"
                 )
-            empty, repeat = (
-                pc.and_(empty, pc.is_in(column, pa.array(["", "-"]))),
-                pc.and_(repeat, pc.equal(column, title)),
-            )
-        dropped["empty row(s)"] += pc.sum(empty, min_count=0).as_py()
-        dropped["repeat(s) of the header"] += pc.sum(repeat, min_count=0).as_py()
-        table = pa.table([_blanked(column, [*MISSING, *reading.missing]) for column in columns], file.names)
-        yield table.filter(pc.invert(pc.or_(empty, repeat)))
+            is_empty = pc.and_(is_empty, pc.is_in(column, pa.array(["", "-"], column.type)))
+            is_header = pc.and_(is_header, pc.equal(column, title))
+        skipped["empty row(s)"] += pc.sum(is_empty, min_count=0).as_py()
+        skipped["repeat(s) of the header"] += pc.sum(is_header, min_count=0).as_py()
+        table = pa.table([blanked(column, tokens) for column in columns], grid.names)
+        if len(table := table.filter(pc.invert(pc.or_(is_empty, is_header)))):
+            yield table
+    for what, count in (+skipped).items():
+        note(f"Skipped {count:,} {what} in {grid.path.name}.")
 
 
-def _kind(name: str, seen: _Evidence, marks: set[str], reading: Reading) -> str:
-    """'text', 'truth', 'whole', or the decimal mark of a column of numbers."""
-    counts = seen.counts
-    cells, fitting = counts["cells"], max(counts["."], counts[","])
-    if cells and counts["truth"] == cells:
-        return "truth"
-    mark = reading.decimal or ("." if counts["."] >= counts[","] else ",")
-    if 2 * fitting <= cells and (cells or counts["absent"]):
-        return "text"
-    if name in reading.text and (counts[mark] < cells or counts["padded"]):
-        return "text"
-    if (strays := cells - counts[mark]) > 0:
-        found = f"{name!r} holds numbers, but {strays:,} cell(s) such as {listed([seen.strays[mark]])} are not"
-        if strays <= max(1, STRAY_SHARE * cells) or counts["."] + counts[","] - counts["whole"] >= cells:
-            raise InputError(f"{found}. Mend them, or use --missing TEXT, --categorical or --ignore.")
-        note(f"{found}, so it was read as categories.")
-        return "text"
-    if counts["unit"]:
-        note(f"The currency or percent signs in {name!r} were dropped.")
-    if counts["whole"] == cells and not counts["blank"] + counts["absent"]:
-        return "whole"
-    if reading.decimal is None and counts["."] == counts[","]:
-        if len(marks) == 1:
-            return next(iter(marks))
-        if counts["comma"] or (counts["point"] and marks):
-            raise InputError(
-                f"In {name!r}, a number like 1,234 or 1.234 could hold decimals or thousands. "
-                "Name the decimal mark with --decimal."
-            )
-    return mark
+def _is_totals(last: pa.Table, evidence: dict[str, Evidence]) -> bool:
+    """Whether the row is called a total, as no other is, and has nothing else but figures."""
+    cells = {name: text for name, text in last.to_pylist()[0].items() if text is not None}
+    words = {name: text for name, text in cells.items() if re.search(r"[^\W\d]{2}", text)}
+    if len(words) != 1 or len(cells) < 2:
+        return False
+    ((name, word),) = words.items()
+    return bool(re.match(_TOTAL, word)) and word not in (evidence[name].spellings or ())
 
 
-def _convert(column: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:
-    if kind == "text":
-        return column
-    column = _blanked(column, MISSING_NUMBER)
-    if kind == "truth":
-        return pc.equal(pc.utf8_lower(column), "true")
-    column = pc.replace_substring_regex(_bare(column), "[. ']|^\\+" if kind == "," else "[, ']|^\\+", "")
-    return pc.replace_substring(column, ",", ".").cast(pa.int64() if kind == "whole" else pa.float64())
+def _examined(grid: Grid, reading: Reading, evidence: dict[str, Evidence]) -> Iterator[pa.Table]:
+    """The rows, each added to the evidence. The last waits, since only the others can show that it is their total."""
 
-
-def typed_chunks(file: TextFile, reading: Reading) -> Iterator[pa.Table]:
-    """Read the file twice: once to see what its columns hold, and once to convert them."""
-    evidence = {name: _Evidence() for name in file.names}
-    dropped: Counter[str] = Counter()
-    for chunk in _tidy(file, reading, dropped):
+    def examine(chunk: pa.Table) -> pa.Table:
         for name, seen in evidence.items():
             seen.add(chunk[name])
-    for what, count in (+dropped).items():
-        note(f"Skipped {count:,} {what} in {file.path.name}.")
-    counts = [seen.counts for seen in evidence.values()]
-    marks = {a for a, b in (".,", ",.") for c in counts if c[a] == c["cells"] > c[b]}
-    kinds = {
-        name: _kind(name, seen, marks, reading)
-        for (name, seen), title in zip(evidence.items(), file.header, strict=True)
-        if title or seen.counts["cells"]  # a trailing delimiter makes a column with no name and no cells
-    }
-    for chunk in _tidy(file, reading, Counter()):
-        yield pa.table({name: _convert(chunk[name], kind) for name, kind in kinds.items()})
+        return chunk
+
+    last = None
+    for chunk in _tidy(grid, reading):
+        yield examine(chunk[:-1] if last is None else pa.concat_tables([last, chunk[:-1]]))
+        last = chunk[-1:]
+    if last is None:
+        raise InputError(f"{grid.path} has no rows below its header.")
+    if _is_totals(last, evidence):
+        note(f"Skipped the last row of {grid.path.name}, which holds totals.")
+    else:
+        yield examine(last)
+
+
+def typed_chunks(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
+    """All rows have a say in what a column holds, so the cells wait meanwhile: in memory, or in a temporary file."""
+    evidence = {name: Evidence(is_code=name in reading.codes) for name in grid.names}
+    schema = pa.schema([(name, pa.large_string()) for name in grid.names])
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, prefix="fidjax-") as waiting:
+        with pa.ipc.new_stream(waiting, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+            for chunk in _examined(grid, reading, evidence):
+                writer.write_table(chunk.combine_chunks())
+        proven = {mark for mark in ".," if any(seen.proves(mark) for seen in evidence.values())}
+        formats = {
+            name: format_of(name, seen, proven, reading)
+            for (name, seen), title in zip(evidence.items(), grid.header, strict=True)
+            if title or seen.counts["cells"]  # a trailing delimiter makes a column with no name and no cells
+        }
+        waiting.seek(0)
+        for batch in pa.ipc.open_stream(waiting):
+            yield pa.table({name: convert(batch[name]) for name, convert in formats.items()})

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import fidjax
-from fidjax.cli.main import main
 from fidjax.explainers.explainer import Explainer
 from tests.helpers import python, same_audit
 from tests.models.zoo import QUIET_CATBOOST
@@ -25,17 +24,9 @@ AUDIT = f"{WITH_LEADS} --checks none"
 
 
 @pytest.fixture
-def run(loans, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(loans, command):
     loans[0].assign(repaid=loans[1]).to_csv("loans.csv", index=False, sep=";", decimal=",")
-
-    def call(words):
-        monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return call
+    return command
 
 
 def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):

@@ -1,6 +1,5 @@
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import lightgbm
@@ -9,7 +8,6 @@ import pandas as pd
 import pytest
 
 import fidjax
-from fidjax.cli.main import main
 from tests.helpers import compilations
 from tests.leads.tables import labels, margin, people
 
@@ -17,20 +15,12 @@ ROLES = "--target y --sensitive age,sex,region"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(command):
     for seed, name in enumerate(("jan", "feb", "mar")):
         X = people(3000, seed)
         X["y"] = labels(margin(X), seed)
         X.assign(pay=X["pay"].mask((X["region"] == "north") & (name == "mar"))).to_csv(f"{name}.csv", index=False)
-
-    def call(words):
-        monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return call
+    return command
 
 
 def test_the_gate_passes_a_healthy_month_and_fails_a_broken_one(run):

@@ -92,6 +92,60 @@ def test_an_ambiguous_comma_is_asked_about(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "codes", [["1.1", "1.10"], ["01", "1"], ["02134", "10115"], ["1e3", "1000"], [str(10**19 + 1), str(10**19 + 2)]]
+)
+def test_declared_codes_keep_their_spelling(codes, tmp_path):
+    table = read(tmp_path, f"code,x\n{codes[0]},1\n{codes[1]},2\n,3\n", text=["code"])
+    assert table["code"].dropna().tolist() == codes
+
+
+def test_long_whole_numbers_stay_exact_beside_a_gap(tmp_path):
+    codes = [2**53, 2**53 + 1, 10**18 + 1]
+    assert read(tmp_path, "code,x\n" + "".join(f"{code},1\n" for code in [*codes, ""]))["code"][:3].tolist() == codes
+
+
+def test_codes_that_merge_as_numbers_are_noted(tmp_path):
+    with pytest.warns(fidjax.FidjaxWarning, match="'01', '1' were read as one number"):
+        read(tmp_path, "code,x\n01,1\n1,2\n7,3\n")
+
+
+def test_a_ledger(tmp_path):
+    with pytest.warns(fidjax.FidjaxWarning) as notes:
+        table = read(tmp_path, 'who,sum\nA,"(1,234.00)"\nB,"$2,000.50"\nC,($3.25)\nD,12.00-\nTotal,751.25\n')
+    assert table["sum"].tolist() == [-1234, 2000.5, -3.25, -12]
+    assert {"brackets", "totals."} <= {word for note in notes for word in str(note.message).split()}
+
+
+@pytest.mark.parametrize("separator", [", ", " ", "   ", "\t"])
+def test_a_file_without_a_header(separator, tmp_path):
+    rows = [["A11", 6, 1169.5, "good"], ["A12", 48, 5951.0, "bad"], ["A11", 12, 2096.0, "good"]] * 3
+    text, names = "".join(separator.join(map(str, row)) + "\n" for row in rows), ["status", "months", "sum", "risk"]
+    with pytest.raises(fidjax.InputError, match="--columns"):
+        read(tmp_path, text)
+    pd.testing.assert_frame_equal(read(tmp_path, text, columns=names), pd.DataFrame(rows, columns=names))
+    with pytest.raises(fidjax.InputError, match="4 cells under 3"):
+        read(tmp_path, text, columns=names[:3])
+
+
+def test_an_encoding_can_be_named(tmp_path):
+    content = "town,x\nŁódź,1\nKraków,2\n".encode("cp1250")
+    with pytest.warns(fidjax.FidjaxWarning, match="read as Windows-1252"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, encoding="cp1250")["town"].tolist() == ["Łódź", "Kraków"]
+    for encoding, message in (("utf-8", "as utf-8"), ("klingon", "Unknown encoding")):
+        with pytest.raises(fidjax.InputError, match=message):
+            read(tmp_path, content, encoding=encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("shift", range(-2, 2))
+def test_the_first_accent_may_come_late_and_at_the_edge_of_a_block(encoding, shift, tmp_path):
+    start = "town,x\n" + "Ulm,1\n" * 174_000
+    last = "x" * (2**20 + shift - len(start)) + "€ö"
+    assert read(tmp_path, f"{start}{last},2\n".encode(encoding))["town"].iloc[-1] == last
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "no rows"),

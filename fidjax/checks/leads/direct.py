@@ -49,11 +49,8 @@ class Direct(Probe):
         return share_telling(evidence.main, "importance of the attribute", statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
-        across, is_number = (
-            readings.profiles.as_table()[self.attribute],
-            readings.study.kinds[self.attribute] == "number",
-        )
-        return Picture(across, is_number, self.scores(readings), f"mean importance ({readings.study.unit})")
+        label = f"mean importance ({readings.study.unit})"
+        return Picture.of_attribute(readings, self.attribute, self.scores(readings), label)
 
 
 def direct_probes(sample: Readings) -> Iterator[Probe]:

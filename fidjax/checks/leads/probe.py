@@ -119,6 +119,13 @@ class Picture(NamedTuple):
     """A value that gets a bar of its own."""
     counted: Mask | None = None
     """The rows that the distribution is of. By default, all."""
+    is_date: bool = False
+    """Whether the numbers are days since 1970."""
+
+    @classmethod
+    def of_attribute(cls, readings: Readings, name: str, drawn: Scores | None = None, label: str = "") -> "Picture":
+        profiles = readings.profiles
+        return cls(profiles.as_table()[name], name not in profiles.levels, drawn, label, is_date=name in profiles.dates)
 
     @classmethod
     def of_column(cls, readings: Readings, name: Name, drawn: Scores | None = None, label: str = "") -> "Picture":

@@ -17,10 +17,13 @@ from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.provenance import target_name
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import Run
+from fidjax.tables.dates import day_numbers
 from fidjax.tables.fingerprints import Fingerprints, Hashed
 from fidjax.tables.frames import factorise, is_number
 from fidjax.tables.schema import Kind, Schema, schema_of
 from fidjax.types import Name
+
+_HELD = {"number": "numbers", "date": "dates", "category": "categories"}
 
 
 @dataclass(frozen=True)
@@ -120,12 +123,24 @@ def _features(before: Version, after: Version) -> tuple[Schema, list[ColumnChang
     return Schema({name: kind for name, kind in kinds.items() if kind.is_usable}), changes
 
 
+def _has_moved_on(name: str, before: Version, after: Version) -> bool:
+    """As the day of a sale has by next month, and a day of birth has not."""
+    if before.prepared.features is None or after.prepared.features is None:
+        return False
+    samples = before.prepared.features.sample, after.prepared.features.sample
+    earlier, later = (pd.Series(day_numbers(own.sensitive.rename(columns=str)[name])).dropna() for own in samples)
+    return bool(later.between(earlier.min(), earlier.max()).mean() < 0.5)
+
+
 def _attributes(before: Version, after: Version) -> tuple[dict[str, str], list[ColumnChange]]:
     earlier, later = before.prepared.kinds, after.prepared.kinds
     changes, kinds = list(_came_and_went(dict(earlier.items()), dict(later.items()), "attribute")), {}
     for name in (name for name in earlier if name in later):
-        if (earlier[name], later[name]) == ("number", "category"):
-            changes.append(ColumnChange(name, f"{name} held numbers, and now holds categories"))
+        was, now = earlier[name], later[name]
+        if was != now and (was, now) != ("category", "number"):
+            changes.append(ColumnChange(name, f"{name} held {_HELD[was]}, and now holds {_HELD[now]}"))
+        elif was == "date" and _has_moved_on(name, before, after):
+            note(f"The two tables cover different days in {name!r}, so it defines no group that both have.")
         else:
             kinds[name] = earlier[name]
     if not kinds:

@@ -18,9 +18,7 @@ def _picture(claim: Claim, readings: Readings) -> tuple[Picture, Mask]:
     """And the rows that it is of. A group's share shows in the distribution of its first attribute."""
     if claim.gauge.check != "population":
         return claim.gauge.picture(readings), readings.members(claim.rule)
-    attribute = claim.rule.conditions[0].attribute
-    across = readings.profiles.as_table()[attribute]
-    return Picture(across, readings.study.kinds[attribute] == "number"), readings.weights > 0
+    return Picture.of_attribute(readings, claim.rule.conditions[0].attribute), readings.weights > 0
 
 
 def describe_changes(claims: list[Claim], pair: Pair, stack: Stack) -> list[LeadDetails]:

@@ -1,6 +1,8 @@
 """The bars or points of a picture, and the sums behind each. None that is named stands for fewer than 5 rows."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from fidjax.checks.leads.readings import Mask, quantiles
 from fidjax.encoding.axes import Axis
 from fidjax.numerals import figure
 from fidjax.pipeline.details import MIN_SHOWN
+from fidjax.tables.dates import day_text
 from fidjax.tables.frames import factorise, finite_numbers
 
 _SPANS = 8
@@ -36,19 +39,21 @@ class Bars:
     labels: list[str]
     edges: Float[np.ndarray, "edges"] | None = None
     """A span ends at its edge, which it includes."""
+    is_date: bool = False
 
     @classmethod
     def of(cls, picture: Picture, inside: Mask, weights: np.ndarray) -> "Bars":
         # The group and everyone else count alike, so that a small group's values get bars too.
         weights = weights / np.where(inside, weights @ inside, weights @ ~inside)
         if picture.is_number:
-            return cls._of_numbers(finite_numbers(picture.across), weights, picture.singled_out)
+            return cls._of_numbers(picture, weights)
         codes, levels = factorise(picture.across)
         mass = np.bincount(codes + 1, weights, len(levels) + 1)[1:]
         return cls([levels[at] for at in np.argsort(-mass, kind="stable")[:_SPANS]])
 
     @classmethod
-    def _of_numbers(cls, values: np.ndarray, weights: np.ndarray, singled_out: float | str | None) -> "Bars":
+    def _of_numbers(cls, picture: Picture, weights: np.ndarray) -> "Bars":
+        values, singled_out = finite_numbers(picture.across), picture.singled_out
         distinct = np.unique(values[~np.isnan(values)])
         edges = distinct if len(distinct) <= _SPANS else quantiles(values, weights, np.arange(1, _SPANS) / _SPANS)
         if singled_out is not None:
@@ -57,7 +62,9 @@ class Bars:
         spans = np.split(distinct, np.searchsorted(distinct, edges, "right")) if len(distinct) else []
         ends = {end for span in spans for end in (span[0], span[-1])}
         digits = next((n for n in range(3, 17) if len({figure(end, digits=n) for end in ends}) == len(ends)), 17)
-        return cls([_span_label(span, at == 0, at == len(edges), digits) for at, span in enumerate(spans)], edges)
+        text = day_text if picture.is_date else functools.partial(figure, digits=digits)
+        labels = [_span_label(span, at == 0, at == len(edges), text) for at, span in enumerate(spans)]
+        return cls(labels, edges, picture.is_date)
 
     def places(self, column: pd.Series) -> Int[np.ndarray, "rows"]:
         if self.edges is None:
@@ -74,9 +81,9 @@ class Bars:
         return BarSums(*(np.bincount(places, amount * counted, len(self.labels) + 2) for amount in amounts))
 
 
-def _span_label(values: np.ndarray, is_first: bool, is_last: bool, digits: int) -> str:
+def _span_label(values: np.ndarray, is_first: bool, is_last: bool, text: Callable[[float], str]) -> str:
     """It does not name the extremes, which are one person's."""
-    low, high = (figure(value, digits=digits) for value in values[[0, -1]])
+    low, high = map(text, values[[0, -1]])
     return low if low == high else f"≤ {high}" if is_first else f"≥ {low}" if is_last else f"{low} to {high}"
 
 
@@ -93,11 +100,11 @@ def distribution_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFra
 
 
 def dependence_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFrame:
-    sides = (True, inside), (False, outside)
+    sides, is_labelled = ((True, inside), (False, outside)), bars.edges is None or bars.is_date
     points = [
         (
             is_inside,
-            label if bars.edges is None else side.values[at] / side.information[at],
+            label if is_labelled else side.values[at] / side.information[at],
             side.scores[at] / side.information[at],
             side.rows[at],
             at,
@@ -105,5 +112,5 @@ def dependence_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFrame
         for (is_inside, side), (at, label) in itertools.product(sides, enumerate(bars.labels))
         if side.rows[at] >= MIN_SHOWN and side.information[at] > 0
     ]
-    table = pd.DataFrame(points, columns=["inside", "level" if bars.edges is None else "value", "mean", "rows", "span"])
-    return table.drop(columns="span") if bars.edges is None else table.astype({"span": float})
+    table = pd.DataFrame(points, columns=["inside", "level" if is_labelled else "value", "mean", "rows", "span"])
+    return table.drop(columns="span") if is_labelled else table.astype({"span": float})

@@ -1,0 +1,92 @@
+"""From Arrow to pandas, with dtypes that are those of the whole table, whichever of its rows are converted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+EXACT_WHOLE = 2**53
+"""A float cannot tell apart the whole numbers past this."""
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Decimals are numbers, there is one type of text, and a dictionary's index can hold the levels of any table."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), plain_type(kind.value_type), kind.ordered)
+    if pa.types.is_string(kind) or pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.float64() if pa.types.is_decimal(kind) else kind
+
+
+def cast(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # a direct cast does not give the nearest float
+    return column.cast(kind)
+
+
+@dataclass
+class Traits:
+    """What a column's dtype depends on, beyond its type. A chunk alone does not show it."""
+
+    has_gaps: bool = False
+    is_long: bool = False
+    """Whether a float would round one of its whole numbers."""
+    levels: dict[object, None] = field(default_factory=dict)
+    """Of a dictionary, in order."""
+
+    @classmethod
+    def of(cls, chunks: Iterable[pa.Array]) -> "Traits":
+        traits = cls()
+        for chunk in chunks:
+            traits.has_gaps |= chunk.null_count > 0
+            if pa.types.is_dictionary(chunk.type):
+                traits.levels |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
+            elif pa.types.is_integer(chunk.type):
+                traits.is_long |= any(abs(end or 0) > EXACT_WHOLE for end in pc.min_max(chunk).as_py().values())
+        return traits
+
+    def to_pandas(self, column: pa.ChunkedArray) -> pd.Series:
+        """As pandas reads it, but a missing text is NaN in every version, and long whole numbers stay exact."""
+        kind = column.type
+        if pa.types.is_integer(kind) and self.has_gaps and self.is_long:
+            dtype = pd.Int64Dtype() if pa.types.is_signed_integer(kind) else pd.UInt64Dtype()
+            return column.to_pandas(types_mapper={kind: dtype}.get)
+        values = column.to_pandas()
+        if pa.types.is_dictionary(kind):
+            return values.cat.set_categories(list(self.levels), kind.ordered)
+        if self.has_gaps and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+            values = values.astype(float if pa.types.is_integer(kind) else object)
+        return values.where(values.notna(), np.nan) if values.dtype == object and column.null_count else values
+
+
+def depends_on_rows(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_dictionary(kind)
+
+
+def to_frame(table: pa.Table, traits: dict[str, Traits]) -> pd.DataFrame:
+    """`table` has plain types. A column without traits needs none."""
+    columns = {name: traits.get(name, Traits()).to_pandas(table[name]) for name in table.column_names}
+    return pd.DataFrame(columns, pd.RangeIndex(len(table)))
+
+
+def index_columns(schema: pa.Schema) -> list[str]:
+    """Those in which pandas stored its index."""
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in described if isinstance(name, str) and name in schema.names]
+
+
+def stored_range(schema: pa.Schema, rows: int) -> pd.RangeIndex | None:
+    """An index that runs in even steps has no column, only a description. It outlives a cut to fewer rows."""
+    for described in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(described, dict):
+            labels = pd.RangeIndex(described["start"], described["stop"], described["step"])
+            return labels if len(labels) == rows else None
+    return None
+
+
+def whole_column(column: pa.ChunkedArray) -> pd.Series:
+    column = cast(column, plain_type(column.type))
+    return Traits.of(column.chunks).to_pandas(column)

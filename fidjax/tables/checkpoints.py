@@ -1,0 +1,99 @@
+"""Explained parts on disk, for a later run. Several runs may share one folder."""
+
+import hashlib
+import io
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from fidjax.errors import InputError
+from fidjax.files import replacing
+from fidjax.tables.frames import row_hashes
+from fidjax.tables.parts import Checkpoints, Explain, Explanation
+from fidjax.tables.rows import Rows
+from fidjax.types import Name
+
+
+class OnDisk(NamedTuple):
+    names: list[Name]
+    path: Path
+
+    def loaded(self) -> Explanation:
+        if not self.path.exists():
+            raise InputError(f"The audit's parts in {self.path.parent} were deleted. Run it again.")
+        return Explanation(self.names, np.load(self.path, "r"))
+
+
+def _owner(checkpoints: Checkpoints) -> str:
+    """The same for runs that can use each other's parts."""
+    return hashlib.sha256(checkpoints.key.encode()).hexdigest()[:16]
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        np.load(path, "r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
+
+
+def checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> OnDisk:
+    # Named by its content, a part can only ever be reused for the same rows, model and settings.
+    tables = [rows.features, *[rows.targets] * checkpoints.with_target]
+    content = hashlib.sha256(b"".join(row_hashes(table).tobytes() for table in tables)).hexdigest()[:32]
+    stem, features = f"{_owner(checkpoints)}-{content}", list(rows.features.columns)
+    path, own_names = checkpoints.folder / f"part-{stem}.npy", checkpoints.folder / f"names-{stem}.json"
+    if not _is_whole(path):
+        explanation = explain(rows)
+        if explanation.names != features:
+            with replacing(own_names) as draft:
+                draft.write_text(json.dumps(explanation.names))
+        np.save(buffer := io.BytesIO(), explanation.values)
+        with replacing(path) as draft:
+            draft.write_bytes(buffer.getbuffer())
+    return OnDisk(json.loads(own_names.read_text()) if own_names.exists() else features, path)
+
+
+def _is_running(lock: Path) -> bool:
+    try:
+        with FileLock(lock, timeout=0):
+            pass
+    except Timeout:
+        return True
+    lock.unlink(missing_ok=True)
+    return False
+
+
+def _clear_finished(folder: Path) -> None:
+    """The last run to end does it, since another may be reading the same parts."""
+    if any(_is_running(lock) for lock in list(folder.glob("run-*.lock"))):
+        return
+    for mark in list(folder.glob("done-*")):
+        owner = mark.name.removeprefix("done-")
+        for file in [*folder.glob(f"part-{owner}-*.npy"), *folder.glob(f"names-{owner}-*.json"), mark]:
+            file.unlink(missing_ok=True)
+    for draft in folder.glob(".*.partial"):
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def shared_folder(folder: Path) -> Iterator[list[Checkpoints | None]]:
+    """Yields a list for the run's own checkpoints. If the block ends well, those are deleted, and no others."""
+    made = [path for path in folder.parents if not path.exists()]
+    own: list[Checkpoints | None] = []
+    try:
+        with FileLock(folder / f"run-{uuid.uuid4().hex}.lock"):
+            yield own
+            for checkpoints in filter(None, own):
+                (folder / f"done-{_owner(checkpoints)}").touch()
+    finally:
+        with suppress(OSError):  # it is not empty
+            _clear_finished(folder)
+            for path in (folder, *made):
+                path.rmdir()

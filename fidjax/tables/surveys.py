@@ -1,0 +1,49 @@
+"""Stata and SAS files, which pandas reads."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fidjax.errors import blaming, listed
+from fidjax.notices import note
+
+SUFFIXES = ".dta", ".sas7bdat", ".xpt"
+_TRANSPORT_ZERO = 16.0**-65
+"""What pandas makes of a 0 in a transport file."""
+
+
+def _stata(path: Path) -> pd.DataFrame:
+    """A column gets its value labels if every value has one. An age with a label for 99 alone stays a number."""
+    table, partly_labelled = pd.read_stata(path, convert_categoricals=False), []
+    with pd.read_stata(path, iterator=True) as reader:
+        labels = reader.value_labels()
+        label_sets = dict(zip(table.columns, reader._lbllist, strict=True))  # pandas tells it in no other way
+    for name, own in ((name, labels[label_set]) for name, label_set in label_sets.items() if label_set in labels):
+        codes = np.unique(table[name].dropna())
+        if set(codes) <= set(own):
+            table[name] = pd.Categorical(table[name].map(own), list(dict.fromkeys(own[code] for code in codes)))
+        elif some := [f"{code:g} = {own[code]}" for code in codes if code in own]:
+            partly_labelled.append(f"{name}: {some[0]}")
+    if partly_labelled:
+        note(
+            f"Columns with a label for only some values were read as numbers ({listed(partly_labelled, 3)}). "
+            "--missing makes such a code a gap."
+        )
+    return table
+
+
+def read_survey(path: Path, encoding: str | None, missing: list[str]) -> pd.DataFrame:
+    """`missing` are further values that stand for a gap. So does an empty text, in both programs."""
+    suffix = path.suffix.lower()
+    with blaming(f"Could not read {path}", "Export it again, or as CSV."), warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
+        if suffix == ".dta":
+            table = _stata(path)
+        elif suffix == ".xpt":
+            table = pd.read_sas(path, format="xport", encoding=encoding or "cp1252").replace(_TRANSPORT_ZERO, 0.0)
+        else:
+            table = pd.read_sas(path, format="sas7bdat", encoding=encoding or "infer")
+    gaps = ["", *missing, *pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()]
+    return table.apply(lambda column: column.mask(column.isin(gaps)) if column.dtype.kind not in "mM" else column)
