@@ -163,8 +163,8 @@ class Threshold:
     def __str__(self) -> str:
         if len(self.terms) == 1 and self.dates and not (self.soft or self.gaps):
             slope, edge = self.terms[0][0], self.cut / self.terms[0][0]
-            limits = (edge, None) if slope > 0 else (None, math.ceil(edge) - 1)
-            return str(Interval(self.dates[0], *limits, is_date=True))
+            low, high = (edge, None) if slope > 0 else (None, math.ceil(edge) - 1)
+            return str(Interval(self.dates[0], low, high, is_date=True))
         # Negating both sides is exact, and spares the reader a leading minus.
         sign = -1 if self.terms and self.terms[0][0] < 0 and not self.soft else 1
         text = ""
