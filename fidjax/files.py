@@ -43,7 +43,7 @@ def check_harmless(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[P
             raise InputError(f"Writing {output} would overwrite the input {harmed}. Choose another place (--out).")
         place = output.parent.resolve() / output.name
         for inner in itertools.takewhile(lambda own: not own.name.startswith(_HIDDEN), (place, *place.parents)):
-            if harmed := owners.get(_identity(inner.parent)):
+            if inner.parent.is_dir() and (harmed := owners.get(_identity(inner.parent))):
                 raise InputError(f"{output} would become a part of the input {harmed}. Choose another place (--out).")
 
 

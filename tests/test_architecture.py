@@ -51,8 +51,8 @@ def test_imports_run_one_way_and_in_no_circle():
 @pytest.mark.parametrize(
     ("notion", "readings"),
     [
-        ("grad", ["sample", "explain", "centre", "curves", "cells"]),
-        ("linear", ["sample", "cells", "curves", "the table of groups"]),
+        ("grad", ["a glance for dates", "sample", "explain", "centre", "curves", "cells"]),
+        ("linear", ["a glance for dates", "sample", "cells", "curves", "the table of groups"]),
     ],
 )
 def test_confirmation_reads_the_table_no_further_time(notion, readings, planted, monkeypatch):

@@ -1,9 +1,9 @@
 """Dates as sensitive attributes: from any spelling to a day, and from a day to a number."""
 
 import datetime
+import functools
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ _DATE = re.compile(
     rf"(?P<day>\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
     rf"|{_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?{_YEAR}|{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR})(?:,?[ T]\d\d?:\d\d.*)?"
 )
-_PLAIN_FORMATS = "%Y %m %d", "%d %b {year}", "%d %B {year}", "%b %d {year}", "%B %d {year}"
-_BY_ORDER = {DAY_FIRST: "%d %m {year}", MONTH_FIRST: "%m %d {year}"}
 _EPOCH = np.datetime64("1970-01-01", "D")
 _SCANNED_ROWS, _GLANCED_LEVELS = 1 << 16, 200
 _MOSTLY = 0.9
@@ -31,35 +29,41 @@ DateOrders = Mapping[Name, str]
 """For the columns that spell out dates, one of `DATE_ORDERS`."""
 
 
-def _fields(text: str) -> str | None:
-    """The day alone, with a space between its three fields."""
-    if not (match := _DATE.fullmatch(text)):
+def _day_part(text: str) -> str | None:
+    """Without the time of day."""
+    return match["day"] if (match := _DATE.fullmatch(text)) else None
+
+
+def _spelling(first: str, second: str, last: str, order: str) -> str:
+    """In the codes of `strptime`."""
+    if len(first) == 4 and first.isdecimal():
+        return "%Y %m %d"
+    year = "%Y" if len(last) == 4 else "%y"
+    if first.isalpha():
+        return f"{'%b' if len(first) == 3 else '%B'} %d {year}"
+    if second.isalpha():
+        return f"%d {'%b' if len(second) == 3 else '%B'} {year}"
+    return f"%d %m {year}" if order == DAY_FIRST else f"%m %d {year}"
+
+
+@functools.lru_cache(maxsize=1 << 16)  # each pass over a table meets the same days
+def _day(text: str | None, order: str) -> datetime.date | None:
+    """A year of two digits is the latest that is not over ten years ahead."""
+    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text or "")
+    fields = ["Sep" if own.lower() == "sept" else own for own in re.findall(r"\d+|[^\W\d]+", plain)]
+    try:
+        first, second, last = fields
+        spelling = _spelling(first, second, last, order)
+        day = datetime.datetime.strptime(" ".join(fields), spelling).date()
+    except ValueError:
         return None
-    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", match["day"])
-    return re.sub(r"(?i)\bsept\b", "Sep", " ".join(re.findall(r"\d+|[^\W\d]+", plain)))
-
-
-def _parsed(fields: pd.Series, order: str) -> pd.Series:
-    """NaT where it is no date. A year of two digits is the latest that is not over ten years ahead."""
-    days = pd.Series(pd.NaT, fields.index, "datetime64[s]")
-    for spelling in dict.fromkeys(
-        one.format(year=y) for y in ("%Y", "%y") for one in (*_PLAIN_FORMATS, _BY_ORDER[order])
-    ):
-        found = pd.to_datetime(fields[days.isna()], format=spelling, errors="coerce")
-        if "%y" in spelling:
-            found = found.mask(found.dt.year > datetime.date.today().year + 10, found - pd.DateOffset(years=100))
-        days = days.fillna(found.astype("datetime64[s]"))
-    # pandas 2 holds no year past 2262, and 9999-12-31 is a usual way to say "never".
-    for at, text in fields[days.isna()].dropna().items():
-        for spelling in ("%Y %m %d", _BY_ORDER[order].format(year="%Y")):
-            with suppress(ValueError):
-                days[at] = np.datetime64(datetime.datetime.strptime(text, spelling), "s")
-    return days
+    is_too_late = "%y" in spelling and day.year > datetime.date.today().year + 10
+    return day.replace(year=day.year - 100) if is_too_late else day
 
 
 def _read(texts: Collection[str], order: str) -> pd.Series:
-    codes, fields = pd.factorize(pd.Series([_fields(text) for text in texts], dtype=object))
-    return _parsed(pd.Series([*fields, None], dtype=object), order).take(codes).set_axis(list(texts))
+    """NaT where it is no date. In seconds, since 9999-12-31 is a usual way to say "never"."""
+    return pd.Series(np.array([_day(_day_part(text), order) for text in texts], "datetime64[s]"), list(texts))
 
 
 def are_dates(texts: Collection[str]) -> bool:
@@ -84,27 +88,31 @@ def order_of(name: Name, texts: Collection[str], given: str | None) -> str:
             f"In {name!r}, a date like {differing[0]!r} could have its day or its month first. Say which with --dates "
             f"{DAY_FIRST} or {MONTH_FIRST}; in Python, with read_table(path, dates=...) or pandas.to_datetime."
         )
-    if any(not re.search(r"\d{4}", _fields(text) or "") for text in texts):
+    if any(not re.search(r"\d{4}", _day_part(text) or "") for text in texts):
         years = days[fitting[0]].dt.year
         note(f"The two-digit years in {name!r} were read as lying from {years.min()} to {years.max()}.")
     return fitting[0]
 
 
-def _spellings(source: Source, name: Name) -> list[str] | None:
-    """Of all its days; or None if its first values are no dates, which ends the reading."""
-    days: set[str] = set()
-    for chunk in source.chunks(_SCANNED_ROWS, [name]):
-        texts = factorise(chunk[name])[1]
-        if texts and not days and not are_dates(texts[:: max(len(texts) // _GLANCED_LEVELS, 1)]):
-            return None
-        days.update(match["day"] if (match := _DATE.fullmatch(text)) else text for text in texts)
-    return sorted(days) or None
+def _spelt_days(source: Source, names: list[Name]) -> dict[Name, set[str]]:
+    """A column drops out if its first values are no dates. The reading ends when all have."""
+    days: dict[Name, set[str]] = {name: set() for name in names}
+    for chunk in source.chunks(_SCANNED_ROWS, names) if names else ():
+        for name, seen in list(days.items()):
+            texts = factorise(chunk[name])[1]
+            if texts and not seen and not are_dates(texts[:: max(len(texts) // _GLANCED_LEVELS, 1)]):
+                del days[name]
+            else:
+                seen.update(_day_part(text) or text for text in texts)
+        if not days:
+            break
+    return days
 
 
 def date_orders(source: Source, names: Collection[Name]) -> dict[Name, str]:
     """Of those among these columns that hold dates as text or as Python's objects."""
-    spelt = {name: _spellings(source, name) for name in names if source.empty[name].dtype.kind == "O"}
-    return {name: order_of(name, texts, source.reading.dates) for name, texts in spelt.items() if texts}
+    spelt = _spelt_days(source, [name for name in names if source.empty[name].dtype.kind == "O"])
+    return {name: order_of(name, sorted(texts), source.reading.dates) for name, texts in spelt.items() if texts}
 
 
 def with_dates(table: pd.DataFrame, orders: DateOrders) -> pd.DataFrame:

@@ -129,6 +129,7 @@ def test_a_file_without_a_record_of_its_split_says_so(written, tmp_path):
     record = json.loads(table.schema.metadata[b"fidjax"])
     del record["split"]
     metadata = table.schema.metadata | {b"fidjax": json.dumps(record | {"default_model": True})}
+    del metadata[b"fidjax_checksum"]  # those files have none
     pq.write_table(table.replace_schema_metadata(metadata), tmp_path / "values.parquet")
     assert "does not record its split" in search().notes[0]
 
