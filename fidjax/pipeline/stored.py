@@ -147,8 +147,10 @@ def _stored(source: ParquetSource, key: bytes) -> Json:
         stored = json.loads(metadata.get(key, b"{}"))
     except ValueError:
         raise damaged from None
-    if b"fidjax_checksum" in metadata and metadata[b"fidjax_checksum"].decode("latin-1") != _checksum(texts):
-        raise damaged
+    if (checksum := metadata.get(b"fidjax_checksum")) is not None:
+        is_sound = checksum.decode("latin-1") == _checksum(texts) and source.files[0].names_agree()
+        if not is_sound:
+            raise damaged
     return stored
 
 

@@ -62,8 +62,12 @@ class Traits:
         return values.where(values.notna(), np.nan) if values.dtype == object and column.null_count else values
 
 
+def changes_with_gaps(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+
+
 def depends_on_rows(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_dictionary(kind)
+    return changes_with_gaps(kind) or pa.types.is_dictionary(kind)
 
 
 def to_frame(table: pa.Table, traits: dict[str, Traits]) -> pd.DataFrame:

@@ -20,7 +20,9 @@ HEAD_ROWS = 200
 TRUE_POINT = "\u2396"
 """The decimal point of a workbook's true number. A decimal comma in some text cannot make it a thousands mark."""
 NUMBER = re.compile(rf"[+-]?[\d.,{TRUE_POINT}]*\d(?:[eE][+-]?\d+)?")
-_NAME_THEM = "Add a row of column names, or give them as columns (--columns)."
+_NAME_THEM = (
+    "Add a row of column names, or give them as columns (--columns). Repeat that row there if it is the header."
+)
 
 Row = list[str]
 

@@ -1,5 +1,6 @@
 """Parquet files and folders as a source."""
 
+import base64
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from fidjax.tables.sources import Source
 from fidjax.types import Name
 
 _SCANNED_ROWS = 1 << 18
+_READING = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
 
 
 @contextmanager
@@ -42,6 +44,23 @@ class _Stamp(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns)
 
 
+def _gapless(parquet: pq.ParquetFile, groups: list[pq.RowGroupMetaData]) -> frozenset[str]:
+    """Arrow aborts the process if it is asked for damaged statistics, so two kinds of damage are ruled out first."""
+    asked = {field.name for field in parquet.schema_arrow if arrow.changes_with_gaps(field.type)}
+    next(parquet.iter_batches(1, columns=list(asked)), None)  # raises if the values do not suit the schema
+
+    def has_no_nulls(chunk: pq.ColumnChunkMetaData, column: pq.ColumnSchema) -> bool:
+        if chunk.physical_type != column.physical_type:
+            raise ValueError(f"its types of {column.name!r} disagree")
+        return chunk.statistics is not None and chunk.statistics.null_count == 0
+
+    return frozenset(
+        column.path
+        for at, column in enumerate(parquet.schema)
+        if column.path in asked and all(has_no_nulls(group.column(at), column) for group in groups)
+    )
+
+
 class File(NamedTuple):
     path: Path
     stamp: _Stamp
@@ -52,19 +71,20 @@ class File(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "File":
-        with naming_faults(path), pq.ParquetFile(path) as parquet:
+        with naming_faults(path), pq.ParquetFile(path, **_READING) as parquet:
             metadata, schema = parquet.metadata, parquet.schema_arrow
             groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
             if sum(group.num_rows for group in groups) != metadata.num_rows:
                 raise ValueError("its counts of rows disagree")
-            asked = {field.name for field in schema if arrow.depends_on_rows(field.type)}
-            gapless = frozenset(
-                name
-                for at in range(metadata.num_columns)
-                if (name := metadata.schema.column(at).path) in asked
-                and all(getattr(group.column(at).statistics, "null_count", None) == 0 for group in groups)
-            )
+            check_names(schema.names, path.name)
+            gapless = _gapless(parquet, groups)
             return cls(path, _Stamp.of(path), schema, [group.num_rows for group in groups], gapless)
+
+    def names_agree(self) -> bool:
+        """No checksum covers the columns' names, but Arrow stores them a second time."""
+        with naming_faults(self.path):
+            second = (pq.read_metadata(self.path).metadata or {}).get(b"ARROW:schema")
+            return not second or pa.ipc.read_schema(pa.py_buffer(base64.b64decode(second))).names == self.schema.names
 
     def labels(self) -> pd.Index | None:
         """The index that pandas stored."""
@@ -77,9 +97,8 @@ class File(NamedTuple):
     def batches(self, size: int, columns: list[str], groups: list[int] | None = None) -> Iterator[pa.RecordBatch]:
         if not self.path.exists() or _Stamp.of(self.path) != self.stamp:
             raise InputError(f"{self.path} has changed or gone since the audit opened it. Run the audit again.")
-        options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
         left = sum(self.group_lengths if groups is None else (self.group_lengths[at] for at in groups))
-        with naming_faults(self.path), pq.ParquetFile(self.path, **options) as parquet:
+        with naming_faults(self.path), pq.ParquetFile(self.path, **_READING) as parquet:
             for batch in parquet.iter_batches(size, groups, columns):
                 left -= len(batch)
                 yield batch
@@ -90,7 +109,6 @@ class File(NamedTuple):
 def _shared_schema(files: list[File]) -> pa.Schema:
     """A column that is categorical in only some files is plain in all."""
     first, labels = files[0], arrow.index_columns(files[0].schema)
-    check_names(first.schema.names, first.path.name)
     for file in files:
         if odd := set(first.schema.names) ^ set(file.schema.names):
             raise InputError(f"{file.path} and {first.path.name} differ in the columns {listed(sorted(odd))}.")

@@ -114,6 +114,18 @@ def test_no_flipped_bit_changes_a_search_of_stored_importances(tmp_path):
     assert refused > 30
 
 
+def test_no_flipped_bit_in_the_footer_renames_a_feature_or_ends_the_process(tmp_path):
+    table, path = people(200), tmp_path / "values.parquet"
+    fidjax.write_importances(path, table, "y", model=Ridge())
+    content = path.read_bytes()
+    name = content.index(b"\x03age") + 1
+    physical_type = content.rindex(b"\x15\n", 0, name) + 1  # a double, which this flip makes an integer
+    for at, bit in ((name, 2), (physical_type, 8)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :])
+        with pytest.raises(fidjax.InputError, match=r"damaged|Could not read"):
+            fidjax.search(path, table[["age"]], **QUICK)
+
+
 def test_a_late_gap_does_not_make_a_sound_file_stale(tmp_path):
     table = people(600).assign(flag=lambda own: (own["b"] > 0).astype("boolean").mask(own.index == 590))
     table.to_parquet(path := tmp_path / "t.parquet")
