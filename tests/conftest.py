@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 import fidjax
 from fidjax.cli.main import main
@@ -27,6 +28,8 @@ def seeded_estimators():
 def command(tmp_path, monkeypatch, capsys):
     """Runs a command line in a new folder, and returns its status, its output and its messages."""
     monkeypatch.chdir(tmp_path)
+    # Rendering would be half of a small command's time. The report's tests and the manual's commands do render.
+    monkeypatch.setattr(FigureCanvasSVG, "print_svg", lambda *_, **__: None)
 
     def call(words):
         monkeypatch.setattr(sys, "argv", ["fidjax", *words.split()])

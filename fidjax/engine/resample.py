@@ -1,5 +1,6 @@
 """Subgroup sums under permutations of the rows' profiles."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -12,4 +13,11 @@ def permuted_sums(
     terms: Float[Array, "subgroups rows terms"],
 ) -> Float[Array, "permutations subgroups terms"]:
     """Σ g·term for each subgroup, when each row is given the cell that a permutation deals it."""
-    return jnp.einsum("spr,srt->pst", members[:, cells], terms, precision=HIGHEST)
+
+    def of_subgroup(
+        own: tuple[Float[Array, "cells"], Float[Array, "rows terms"]],
+    ) -> Float[Array, "permutations terms"]:
+        inside, own_terms = own
+        return jnp.matmul(inside.at[cells].get(mode="promise_in_bounds"), own_terms, precision=HIGHEST)
+
+    return jnp.moveaxis(jax.lax.map(of_subgroup, (members, terms)), 0, 1)

@@ -15,6 +15,8 @@ from fidjax.inference.multiplicity import SHORTLIST
 
 PERMUTATIONS = 999
 MAX_PERMUTED_ROWS = 4000
+_FEW_TESTS = 8
+"""A shortlist is padded to this length or to its full one, so that only two shapes are compiled."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Dealer:
         """For the rows from place `first` on. The subgroups' sums have the axes [permutations, tests]."""
         weights = np.broadcast_to(w, x.shape)
         terms = {"w": weights, "ww": weights**2, "wx": w * x, "wwx": w**2 * x, "wwxx": (w * x) ** 2}
-        size = runtime.power_of_two(len(w), 256)
+        size, tests = runtime.power_of_two(len(w), 256), _FEW_TESTS if len(x) <= _FEW_TESTS else SHORTLIST
         dealt = np.random.default_rng([self.seed, 3]).permuted(np.tile(self.deck, (PERMUTATIONS, 1)), axis=1)
         dealt = runtime.padded(dealt[:, first : first + len(w)], size, 1)
-        members = runtime.padded(runtime.padded(self.members, SHORTLIST), MAX_PERMUTED_ROWS, 1)
-        stacked = runtime.padded(runtime.padded(np.stack(list(terms.values()), -1), SHORTLIST), size, 1)
-        block = runtime.block_size(16 * SHORTLIST * size, PERMUTATIONS, 32)
+        members = runtime.padded(runtime.padded(self.members, tests), MAX_PERMUTED_ROWS, 1)
+        stacked = runtime.padded(runtime.padded(np.stack(list(terms.values()), -1), tests), size, 1)
+        block = runtime.block_size(16 * size, PERMUTATIONS, 128)
         sums = runtime.map_blocks(
             permuted_sums, PERMUTATIONS, lambda ids: (dealt[ids],), (members, stacked), block=block
         )

@@ -104,16 +104,14 @@ def _ratio_limits(own: Limits, reference: Limits) -> Limits:
 
 
 def impact_ratios(groups: pd.DataFrame) -> pd.DataFrame:
-    """Each group's selection rate over the highest among them. A very small group's would be highest by chance."""
+    """Each group's selection rate over the highest of its `attributes`. A very small group's would be so by chance."""
     rates = groups[["selection_rate", "selection_rate_low", "selection_rate_high"]]
     is_estimable = rates["selection_rate"] > 0
     is_large = is_estimable & (groups["size"] >= _LEAST_REFERENCE_SIZE) & (groups["rows"] >= _LEAST_REFERENCE_ROWS)
-    eligible = rates["selection_rate"][is_large if is_large.any() else is_estimable]
-    if eligible.empty:
-        unknown = _columns("impact_ratio", np.full((3, len(groups)), np.nan))
-        return pd.DataFrame(unknown, groups.index).assign(reference=None)
-    highest = eligible.idxmax()
-    limits = _ratio_limits(rates.to_numpy().T, rates.loc[[highest]].to_numpy().T)
+    is_eligible = is_large.where(is_large.groupby(groups["attributes"]).transform("any"), is_estimable)
+    highest = groups[is_eligible].groupby("attributes")["selection_rate"].idxmax()
+    references = groups.loc[highest].set_index("attributes").reindex(groups["attributes"])
+    limits = _ratio_limits(rates.to_numpy().T, references[rates.columns].to_numpy().T)
     table = pd.DataFrame(_columns("impact_ratio", limits), groups.index)
     table.loc[highest] = 1.0
-    return table.assign(reference=groups.at[highest, "subgroup"])
+    return table.assign(reference=references["subgroup"].to_numpy())

@@ -137,10 +137,10 @@ def _sums(rows: Rows, profiles: Profiles, groupings: list[_Grouping], measures: 
 def _with_small_groups_pooled(groups: pd.DataFrame) -> pd.DataFrame:
     """Only their size is told."""
     is_pooled = (groups["subgroup"] == OTHER) | (groups["rows"] < MIN_SHOWN)
-    if not (pooled := groups.loc[is_pooled, ["rows", "size"]].sum())["rows"]:
-        return groups[~is_pooled]
-    rest = pd.DataFrame([{"attributes": groups["attributes"].iloc[0], "subgroup": OTHER, **pooled}])
-    return pd.concat([groups[~is_pooled], rest])
+    pooled = groups[is_pooled].groupby("attributes", as_index=False)[["rows", "size"]].sum()
+    table = pd.concat([groups[~is_pooled], pooled[pooled["rows"] > 0].assign(subgroup=OTHER)])
+    order = pd.Index(groups["attributes"].unique())
+    return table.sort_values("attributes", key=order.get_indexer, kind="stable")
 
 
 def tidy_group_metrics(table: pd.DataFrame) -> pd.DataFrame:
@@ -163,13 +163,10 @@ def _table(sums: _Sums, groupings: list[_Grouping]) -> pd.DataFrame:
     table = table.assign(rows=sums.rows, size=everyone.w / max(np.max(everyone.w), 1e-300)).join(
         rate_table(means, everyone)
     )
-    blocks = []
-    for start, stop in itertools.pairwise(np.cumsum([0, *(one.size for one in groupings)])):
-        block = table[start:stop]
-        if start and "selection_rate" in block:
-            block = block.join(impact_ratios(block[block["subgroup"] != OTHER]))
-        blocks.append(_with_small_groups_pooled(block))
-    table = pd.concat(blocks)
+    if "selection_rate" in table:
+        subgroups = table[1:]  # the first row is everyone
+        table = table.join(impact_ratios(subgroups[subgroups["subgroup"] != OTHER]))
+    table = _with_small_groups_pooled(table)
     first = [name for stem in _FIRST for name in (stem, f"{stem}_low", f"{stem}_high") if name in table]
     return tidy_group_metrics(table[list(dict.fromkeys(["attributes", "subgroup", "rows", "size", *first, *table]))])
 

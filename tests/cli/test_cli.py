@@ -78,7 +78,7 @@ def test_data_options_reach_the_audit(run, loans):
     extra.to_csv("loans.csv", index=False)
     run(
         "audit loans.csv --target repaid --sensitive age --sensitive zone --categorical zone "
-        "--weights w --holdout test --ignore race,debt --sizes 0.1-0.3,auto --method rule"
+        "--weights w --holdout test --ignore race,debt --sizes 0.1-0.3,auto --method rule --checks none"
     )
     options = {
         "categorical": ["zone"],
@@ -89,7 +89,7 @@ def test_data_options_reach_the_audit(run, loans):
     }
     same_audit(
         fidjax.load("fidjax-out/audit.fidjax"),
-        fidjax.audit(extra, "repaid", sensitive=["age", "zone"], method="rule", **options),
+        fidjax.audit(extra, "repaid", sensitive=["age", "zone"], method="rule", checks=(), **options),
     )
 
 
@@ -207,11 +207,11 @@ def test_a_killed_audit_reuses_its_parts_and_gives_the_same_result(run, tmp_path
 import os
 from fidjax.cli.main import main
 from fidjax.tables import local
-done, checkpoint = [], local._checkpoint
+done, checkpoint = [], local.checkpoint
 def counting(*given):
     done.append(checkpoint(*given))
     return done[-1] if len(done) < 3 else os._exit(9)
-local._checkpoint = counting
+local.checkpoint = counting
 main()"""
     assert subprocess.run([sys.executable, "-c", dying, *words.split()], capture_output=True).returncode == 9
     assert [path.name for path in (tmp_path / "fidjax-out").iterdir()] == [".parts"]

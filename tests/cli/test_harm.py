@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
 
 import fidjax
 from fidjax.explainers.explainer import Explainer
@@ -81,22 +83,26 @@ def test_an_audit_that_ends_during_another_leaves_its_parts(command, monkeypatch
     large, explain, sizes = people(1200), Explainer.__call__, []
     large.to_csv("large.csv", index=False)
     people(600, 1).to_csv("small.csv", index=False)
+    model, flags = Ridge().fit(large[["a", "b"]], large["y"]), f"{FLAGS} --model m.skops --out out --chunk-rows 300"
+    skops.io.dump(model, "m.skops")
 
     def interrupted(self, rows, *arguments):
         sizes.append(len(rows))
         if sizes[-3:] == [300] * 3 and other not in sizes:
             sizes.append(other)
             parts = set(Path("out/.parts").glob("part-*"))
-            assert command(f"audit {other} {FLAGS} --out out --chunk-rows 300")[0] == 0
+            assert command(f"audit {other} {flags}")[0] == 0
             assert len(parts) == 2
             assert all(part.exists() for part in parts)
         return explain(self, rows, *arguments)
 
     monkeypatch.setattr(Explainer, "__call__", interrupted)
-    assert command(f"audit large.csv {FLAGS} --out out --chunk-rows 300")[0] == 0
+    assert command(f"audit large.csv {flags}")[0] == 0
     assert other in sizes
     assert not Path("out/.parts").exists()
-    expected = fidjax.audit("large.csv", "y", sensitive=["age"], method="marginal", sizes="auto", checks=())
+    expected = fidjax.audit(
+        "large.csv", "y", sensitive=["age"], model=model, method="marginal", sizes="auto", checks=()
+    )
     same_audit(fidjax.load("out/audit.fidjax"), expected)
 
 
@@ -129,6 +135,8 @@ def test_no_flipped_bit_in_the_footer_renames_a_feature_or_ends_the_process(tmp_
 def test_a_late_gap_does_not_make_a_sound_file_stale(tmp_path):
     table = people(600).assign(flag=lambda own: (own["b"] > 0).astype("boolean").mask(own.index == 590))
     table.to_parquet(path := tmp_path / "t.parquet")
-    fidjax.write_importances(tmp_path / "i.parquet", path, "y", chunk_rows=100)
+    fidjax.write_importances(
+        tmp_path / "i.parquet", path, "y", model=DecisionTreeRegressor(max_depth=3), chunk_rows=100
+    )
     found = [fidjax.search(tmp_path / "i.parquet", ["age"], features=own, **QUICK) for own in (path, table)]
     same_audit(*found)

@@ -73,7 +73,8 @@ def test_a_tiny_group_is_no_reference_and_a_rate_of_zero_has_limits():
     selected, rows = np.array([12, 300, 0]), np.array([12, 600, 388])
     low, high = proportion_confint(selected, rows, method="wilson")
     rates = {"selection_rate": selected / rows, "selection_rate_low": low.round(12), "selection_rate_high": high}
-    ratios = impact_ratios(pd.DataFrame({"subgroup": list("abc"), "rows": rows, "size": rows / 1000, **rates}))
+    groups = {"attributes": "kind", "subgroup": list("abc"), "rows": rows, "size": rows / 1000}
+    ratios = impact_ratios(pd.DataFrame(groups | rates))
     assert (ratios["impact_ratio"].tolist(), set(ratios["reference"])) == ([2, 1, 0], {"b"})
     assert ratios.at[2, "impact_ratio_low"] == 0 < ratios.at[2, "impact_ratio_high"] < 0.03
 

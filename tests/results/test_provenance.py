@@ -17,7 +17,7 @@ def case(loans):
 
 
 def hashes(table, model, **options):
-    info = fidjax.audit(table, "repaid", model=model, **QUICK, **options).info
+    info = fidjax.audit(table, "repaid", model=model, notion="grad", **QUICK, **options).info
     return info["data_hash"], info["model_hash"]
 
 

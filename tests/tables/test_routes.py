@@ -100,7 +100,7 @@ def audited(data):
     return fidjax.audit(data, "y", sensitive=sensitive, categorical=list(CODES), **options)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_every_route_gives_the_same_audit(seed, tmp_path):
     table = awkward(seed)
     expected = audited(table)

@@ -103,11 +103,11 @@ def _cheapest(paths: Paths, prices: _Prices, byte_price: float, may_walk: bool) 
     return Plan(tabled, walked, time / 1e9, prices.size[tabled].sum())
 
 
-def _fitting(paths: Paths, prices: _Prices, room: int, may_walk: bool) -> Plan | None:
-    """Bytes get dearer until the tables fit."""
+def _fitting(paths: Paths, prices: _Prices, room: int, may_walk: bool, limit: float) -> Plan | None:
+    """Bytes get dearer until the tables fit. That only makes the plan slower, so it ends past `limit` seconds."""
     for byte_price in (0, *prices.split / room * 2.0 ** np.arange(6, 36)):
         plan = _cheapest(paths, prices, byte_price, may_walk)
-        if not np.isfinite(plan.seconds):
+        if not np.isfinite(plan.seconds) or plan.seconds > limit:
             return None
         if plan.size <= room:
             return plan
@@ -122,8 +122,8 @@ def is_walkable(forest: Forest) -> bool:
 def choose_plan(paths: Paths, job: Job) -> Plan | None:
     """None if the forest can be neither walked nor tabled within the room."""
     prices = _Prices.of(paths, job)
-    plans = [_fitting(paths, prices, job.room, may_walk=False)]
-    if is_walkable(paths.forest):
-        walk_alone = Plan(np.zeros(0, int), paths.inner, (prices.split * len(paths.splits) + _COMPILE) / 1e9, 0)
-        plans += [_fitting(paths, prices, job.room, may_walk=True), walk_alone]
-    return min(filter(None, plans), key=lambda plan: plan.seconds, default=None)
+    if not is_walkable(paths.forest):
+        return _fitting(paths, prices, job.room, may_walk=False, limit=np.inf)
+    walk_alone = Plan(np.zeros(0, int), paths.inner, (prices.split * len(paths.splits) + _COMPILE) / 1e9, 0)
+    plans = [_fitting(paths, prices, job.room, may_walk, walk_alone.seconds) for may_walk in (False, True)]
+    return min(filter(None, [*plans, walk_alone]), key=lambda plan: plan.seconds)
