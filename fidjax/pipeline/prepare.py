@@ -152,7 +152,7 @@ def prepare(request: Request) -> Prepared:
         sample = _draw_sample(request, parts)
         is_ours_to_choose = settings is not None and not roles.importances and needs_fitting(request.estimator)
         schema = schema_of(sample.features, request.categorical, by_values=is_ours_to_choose)
-        if is_ours_to_choose and (usable := usable_columns(schema)) != roles.features.columns:
+        if is_ours_to_choose and (usable := usable_columns(schema, kinds)) != roles.features.columns:
             parts = cut(request, replace(roles, features=roles.features._replace(columns=usable)))
             sample = replace(sample, features=sample.features[usable])
         features = features_of(sample, schema, request.feature_groups)

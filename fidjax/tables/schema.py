@@ -88,11 +88,14 @@ def schema_of(table: pd.DataFrame, categorical: Collection[Name], by_values: boo
     return Schema({name: Kind.CATEGORY if name in categorical else decide(column) for name, column in table.items()})
 
 
-def usable_columns(schema: Schema) -> list[Name]:
+def usable_columns(schema: Schema, attributes: Collection[str]) -> list[Name]:
     """The columns that a model of ours may use. A note names the others."""
     for kind in dict.fromkeys(kind for kind in schema.kinds.values() if not kind.is_usable):
         names = [name for name, own in schema.kinds.items() if own is kind]
-        note(f"Set aside {listed(names, 12)}: {kind.value}. Name a column as categorical to keep it.")
+        if searched := [name for name in names if str(name) in attributes]:
+            note(f"The model does not get {listed(searched, 12)}: {kind.value}. Subgroups are still sought by them.")
+        if others := [name for name in names if name not in searched]:
+            note(f"Set aside {listed(others, 12)}: {kind.value}. Name a column as categorical to keep it.")
     if not (usable := [name for name, kind in schema.kinds.items() if kind.is_usable]):
         raise InputError("No column is left to use as a feature. Give a table with numbers or categories.")
     return usable

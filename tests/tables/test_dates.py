@@ -29,6 +29,7 @@ def audit():
 
 def test_a_lead_names_the_day_on_which_a_fault_began(audit):
     assert audit.leads.iloc[0][["feature", "subgroup"]].tolist() == ["income", f"opened after {LAST_GOOD_DAY}"]
+    assert "The model does not get 'opened': dates. Subgroups are still sought by them." in audit.notes
 
 
 def test_a_saved_audit_finds_its_members_in_any_spelling(audit, tmp_path):
