@@ -10,7 +10,8 @@ from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
-from fidjax.results.audit import Audit, audit_of
+from fidjax.results.audit import Audit
+from fidjax.results.from_run import audit_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 from rich.console import Group
 
-from fidjax.checks.leads.definitions import Definition, definition_of
+from fidjax.checks.leads.definitions import Definition
 from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
 from fidjax.files import check_harmless, replacing
@@ -26,17 +26,14 @@ from fidjax.pipeline.recheck import SavedLead
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
-from fidjax.results.leads import lead_record, tidy_leads, with_marks
+from fidjax.results.leads import tidy_leads, with_marks
 from fidjax.results.members import members_in
-from fidjax.results.table import tidy, write_csv
+from fidjax.results.table import write_csv
 from fidjax.runtime import running
 from fidjax.types import Column, Estimator, Name, Table
 
 if TYPE_CHECKING:
     from distributed import Client
-
-DETAILED = 12
-"""Findings whose pictures and metrics are kept with the audit."""
 
 
 @dataclass(eq=False, repr=False)
@@ -470,18 +467,6 @@ class Audit:
 
     def _shown(self) -> views.Shown:
         return views.Shown(self.leads, self.findings, self.candidates, self.info, self.notes)
-
-
-def audit_of(run: Run, notes: list[str]) -> Audit:
-    first_findings = findings_of(run.confirmed.candidates).index[:DETAILED].tolist()
-    subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
-    leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], subgroups)
-    described: list[Details | LeadDetails] = [*run.details(first_findings), *run.lead_details()]
-    details = dict(zip([*first_findings, *leads.index], described, strict=True))
-    candidates = tidy(run.confirmed.candidates)
-    definitions = [definition_of(lead.claim.probe) for lead in run.leads.leads]
-    beyond_candidates = leads, run.leads.marks, run.stability, run.group_metrics, definitions
-    return Audit(candidates, subgroups, run.info, list(notes), details, run, *beyond_candidates)
 
 
 def load(path: str | Path) -> Audit:
