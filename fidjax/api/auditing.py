@@ -69,6 +69,7 @@ def audit(
     device: str | None = None,
     memory: int | str | None = None,
     progress: bool = False,
+    worker_device: str | None = None,
 ) -> Audit:
     """Find what may be wrong with a table and for whom, and where a feature matters more or less than for everyone.
 
@@ -97,7 +98,7 @@ def audit(
     if importances is not None and notion == "linear":
         raise InputError("LIN-FID uses no importances. Leave them out, or choose another notion.")
     options.check_suits(is_linear=notion == "linear")
-    with running(device, memory, progress) as notes:
+    with running(device, memory, progress, worker_device) as notes:
         settings = explain_settings(notion, background, output, target_class, samples, package, seed)
         request = table_request(
             X,

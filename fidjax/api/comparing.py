@@ -84,5 +84,6 @@ def compare(
         if not isinstance(given, Audit):
             raise InputError(f"{name} must be an Audit, not {type(given).__name__}. Make one with fidjax.audit.")
     earlier, later = Version.of_run(before.run), Version.of_run(after.run)
-    with running(after.run.runtime.device, after.run.runtime.memory, progress) as notes:
+    where = after.run.runtime
+    with running(where.device, where.memory, progress, where.worker_device) as notes:
         return comparison_of(earlier, later, notes, alpha, negligible, seed)

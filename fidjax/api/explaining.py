@@ -142,6 +142,7 @@ def write_importances(
     device: str | None = None,
     memory: int | str | None = None,
     progress: bool = False,
+    worker_device: str | None = None,
 ) -> Description:
     """Write to Parquet the importances that `audit` would compute, for many searches.
 
@@ -168,7 +169,7 @@ def write_importances(
     tables = X, y, holdout, weights, groups, background, offset
     check_harmless([path], [Path(own) for own in tables if is_path(own)])  # type: ignore[arg-type]
     parts_folder = path.with_name(f".{path.name}.parts")
-    with running(device, memory, progress), shared_folder(parts_folder) as own_parts:
+    with running(device, memory, progress, worker_device), shared_folder(parts_folder) as own_parts:
         table = open_source(X, "X", reading_for(encoding, categorical, ignore, groups, named_classes(y, model)))
         roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
         roles, deployment = deployed(X, roles, model, threshold, offset)

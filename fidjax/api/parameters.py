@@ -104,6 +104,8 @@ PARAMETERS = {
         A cluster to work on.""",
     "device": """str, optional
         "cpu", "gpu", or one device, as "gpu:0". By default, all of JAX's local devices.""",
+    "worker_device": """str, optional
+        The same for a cluster's workers, such as "gpu" where this machine has none. By default, `device`.""",
     "memory": """int or str, optional
         The working memory on each device, in bytes or as "4GB". By default 1 GB, or a quarter of a GPU.""",
     "progress": """bool, default False

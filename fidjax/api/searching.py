@@ -66,6 +66,7 @@ def search(
     device: str | None = None,
     memory: int | str | None = None,
     progress: bool = False,
+    worker_device: str | None = None,
 ) -> Audit:
     """Find and confirm the subgroups in which a column of `importances` is unusual.
 
@@ -90,7 +91,7 @@ def search(
     ['age > 60']
     """
     options = Options(method, oracle, measure, sizes, part, "linear", alpha, negligible, max_rules, game, linear, seed)
-    with running(device, memory, progress) as notes:
+    with running(device, memory, progress, worker_device) as notes:
         reading = reading_for(encoding, categorical, ignore, groups)
         source, carried = open_importances(importances, reading)
         data = carried if features is None else open_source(features, "features", reading)

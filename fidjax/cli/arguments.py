@@ -72,3 +72,4 @@ class MachineFlags:
     memory: str | None = None
     chunk_rows: int | None = None
     scheduler: str | None = None
+    worker_device: str | None = None

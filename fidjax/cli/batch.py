@@ -11,6 +11,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from fidjax import runtime
 from fidjax.cli.arguments import ResultFlags
 from fidjax.cli.jobs import Job, command_of, read_jobs
 from fidjax.cli.outcome import Outcome, tell
@@ -86,10 +87,15 @@ def run_job(app: typer.Typer, job: Job, out: Path, again: bool) -> JobResult:
         return _failure(job, error)
 
 
+def _run_on_worker(app: typer.Typer, job: Job, out: Path, again: bool) -> JobResult:
+    with runtime.as_worker(runtime.Runtime()):
+        return run_job(app, job, out, again)
+
+
 def _on_cluster(client: "Client", app: typer.Typer, jobs: list[Job], out: Path, again: bool) -> Iterator[JobResult]:
     from distributed import as_completed
 
-    futures = {client.submit(run_job, app, job, out, again, pure=False): job for job in jobs}
+    futures = {client.submit(_run_on_worker, app, job, out, again, pure=False): job for job in jobs}
     for future in as_completed(futures):
         try:
             yield future.result()

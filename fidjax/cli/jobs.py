@@ -20,7 +20,7 @@ from fidjax.errors import InputError, check_choice, listed, suggestion
 from fidjax.types import Json
 
 COMMANDS = "audit", "search", "compare", "recheck"
-_SET_BY_BATCH = "out", "json", "scheduler"
+_SET_BY_BATCH = "out", "json", "scheduler", "worker_device"
 _SAFE_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
 
 

@@ -51,6 +51,7 @@ def audit(
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
+    worker_device: o.WorkerDevice = None,
 ) -> object:
     """Audit a table, and write report.html, its tables as CSV, and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
@@ -62,7 +63,8 @@ def audit(
         model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
-    results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
+    results = ResultFlags(out, json, fail_above)
+    machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     return run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
 
 
@@ -79,6 +81,7 @@ def explain(
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
+    worker_device: o.WorkerDevice = None,
 ) -> None:
     """Compute importances once, for many searches. A killed run resumes."""
     from fidjax.cli import run
@@ -89,7 +92,7 @@ def explain(
     explaining = ModelFlags(
         model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
     )
-    machine = MachineFlags(device, memory, chunk_rows, scheduler)
+    machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     run.explain(file, target, out, seed, table, explaining, machine)
 
 
@@ -106,6 +109,7 @@ def search(
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
+    worker_device: o.WorkerDevice = None,
 ) -> object:
     """Search importances that are already computed, and write what audit does."""
     from fidjax.cli import run
@@ -114,7 +118,8 @@ def search(
         ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
-    results, machine = ResultFlags(out, json, fail_above), MachineFlags(device, memory, chunk_rows, scheduler)
+    results = ResultFlags(out, json, fail_above)
+    machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     return run.search(file, data, sensitive, seed, table, searching, results, machine)
 
 
@@ -133,6 +138,7 @@ def compare(
     out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
+    worker_device: o.WorkerDevice = None,
 ) -> object:
     """Find what changed between two tables or two models, and for whom. Writes changes.html and changes.csv."""
     from fidjax.cli import review
@@ -144,7 +150,8 @@ def compare(
         model, allow_pickle, notion, output, target_class, background, samples, False, None, threshold, offset
     )
     comparing = CompareFlags(before, after, after_model, alpha, negligible, seed)
-    results, machine = ResultFlags(out, json, fail_on_change), MachineFlags(device, memory, None, scheduler)
+    results = ResultFlags(out, json, fail_on_change)
+    machine = MachineFlags(device, memory, None, scheduler, worker_device)
     return review.compare(comparing, target, sensitive, table, explaining, results, machine)
 
 
@@ -157,13 +164,15 @@ def recheck(
     out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
+    worker_device: o.WorkerDevice = None,
 ) -> object:
     """Measure a saved audit's leads on a new table or model. Other flags are as in that audit. Writes recheck.csv."""
     from fidjax.cli import review
 
     table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None, encoding, columns, dates)
     explaining = ModelFlags(model, allow_pickle, None, None, None, background, None, False, None, threshold, offset)
-    results, machine = ResultFlags(out, json), MachineFlags(device, memory, None, scheduler)
+    results = ResultFlags(out, json)
+    machine = MachineFlags(device, memory, None, scheduler, worker_device)
     return review.recheck(saved, file, target, importances, fail_unless_gone, table, explaining, results, machine)
 
 

@@ -89,6 +89,7 @@ FailUnlessGone = Annotated[
 ]
 
 Device = Annotated[str | None, _option("Machine", "cpu, gpu, or one device as gpu:0.", metavar="NAME")]
+WorkerDevice = Annotated[str | None, _option("Machine", "The same for the scheduler's workers.", metavar="NAME")]
 Memory = Annotated[str | None, _option("Machine", "Working memory on each device, such as 4GB.", metavar="SIZE")]
 ChunkRows = Annotated[int | None, _option("Machine", "Rows read at a time.", metavar="N")]
 Scheduler = Annotated[str | None, _option("Machine", "A Dask scheduler to work on.", metavar="ADDRESS")]

@@ -1,18 +1,15 @@
 """What every command sets up: the devices, the cache of compiled kernels, a cluster, and a place to write."""
 
 import hashlib
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax
-import pooch
-
 from fidjax import runtime
 from fidjax.cli.arguments import MachineFlags
+from fidjax.cli.kernel_cache import cached_kernels
 from fidjax.errors import InputError
 from fidjax.files import check_harmless
 from fidjax.notices import collect_notes, show_progress
@@ -27,17 +24,6 @@ CHANGE_FILES = "changes.html", "changes.csv"
 RECHECK_FILE = "recheck.csv"
 
 
-def _cache_compilations() -> None:
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = Path(os.environ.get("FIDJAX_CACHE") or pooch.os_cache("fidjax")) / "compiled"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            return  # a read-only home costs only time
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
 class Work(NamedTuple):
     notes: list[str]
     client: "Client | None"
@@ -45,9 +31,9 @@ class Work(NamedTuple):
 
 @contextmanager
 def working(machine: MachineFlags) -> Iterator[Work]:
-    _cache_compilations()
     with ExitStack() as stack:
-        stack.enter_context(runtime.use(machine.device, machine.memory))
+        stack.enter_context(cached_kernels())
+        stack.enter_context(runtime.use(machine.device, machine.memory, machine.worker_device))
         notes, client = stack.enter_context(collect_notes()), None
         if machine.scheduler:
             from fidjax.tables.dask_source import connect

@@ -146,7 +146,8 @@ def run(kernel: Callable[..., T], *arguments: object, **static: object) -> T:
     """Call a jitted kernel. On known arguments it works in float64, and gives NumPy arrays."""
     if is_traced(arguments) or _may_hide_a_tracer(arguments):
         return kernel(*arguments, **static)
-    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(runtime.current().devices[0]):
+    device = runtime.current().devices[0]
+    with jax.core.eval_context(), runtime.without_mesh(), jax.enable_x64(True), jax.default_device(device):
         # A user's function runs inside the kernel too, and a GPU would multiply it in TF32.
         with jax.default_matmul_precision("highest"):
             result = kernel(*arguments, **static)

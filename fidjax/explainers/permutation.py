@@ -69,7 +69,7 @@ class PermutationShap:
             return self._walk(frame.iloc[ids], own[ids, None] != theirs, self._picks(hashes[ids]), outputs[ids])
 
         # A user's function may not be safe to call from two threads.
-        threads = 1 if self.model.is_function else runtime.CORES
+        threads = 1 if self.model.is_function else runtime.current().cores
         with step("Permutation SHAP", len(frame)) as advance:
             for piece in runtime.in_threads(walked, batches, threads):
                 values.append(piece)

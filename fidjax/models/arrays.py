@@ -21,10 +21,15 @@ def takes_float64(model: Callable[..., jax.Array]) -> bool:
     return getattr(getattr(model, "func", None), "x64", True)
 
 
+def row_bytes(rows: Float[np.ndarray, "rows features"]) -> int:
+    """A guess at what a model needs for one row, with its hidden layers."""
+    return 8192 + 64 * rows.shape[1]
+
+
 def run_jax(
     kernel: Callable[..., jax.Array], rows: np.ndarray, model: Callable[..., jax.Array], *shared: np.ndarray
 ) -> np.ndarray:
-    block = runtime.block_size(8192 + 64 * rows.shape[1], len(rows), 2048)
+    block = runtime.block_size(row_bytes(rows), len(rows), 2048)
     return runtime.map_blocks(
         kernel, len(rows), lambda ids: (rows[ids],), (model, *shared), block=block, x64=takes_float64(model)
     )

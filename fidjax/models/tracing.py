@@ -13,6 +13,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Array, Float
 
+from fidjax import runtime
+
 
 @dataclass(frozen=True, eq=False)
 class Traced:
@@ -28,7 +30,7 @@ class Traced:
 
     @cached_property
     def program(self) -> ClosedJaxpr:
-        with jax.enable_x64(self.x64), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(self.x64), jax.default_matmul_precision("highest"), runtime.without_mesh():
             row = jax.ShapeDtypeStruct((self.width,), self.dtype)
             return jax.make_jaxpr(lambda x: jnp.ravel(self.function(x[None])) * 1.0)(row)
 

@@ -20,6 +20,7 @@ from fidjax.notices import note
 from fidjax.pipeline.modelling import Features
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.stored import description_of
+from fidjax.tables.checkpoints import owner_of
 from fidjax.tables.frames import row_hashes
 from fidjax.tables.parts import Checkpoints, Explanation, Parts
 from fidjax.tables.rows import Role, Rows
@@ -90,13 +91,15 @@ def _checkpoints(
     """A model is known by its outputs and a few importances."""
     outputs = explainer.model(sample.features[explainer.model.columns])
     importances = explainer(sample.where(np.arange(len(sample)) < 8))
-    digest = hashlib.sha256(outputs.tobytes() + importances.to_numpy().tobytes())
+    digest = hashlib.sha256()
     for table in (sample.features, settings.background):
         digest.update(b"" if table is None else row_hashes(table).tobytes())
     names = [list(map(str, table.columns)) for table in (sample.features, importances)]
-    parts = __version__, digest.hexdigest(), explainer.description, settings.seed, settings.samples, scored
+    description = explainer.description | {"noise": list(explainer.description["noise"])}  # it is rounded too
+    parts = __version__, digest.hexdigest(), description, settings.seed, settings.samples, scored
     decision = explainer.model.deployment.threshold, explainer.model.scale
-    return Checkpoints(folder, json.dumps([*parts, decision, names], default=float), explainer.takes_target)
+    owner = owner_of(folder, json.dumps([*parts, decision, names], default=float), [outputs, importances.to_numpy()])
+    return Checkpoints(folder, owner, explainer.takes_target)
 
 
 def explainer_of(model: Model, features: Features, settings: ExplainSettings, count: int) -> Explainer:

@@ -80,7 +80,7 @@ class Run:
 
     def resumed(self) -> AbstractContextManager[list[str]]:
         """Work on with the audit's own devices and budget."""
-        return runtime.running(self.runtime.device, self.runtime.memory, False)
+        return runtime.running(self.runtime.device, self.runtime.memory, False, self.runtime.worker_device)
 
     def lead(self, id: int) -> Lead | None:
         """None for a candidate's id. The leads' ids follow those."""

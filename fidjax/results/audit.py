@@ -301,6 +301,7 @@ class Audit:
         device: str | None = None,
         memory: int | str | None = None,
         progress: bool = False,
+        worker_device: str | None = None,
     ) -> pd.DataFrame:
         """Measure the leads on all rows of a new table, or with a new model, and say whether each is still there.
 
@@ -339,6 +340,8 @@ class Audit:
             As for `fidjax.audit`.
         progress : bool, default False
             Show progress bars on stderr.
+        worker_device : str, optional
+            As for `fidjax.audit`.
 
         Returns
         -------
@@ -365,7 +368,7 @@ class Audit:
             SavedLead(definition, self.leads.at[id, "feature"], cast(Rule, self.subgroup(id)))
             for id, definition in zip(self.leads.index, self._definitions, strict=False)
         ]
-        with running(device, memory, progress):
+        with running(device, memory, progress, worker_device):
             return recheck(self.leads, leads, self.info, self._run.prepared.request if self._run else None, given)
 
     def save(self, path: str | Path) -> None:

@@ -9,8 +9,9 @@ from fidjax.encoding.subgroups import Subgroup
 from fidjax.engine.linfid import Grams, LinearStatus, LinearTrace
 from fidjax.engine.linfid.baseline import Baseline, disparities, systems_of
 from fidjax.engine.linfid.posing import coefficients_of
-from fidjax.engine.linfid.steps import Descent, Shared, optimise
+from fidjax.engine.linfid.steps import Descent, Shared
 from fidjax.engine.linfid.subgroups import sigmoid_starts
+from fidjax.engine.linfid.turns import Listed, begin_descents, continue_descents, end_descents
 from fidjax.engine.objective import Amounts
 from fidjax.searches.custom import run_search
 from fidjax.searches.options import Options
@@ -21,6 +22,15 @@ from fidjax.searches.thresholds import as_found, fitted_directions, pruned
 _WORDS = {LinearStatus.CONVERGED: "converged", LinearStatus.STEP_LIMIT: "step limit", LinearStatus.FAILED: "failed"}
 _MATCH_TOLERANCE = 0.03
 """The share of its correlation with the optimised group that a threshold may give up to lose terms."""
+_TURN_OPERATIONS = 4 * 10**9
+"""About a quarter of a second on one core, which is then the longest that Ctrl-C waits."""
+
+
+def _steps_in_a_turn(block: int, gram_entries: int, columns: int, steps: int) -> int:
+    """A power of two, or all, so that few kernels are compiled."""
+    operations = block * (4 * gram_entries + columns**3)
+    most = _TURN_OPERATIONS * (1 if runtime.current().on_cpu else 100) // operations
+    return min(runtime.power_of_two(most + 1, 2) // 2, steps)
 
 
 def _descents(problems: Problems, ids: np.ndarray, grams: Grams, baseline: Baseline, options: Options) -> Descent:
@@ -37,16 +47,19 @@ def _descents(problems: Problems, ids: np.ndarray, grams: Grams, baseline: Basel
     def rounded(array: np.ndarray) -> np.ndarray:
         return array.astype(dtype) if array.dtype.kind == "f" else array
 
-    def take(at: np.ndarray) -> tuple[object, ...]:
+    def take(at: np.ndarray) -> tuple[Listed]:
         own = owners[at]
         targets = jax.tree.map(lambda field: field[problems.column[own]], coefficients)
-        return jax.tree.map(rounded, (starts[at], targets, 1.0 * problems.sign[own], problems.limits.take(own)))
+        listed = Listed(targets, 1.0 * problems.sign[own], problems.limits.take(own), starts[at])
+        return (jax.tree.map(rounded, listed),)
 
     systems = systems_of(pad(merged(coarse.owner, np.asarray(grams.products))), baseline, settings.crisp)
     shared = Shared(rounded(pad(coarse.design)), rounded(pad(coarse.share)), jax.tree.map(rounded, systems), settings)
     bytes_each = 8 * (4 * np.size(systems.place) + 8 * len(coarse.share) + 3 * settings.steps)
     block = runtime.block_size(bytes_each, len(owners), 64)
-    runs = runtime.map_blocks(optimise, len(owners), take, (shared,), block=block, label="Optimising")
+    steps = _steps_in_a_turn(block, np.size(systems.sums), len(systems.penalty), settings.steps)
+    turns = runtime.Turns(begin_descents, continue_descents, end_descents, -(-settings.steps // steps))
+    runs = runtime.map_blocks(turns, len(owners), take, (shared,), block=block, label="Optimising", steps=steps)
     winners = runs.loss.reshape(-1, len(ids)).argmin(0) * len(ids) + np.arange(len(ids))
     return jax.tree.map(lambda field: field[winners], runs)
 

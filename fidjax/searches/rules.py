@@ -102,7 +102,7 @@ class _Climb:
         # Padded columns let the rounds of a search, which have fewer and fewer, share their compiled code.
         room = runtime.power_of_two(len(problems.totals), _LEAST_COLUMNS)
         padded = jax.tree.map(lambda amounts: runtime.padded(pad(amounts, 1), room), columns)
-        self.cells = runtime.uploaded(RuleCells(self.codes, pad(share), padded))  # type: ignore[arg-type]
+        self.cells = runtime.Resident(RuleCells(self.codes, pad(share), padded))  # type: ignore[arg-type]
         self.conditions = [_widened(one.conditions()) for one in bins]
         self.owner = np.tile(np.arange(len(problems)), beam)
         self.value = np.full(len(self.owner), -np.inf)

@@ -14,10 +14,12 @@ from fidjax.engine.refine import prune, refine
 from fidjax.engine.sweep import BestCut, Cut, best_cut
 from fidjax.searches.problems import Found, Problems, Space, pad
 
-ROUNDS = 320
+ROUNDS, MOVES = 80, 4
+"""Of refinement. Each round tries its moves side by side."""
 SPARSITY_TOLERANCE = 0.01
 """The share of its objective that a refined threshold may give up to lose terms."""
 _AXES = 4
+_BLOCK = 32
 
 
 class Directions(NamedTuple):
@@ -63,11 +65,13 @@ def game_directions(problems: Problems) -> Directions:
 def _moves(width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Steps in one, a few or all coordinates, of lengths that shrink as the rounds go by."""
     rng = np.random.default_rng([seed, 2])
-    count = rng.choice([1, 1, 2, 3, width], ROUNDS)[:, None]
-    steps = rng.normal(size=(ROUNDS, width)) * (rng.random((ROUNDS, width)).argsort(1) < count)
-    lengths = np.geomspace(0.8, 0.12, ROUNDS) * np.exp(rng.normal(0, 0.8, ROUNDS))
-    stretches = np.exp(rng.normal(0, 0.7, ROUNDS) * lengths * (rng.random(ROUNDS) < 0.4))
-    return steps / np.sqrt(np.minimum(count, width)) * lengths[:, None], stretches
+    moves = ROUNDS * MOVES
+    count = rng.choice([1, 1, 2, 3, width], moves)[:, None]
+    steps = rng.normal(size=(moves, width)) * (rng.random((moves, width)).argsort(1) < count)
+    lengths = np.geomspace(0.8, 0.12, moves) * np.exp(rng.normal(0, 0.8, moves))
+    stretches = np.exp(rng.normal(0, 0.7, moves) * lengths * (rng.random(moves) < 0.4))
+    steps *= lengths[:, None] / np.sqrt(np.minimum(count, width))
+    return steps.reshape(ROUNDS, MOVES, width), stretches.reshape(ROUNDS, MOVES)
 
 
 def refined_directions(problems: Problems, game: Directions, rules: Found, seed: int) -> Directions:
@@ -89,7 +93,7 @@ def refined_directions(problems: Problems, game: Directions, rules: Found, seed:
         return starts, all_sizes, problems.signed(ids, problems.coarse), bands.take(ids)
 
     shared = pad(design), pad(share), *_moves(design.shape[1], seed)
-    block = runtime.block_size(32 * len(share), len(problems), 64)
+    block = runtime.block_size(32 * MOVES * len(share), len(problems), _BLOCK // MOVES)
     theta, size = runtime.map_blocks(refine, len(problems), take, shared, block=block, label="Refining thresholds")
     best = pruned(problems, theta, size, game.value, SPARSITY_TOLERANCE)
     better = best.value >= game.value
@@ -107,7 +111,7 @@ def pruned(problems: Problems, theta: np.ndarray, sizes: np.ndarray, least: np.n
         return theta[ids], sizes[ids], least[ids], problems.signed(ids, problems.coarse), problems.limits.take(ids)
 
     shared = pad(design), pad(share), np.float64(tolerance)
-    block = runtime.block_size(32 * len(share), len(problems), 64)
+    block = runtime.block_size(32 * len(share), len(problems), _BLOCK)
     return swept(problems, runtime.map_blocks(prune, len(problems), take, shared, block=block))
 
 

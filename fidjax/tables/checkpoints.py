@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ from fidjax.tables.parts import Checkpoints, Explain, Explanation
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
+_ROUNDING = 1e-5
+"""As a share of some figures' range."""
+
 
 class OnDisk(NamedTuple):
     names: list[Name]
@@ -30,9 +33,8 @@ class OnDisk(NamedTuple):
         return Explanation(self.names, np.load(self.path, "r"))
 
 
-def _owner(checkpoints: Checkpoints) -> str:
-    """The same for runs that can use each other's parts."""
-    return hashlib.sha256(checkpoints.key.encode()).hexdigest()[:16]
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _is_whole(path: Path) -> bool:
@@ -43,20 +45,38 @@ def _is_whole(path: Path) -> bool:
     return True
 
 
+def owner_of(folder: Path, settings: str, figures: Sequence[np.ndarray]) -> str:
+    """A model is known by some of its figures. Another device rounds them otherwise, so they are kept and compared."""
+    values = np.concatenate([np.ravel(own) for own in figures]).astype(float)
+    allowed = np.concatenate([np.full(own.size, _ROUNDING * np.ptp(own)) for own in figures if own.size])
+    prefix = _digest(settings.encode())
+    for path in sorted(folder.glob(f"model-{prefix}*.npy")):
+        if _is_whole(path) and (kept := np.load(path)).shape == values.shape and (abs(kept - values) <= allowed).all():
+            return path.stem.removeprefix("model-")
+    owner = prefix + _digest(values.tobytes())
+    _save(folder / f"model-{owner}.npy", values)
+    return owner
+
+
+def _save(path: Path, values: np.ndarray) -> None:
+    # Written by NumPy itself, a file that fills the disk gives an error without the cause.
+    np.save(buffer := io.BytesIO(), values)
+    with replacing(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
+
+
 def checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> OnDisk:
     # Named by its content, a part can only ever be reused for the same rows, model and settings.
     tables = [rows.features, *[rows.targets] * checkpoints.with_target]
     content = hashlib.sha256(b"".join(row_hashes(table).tobytes() for table in tables)).hexdigest()[:32]
-    stem, features = f"{_owner(checkpoints)}-{content}", list(rows.features.columns)
+    stem, features = f"{checkpoints.owner}-{content}", list(rows.features.columns)
     path, own_names = checkpoints.folder / f"part-{stem}.npy", checkpoints.folder / f"names-{stem}.json"
     if not _is_whole(path):
         explanation = explain(rows)
         if explanation.names != features:
             with replacing(own_names) as draft:
                 draft.write_text(json.dumps(explanation.names))
-        np.save(buffer := io.BytesIO(), explanation.values)
-        with replacing(path) as draft:
-            draft.write_bytes(buffer.getbuffer())
+        _save(path, explanation.values)
     return OnDisk(json.loads(own_names.read_text()) if own_names.exists() else features, path)
 
 
@@ -76,7 +96,7 @@ def _clear_finished(folder: Path) -> None:
         return
     for mark in list(folder.glob("done-*")):
         owner = mark.name.removeprefix("done-")
-        for file in [*folder.glob(f"part-{owner}-*.npy"), *folder.glob(f"names-{owner}-*.json"), mark]:
+        for file in [*folder.glob(f"*-{owner}*.npy"), *folder.glob(f"names-{owner}-*.json"), mark]:
             file.unlink(missing_ok=True)
     for draft in folder.glob(".*.partial"):
         draft.unlink(missing_ok=True)
@@ -91,7 +111,7 @@ def shared_folder(folder: Path) -> Iterator[list[Checkpoints | None]]:
         with FileLock(folder / f"run-{uuid.uuid4().hex}.lock"):
             yield own
             for checkpoints in filter(None, own):
-                (folder / f"done-{_owner(checkpoints)}").touch()
+                (folder / f"done-{checkpoints.owner}").touch()
     finally:
         with suppress(OSError):  # it is not empty
             _clear_finished(folder)

@@ -49,8 +49,8 @@ class _Outcome(NamedTuple, Generic[T]):
     notes: list[str]
 
 
-def _run(function: Callable[[Rows], T], rows: Rows, where: runtime.Runtime) -> _Outcome[T]:
-    with runtime.use(where.device, where.memory), collect_notes() as notes:
+def _run(function: Callable[[Rows], T], rows: Rows, where: runtime.Runtime, is_worker: bool) -> _Outcome[T]:
+    with runtime.as_worker(where) if is_worker else runtime.using(where), collect_notes() as notes:
         return _Outcome(len(rows), function(rows), notes)
 
 
@@ -97,7 +97,8 @@ class ClusterParts(TableParts):
     def _tasks(self, function: Callable[[Rows], object]) -> list[Delayed]:
         # As one node of the graph, the function and its model go to the scheduler once.
         shared = dask.delayed(_Parcel(function), traverse=False)
-        return [dask.delayed(_run)(shared, piece, runtime.current()) for piece in self.pieces]
+        where, is_worker = runtime.current(), self.client is not None
+        return [dask.delayed(_run)(shared, piece, where, is_worker) for piece in self.pieces]
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
         tasks, client = self._tasks(function), self.client

@@ -71,7 +71,7 @@ class LocalParts(TableParts):
         scratch = None
         if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
             scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
-            checkpoints = Checkpoints(Path(scratch.name), "", with_target=True)
+            checkpoints = Checkpoints(Path(scratch.name), "own", with_target=True)
         kept: list[Explanation | OnDisk] = []
         with step("Explaining the parts" if self.count > self.size else None, self.count) as advance:
             for rows in self._read(None):

@@ -51,8 +51,8 @@ class Checkpoints(NamedTuple):
     """Where explained parts are kept for a later run."""
 
     folder: Path
-    key: str
-    """Everything but its rows that a part's values depend on."""
+    owner: str
+    """The same for runs that can use each other's parts."""
     with_target: bool
 
 

@@ -9,6 +9,7 @@ import xgboost
 from distributed import Client, LocalCluster
 
 import fidjax
+from fidjax import runtime
 from fidjax.cli.main import main
 from fidjax.tables import cluster
 from tests.helpers import same_audit
@@ -83,6 +84,22 @@ def test_the_command_takes_a_scheduler(client, table, tmp_path, monkeypatch):
     saved = fidjax.load(tmp_path / "audit.fidjax")
     same_audit(saved, fidjax.audit(table, "y", sensitive=NAMES, **QUICK))
     assert "Dask" in saved.info["device"]
+
+
+def test_workers_have_their_own_device_and_one_thread_for_a_task(client, table):
+    driver = os.getpid()
+
+    def notion(model, X):
+        where = runtime.current()
+        assert (where.device, where.threads) == ("cpu:0", 1) or os.getpid() == driver
+        assert where.device == "cpu" or os.getpid() != driver
+        return X
+
+    options = {"sensitive": NAMES, "ignore": ["sex", "race"], "model": lambda t: t["x2"], "notion": notion, **QUICK}
+    spread = dd.from_pandas(table, npartitions=2)
+    assert "Dask" in fidjax.audit(spread, "y", device="cpu", worker_device="cpu:0", **options).info["device"]
+    with pytest.raises(fidjax.InputError, match="no device 'cpu:7'"):
+        fidjax.audit(spread, "y", device="cpu", worker_device="cpu:7", **options)
 
 
 def test_a_worker_killed_midway_changes_nothing(client, table, tmp_path):

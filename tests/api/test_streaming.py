@@ -134,12 +134,27 @@ def test_an_interrupted_run_resumes(table, folder, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fidjax.write_importances(path, folder, **options)
     assert not path.exists()
-    next(Path(tmp_path / ".values.parquet.parts").iterdir()).write_bytes(b"\x93NUMPY")
+    next(Path(tmp_path / ".values.parquet.parts").glob("part-*")).write_bytes(b"\x93NUMPY")
     fidjax.write_importances(path, folder, **options)
     assert len(done) == 4 + 6  # of eight parts, two were whole
     assert done[5:] == list(range(1500, 4000, 500))
     np.testing.assert_allclose(pd.read_parquet(path)["x3"], table["x3"] * table["x2"])
     assert not (tmp_path / ".values.parquet.parts").exists()
+
+
+@pytest.mark.parametrize(("factor", "is_reused"), [(1 + 2e-7, True), (1.001, False)])
+def test_finished_parts_survive_another_devices_rounding(table, tmp_path, factor, is_reused):
+    explained = []
+
+    def notion(model, X):
+        explained.append(len(X))
+        return X * model(X).to_numpy()[:, None]
+
+    options = {"sensitive": NAMES, "ignore": ["sex", "race"], "notion": notion, "chunk_rows": 2000}
+    for scale in (1, factor):
+        explained.clear()
+        fidjax.audit(table, "y", model=lambda t, scale=scale: scale * t["x2"], resume=tmp_path, **options, **QUICK)
+    assert explained.count(2000) == (0 if is_reused else 2)
 
 
 def test_stored_importances_give_the_same_audit_and_go_stale(table, tmp_path):

@@ -22,10 +22,10 @@ def sloppy(text):
 
 @pytest.mark.slow
 def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
-    modules, original = {}, runtime._compiled
+    modules, original = {}, runtime.blocks.compiled
 
-    def recording(kernel, static, mesh):
-        compiled = original(kernel, static, mesh)
+    def recording(kernel, *where):
+        compiled = original(kernel, *where)
 
         def run(*arguments):
             if kernel.__name__ not in modules:
@@ -34,12 +34,13 @@ def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
 
         return run
 
-    monkeypatch.setattr(runtime, "_compiled", recording)
+    monkeypatch.setattr(runtime.blocks, "compiled", recording)
     monkeypatch.setattr(runtime.Runtime, "on_cpu", False)  # the accelerators' layouts
     for case in check.cases(600, 4):
         case.run()
     source = "".join(path.read_text() for path in (ROOT / "fidjax").rglob("*.py"))
-    assert set(modules) == set(re.findall(r"(?:map_blocks|run_jax)\(\s*(\w+),", source)) - {"kernel"}
+    called = re.findall(r"(?:map_blocks|run_jax)\(\s*(\w+),|runtime.Turns\((\w+), (\w+), (\w+),", source)
+    assert set(modules) == {name for names in called for name in names} - {"", "kernel", "turns"}
     mass, sums, profiles = np.ones(9), np.eye(9), np.arange(18.0).reshape(9, 2) ** 2
     modules["game"] = lowered(lambda p: engine.solve_games(engine.least_squares(p, mass), mass, sums).fid, profiles)
     modules["linear"] = lowered(

@@ -253,31 +253,28 @@ class Descent(NamedTuple):
     trace: LinearTrace
 
 
+def take_steps(
+    problem: LinearProblem, state: LinearState, count: int, batch: tuple[str, ...]
+) -> tuple[LinearState, LinearTrace]:
+    """Fewer, if the whole batch stops. `batch` names the axes of the enclosing vmaps."""
+
+    def has_stopped(state: LinearState) -> Array:
+        return jnp.asarray(state.done | (state.step >= problem.shared.settings.steps))
+
+    return iterate(functools.partial(next_state, problem), state, has_stopped, length=count, check_every=1, batch=batch)
+
+
 def descend(problem: LinearProblem, batch: tuple[str, ...]) -> Descent:
-    """Run one problem to its end. `batch` names the axes of the enclosing vmaps."""
-    settings = problem.shared.settings
-    end, trace = iterate(
-        functools.partial(next_state, problem),
-        first_state(problem),
-        lambda state: jnp.asarray(state.done),
-        length=settings.steps,
-        check_every=1,
-        batch=batch,
-    )
+    """Run one problem to its end."""
+    return descent_of(problem, *take_steps(problem, first_state(problem), problem.shared.settings.steps, batch))
+
+
+def descent_of(problem: LinearProblem, end: LinearState, trace: LinearTrace) -> Descent:
     cases = {
         LinearStatus.INVALID_SUBGROUP: jnp.logical_not(end.in_range),
         LinearStatus.FAILED: jnp.isinf(end.loss),
         LinearStatus.CONVERGED: end.done,
     }
-    members = soft_members(problem, end.best, settings.steps)
+    members = soft_members(problem, end.best, problem.shared.settings.steps)
     status = first_that_holds(cases, LinearStatus.STEP_LIMIT)
     return Descent(status, end.taken, end.loss, end.best.parameters, members, trace)
-
-
-def optimise(starts: Array, coefficients: Coefficient, signs: Array, bands: Band, shared: Shared) -> Descent:
-    """Run a list of problems, each from one start, until the last has stopped."""
-
-    def one(start: Array, target: Coefficient, sign: Array, band: Band) -> Descent:
-        return descend(LinearProblem(shared, target, sign, band, start), ("problems",))
-
-    return jax.vmap(one, axis_name="problems")(starts, coefficients, signs, bands)

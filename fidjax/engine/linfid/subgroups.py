@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Num, PyTree
 
 from fidjax.engine.arrays import Floats, matmul, namespace
+from fidjax.engine.bisection import highest_cut
 from fidjax.engine.objective import Band
 from fidjax.errors import InputError
 from fidjax.runtime import HIGHEST
@@ -18,6 +19,7 @@ Subgroup = Callable[[PyTree, Float[Array, "cells columns"]], Float[ArrayLike, "c
 
 _SHARPNESS = 2.0, 40.0
 """The sigmoid's slope per standard deviation of the score, at the start and after annealing."""
+_HALVINGS = 16
 
 
 def sigmoid(
@@ -87,12 +89,10 @@ def crisp_members(score: Array, place: Array, sharpness: Array, band: Band, shar
     size = low * (band.high / low) ** jax.nn.sigmoid(place)
     fixed, wanted = lax.stop_gradient((score, size))
 
-    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (ends[0] + ends[1]) / 2
-        enough = (share * jax.nn.sigmoid(fixed - middle)).sum() >= wanted
-        return jnp.where(enough, middle, ends[0]), jnp.where(enough, ends[1], middle)
+    def is_enough(cut: Array) -> Array:
+        return (share * jax.nn.sigmoid(fixed - cut)).sum() >= wanted
 
-    cut, _ = lax.fori_loop(0, 16, halve, (fixed.min() - 8, fixed.max() + 8))
+    cut = highest_cut(is_enough, fixed.min() - 8, fixed.max() + 8, _HALVINGS)
     # A Newton step of length 0 carries the cut's implicit gradient.
     soft = jax.nn.sigmoid(score - cut)
     excess = (share * soft).sum() - size

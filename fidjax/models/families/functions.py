@@ -1,5 +1,6 @@
 """A plain function of a batch of rows: a JAX array, a DataFrame or a NumPy array."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import NoReturn
@@ -9,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from fidjax import runtime
 from fidjax.engine.attribution import outputs
 from fidjax.errors import InputError, blaming
-from fidjax.models.adapter import Adapter, Inputs, JaxModel, Prediction, Selection
-from fidjax.models.arrays import as_array, run_jax
+from fidjax.models.adapter import Adapter, Gradients, Inputs, JaxModel, Prediction, Selection
+from fidjax.models.arrays import as_array, row_bytes, run_jax
 from fidjax.models.feeds import Feed, as_given
 from fidjax.models.tracing import Traced
 from fidjax.types import Estimator, ModelInput
@@ -56,6 +58,32 @@ class JaxAdapter(FunctionAdapter):
         return self.traced.bound(selection.column)
 
 
+class ShardedAdapter(FunctionAdapter):
+    """A JAX function that chooses its own devices. It stays on them, since it may not fit on one."""
+
+    def __init__(self, function: Estimator, rows: pd.DataFrame, placement: jax.sharding.Sharding) -> None:
+        """`placement` is that of its result."""
+        mesh = jax.sharding.get_mesh()
+        self.mesh = getattr(placement, "mesh", None) if mesh.empty else mesh
+        super().__init__(function, as_array, rows)
+
+    def _in_blocks(self, function: Callable[[jax.Array], jax.Array], rows: np.ndarray) -> np.ndarray:
+        # Passes run in threads, which do not inherit the user's mesh.
+        with jax.set_mesh(self.mesh), jax.default_matmul_precision("highest"):
+            spans = runtime.spans(len(rows), row_bytes(rows))
+            return np.concatenate(jax.device_get([function(jnp.asarray(rows[span])) for span in spans]))
+
+    def values(self, rows: pd.DataFrame) -> np.ndarray:
+        return self._in_blocks(self.function, as_array(rows))
+
+    def own_gradients(self, selection: Selection) -> Gradients:
+        def total(rows: jax.Array) -> jax.Array:
+            return (self.function(rows).reshape(len(rows), -1) * np.eye(columns)[selection.column]).sum()
+
+        columns = len(self.classes or [None])
+        return functools.partial(self._in_blocks, jax.grad(total))
+
+
 def _own_result(function: Callable[..., jax.Array], rows: np.ndarray) -> jax.Array | np.ndarray:
     with jax.default_matmul_precision("highest"):
         try:
@@ -64,7 +92,22 @@ def _own_result(function: Callable[..., jax.Array], rows: np.ndarray) -> jax.Arr
             return function(jnp.asarray(rows))  # it uses what only JAX's arrays have
 
 
-def _in_jax(function: Estimator, rows: pd.DataFrame) -> JaxAdapter | None:
+def _agree(values: np.ndarray, expected: np.ndarray, scale: float) -> bool:
+    return np.allclose(values, expected, 1e-4, 1e-4 * scale, equal_nan=True)
+
+
+def _sharded(function: Estimator, rows: pd.DataFrame, placement: jax.sharding.Sharding) -> ShardedAdapter | None:
+    """None unless a row's value is the same whichever rows are beside it, as gradients need."""
+    try:
+        adapter = ShardedAdapter(function, rows, placement)
+        together = adapter.values(rows)
+        alone = [adapter.values(rows.iloc[[at] * len(rows)])[at] for at in range(len(rows))]
+    except Exception:
+        return None
+    return adapter if _agree(np.array(alone), together, np.ptp(together)) else None
+
+
+def _in_jax(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter | None:
     """None unless JAX can trace the function, and gives for each row by itself what the user's own call does."""
     try:
         with warnings.catch_warnings(action="ignore"):  # as scikit-learn's, on an array without names
@@ -74,17 +117,19 @@ def _in_jax(function: Estimator, rows: pd.DataFrame) -> JaxAdapter | None:
         return None
     if np.shape(own)[:1] != (len(rows),) or np.ndim(own) > 2:
         return None
+    if isinstance(own, jax.Array) and len(own.devices()) > 1 and (sharded := _sharded(function, rows, own.sharding)):
+        return sharded
     expected = np.asarray(own, float).reshape(len(rows), -1)
     # Plain arithmetic keeps NumPy's float64. So may the first steps of a function that ends in float32.
     is_float64 = isinstance(own, np.ndarray) or jax.config.jax_enable_x64  # type: ignore[attr-defined]
     for x64 in (True,) if is_float64 else (False, True):
         try:
             adapter = JaxAdapter(Traced(function, rows.shape[1], x64), rows)
-            if np.allclose(adapter.values(rows), expected, 1e-4, 1e-4 * np.ptp(expected), equal_nan=True):
+            if _agree(adapter.values(rows), expected, np.ptp(expected)):
                 return adapter
         except Exception:
             continue
-    return None
+    return _sharded(function, rows, own.sharding) if isinstance(own, jax.Array) and own.committed else None
 
 
 def adapt_function(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter:

@@ -1,0 +1,27 @@
+"""Where kernels run: the devices, the memory budget, and the one driver that feeds them blocks."""
+
+from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
+from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
+from fidjax.runtime.sizes import block_size, bucket, padded, power_of_two, spans
+from fidjax.runtime.threads import in_threads
+
+__all__ = [
+    "CPU_MEMORY",
+    "HIGHEST",
+    "Resident",
+    "Runtime",
+    "Turns",
+    "as_worker",
+    "block_size",
+    "bucket",
+    "current",
+    "in_threads",
+    "map_blocks",
+    "padded",
+    "power_of_two",
+    "running",
+    "spans",
+    "use",
+    "using",
+    "without_mesh",
+]

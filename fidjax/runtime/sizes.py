@@ -1,0 +1,38 @@
+"""Sizes that fit the memory budget, and that let similar data share compiled code."""
+
+import numpy as np
+
+from fidjax.runtime.devices import CPU_MEMORY, current
+
+
+def power_of_two(size: int, least: int = 1) -> int:
+    return 1 << (max(size, least) - 1).bit_length()
+
+
+def bucket(size: int, least: int = 8) -> int:
+    """Round up to 2^k or 1.5·2^k, so that data of a similar shape reuses compiled code."""
+    power = power_of_two(size, least)
+    return power * 3 // 4 if max(size, least) <= power * 3 // 4 else power
+
+
+def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    if array.shape[axis] == size:
+        return array
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, size - array.shape[axis])
+    return np.pad(array, widths)
+
+
+def block_size(bytes_each: int, count: int, most: int) -> int:
+    """A power of two of items that fits the budget. `most` suits a CPU's caches; a GPU takes more."""
+    runtime = current()
+    fits = runtime.budget // (runtime.blocks_in_flight * max(bytes_each, 1))
+    most = most if runtime.on_cpu else most * 32
+    each = -(-count // (len(runtime.devices) * runtime.threads))
+    return min(power_of_two(min(fits, most) + 1, 2) // 2, power_of_two(each, 8))
+
+
+def spans(count: int, bytes_each: int) -> list[slice]:
+    """Slices of `count` items for host code, each within a quarter of the budget."""
+    size = max(1, min(current().budget, CPU_MEMORY) // (4 * max(bytes_each, 1)))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

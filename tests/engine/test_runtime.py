@@ -1,0 +1,161 @@
+import gc
+import pickle
+import threading
+import time
+import types
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import fidjax
+from fidjax import engine, runtime
+from fidjax.searches import linear
+from tests.helpers import python, same_audit
+
+
+def shifted(rows, offset):
+    return rows + offset
+
+
+@pytest.mark.parametrize("stats", [None, {}, {"bytes_limit": 0, "bytes_in_use": 0}])
+def test_a_card_that_tells_no_limit_still_gets_wide_blocks(stats, monkeypatch):
+    card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+    monkeypatch.setattr(runtime.Runtime, "devices", (card,))
+    assert runtime.block_size(1000, 10**6, 2048) == 32 * 2048
+    assert runtime.spans(10, 100) == [slice(0, 10)]
+
+
+def test_resident_arrays_are_uploaded_once_and_travel_without_their_copies(monkeypatch):
+    offset, rows, uploads, put = runtime.Resident(np.arange(3.0)), np.ones((20, 3)), [], jax.device_put
+    monkeypatch.setattr(jax, "device_put", lambda tree, *to: uploads.append(tree is offset.arrays) or put(tree, *to))
+    for _ in range(3):
+        result = runtime.map_blocks(shifted, 20, lambda ids: (rows[ids],), (offset,), block=8)
+        np.testing.assert_array_equal(result, rows + np.arange(3))
+    assert sum(uploads) == 1
+    assert pickle.dumps(offset) == pickle.dumps(runtime.Resident(offset.arrays))
+
+
+def test_an_accelerator_gets_its_next_block_while_it_has_this_one(monkeypatch):
+    monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
+    both = threading.Barrier(2, timeout=30)
+
+    def take(ids):
+        both.wait()
+        return (1.0 * ids,)
+
+    assert runtime.map_blocks(shifted, 16, take, (1.0,), block=8).tolist() == list(range(1, 17))
+
+
+def test_ctrl_c_ends_every_block_after_its_turn(monkeypatch):
+    turns, original = [], runtime.blocks.compiled
+
+    def watched(kernel, *where):
+        turns.append(kernel)
+        if len(turns) == 10:
+            raise KeyboardInterrupt
+        return original(kernel, *where)
+
+    def advance(state, rows, offset):
+        return state + offset
+
+    def end(state, rows, offset):
+        return state
+
+    def run(times, count):
+        kernel = runtime.Turns(shifted, advance, end, times)
+        return runtime.map_blocks(kernel, count, lambda ids: (0.0 * ids,), (1.0,), block=8)
+
+    assert run(4, 16).tolist() == [5.0] * 16
+    monkeypatch.setattr(runtime.blocks, "compiled", watched)
+    with pytest.raises(KeyboardInterrupt):
+        run(10**9, 8)
+    assert len(turns) == 10
+
+    def interrupted(function, items, threads):
+        thread = threading.Thread(target=function, args=(0,), daemon=True)
+        started.append(thread)
+        thread.start()
+        time.sleep(0.05)
+        raise KeyboardInterrupt
+
+    started = []
+    monkeypatch.setattr(runtime.blocks, "in_threads", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(10**9, 16)
+    started[0].join(30)
+    assert not started[0].is_alive()
+
+
+@pytest.mark.slow
+def test_lin_fid_ends_in_the_same_place_however_short_its_turns(planted, monkeypatch):
+    def run():
+        settings = engine.LinearSettings(steps=30, restarts=1, patience=3)
+        options = {"notion": "linear", "sizes": "auto", "linear": settings, "checks": ()}
+        return fidjax.audit(planted.X[["x2", "x3"]], planted.y, sensitive=planted.sensitive, **options)
+
+    whole = run()
+    monkeypatch.setattr(linear, "_steps_in_a_turn", lambda *_: 4)
+    same_audit(run(), whole)
+
+
+def test_audits_of_jax_functions_do_not_pile_up(monkeypatch):
+    X, functions = pd.DataFrame({"a": [1.0, 2.0]}), []
+    for _ in range(8):
+
+        def model(rows):
+            return jnp.tanh(rows[:, 0])
+
+        fidjax.explain(model, X, "grad")
+        functions.append(weakref.ref(model))
+    gc.collect()
+    assert functions[0]() is None
+
+
+@pytest.mark.slow
+def test_models_that_choose_their_own_devices():
+    code = """
+import jax, jax.numpy as jnp, numpy as np, pytest, fidjax
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P, SingleDeviceSharding
+X, slopes = np.random.default_rng(0).normal(size=(50, 3)), np.arange(6.0).reshape(3, 2)
+def check(model, expected=slopes.sum(1), **options):
+    np.testing.assert_allclose(fidjax.explain(model, X, "grad", **options), np.tile(expected, (50, 1)), 1e-5)
+    values = fidjax.explain(model, X, background=X[:2], samples=2, **options)
+    np.testing.assert_allclose(values, (X - X[:2].mean(0)) * expected, atol=1e-4)
+on_first = jax.device_put(slopes, jax.devices()[0])
+check(lambda x: (x @ on_first).sum(1), device="cpu:1")
+check(jax.jit(lambda x: (x @ on_first).sum(1), out_shardings=SingleDeviceSharding(jax.devices()[0])))
+for kind in (AxisType.Explicit, AxisType.Auto):
+    mesh = jax.make_mesh((2,), ("model",), (kind,))
+    sharded = jax.device_put(slopes, NamedSharding(mesh, P(None, "model")))
+    check(lambda x: (x @ sharded).sum(1))
+    check(lambda x: x @ sharded, slopes[:, 0], target_class=0)
+    with pytest.raises(fidjax.InputError, match="no gradient"):
+        fidjax.explain(lambda x: ((x - x.mean(0)) @ sharded).sum(1), X, "grad")
+    with jax.set_mesh(mesh):
+        check(lambda x: (x @ sharded).sum(1))
+        check(lambda x: x @ slopes.sum(1))
+        assert fidjax.engine.sweep([[1, 2]], [1, 1], [[0], [8]], [(0.2, 0.5)]).fid.tolist() == [[[-4, 4]]]
+        assert fidjax.engine.cell_sums([0, 0], [[1.0], [2.0]]).sums.tolist() == [[3]]
+"""
+    python(code, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+
+
+@pytest.mark.slow
+def test_a_cut_entry_in_the_cache_is_replaced(tmp_path):
+    code = """
+import sys, jax
+from fidjax.cli.kernel_cache import cached_kernels
+sys.stderr = sys.stdout
+with cached_kernels():
+    jax.jit(jax.lax.sin)(1.0)
+"""
+    environment = {"FIDJAX_CACHE": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": None}
+    python(code, **environment)
+    (entry,) = (tmp_path / "compiled").glob("jit_sin-*")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert "cache" not in python(code, **environment)
+    assert entry.stat().st_size > 100
