@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy.linalg import solveh_banded
 
 from fidjax.checks.protocol import TrainingRows
-from fidjax.encoding.axes import Axis
+from fidjax.encoding.axes import Axis, height_at
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
@@ -37,9 +37,8 @@ class Curves:
     heights: dict[Name, Float[np.ndarray, "knots measures"]]
 
     def at(self, column: pd.Series) -> Float[np.ndarray, "rows measures"]:
-        knot, toward = self.axes[column.name].place(column)
-        heights = self.heights[column.name]
-        return heights[knot] + toward[:, None] * (heights[np.minimum(knot + 1, len(heights) - 1)] - heights[knot])
+        positions = self.axes[column.name].position(column)
+        return np.array([height_at(positions, heights) for heights in self.heights[column.name].T]).T
 
 
 class _Equations(NamedTuple):
@@ -52,13 +51,19 @@ class _Equations(NamedTuple):
 
 def _equations(axis: Axis, column: pd.Series, measures: np.ndarray, weights: np.ndarray) -> _Equations:
     knot, toward = axis.place(column)
-    left, right = weights * (1 - toward), weights * toward
 
-    def by_knot(at_left: np.ndarray, at_right: np.ndarray) -> np.ndarray:
-        return (np.bincount(knot, at_left, axis.size + 1) + np.bincount(knot + 1, at_right, axis.size + 1))[:-1]
+    def by_knot(amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(knot, amounts, axis.size)
 
-    sides = np.column_stack([by_knot(left * measure, right * measure) for measure in measures.T])
-    return _Equations(by_knot(left * (1 - toward), right * toward), by_knot(0 * left, left * toward), sides)
+    mass, sides = by_knot(weights), np.column_stack([by_knot(weights * measure) for measure in measures.T])
+    if not toward.any():
+        return _Equations(mass, np.zeros(axis.size), sides)
+    # A row between two knots hands this part of its weight to the next. The last place has no next.
+    handed = weights * toward
+    first, second = by_knot(handed), by_knot(handed * toward)
+    passed = np.column_stack([by_knot(handed * measure) for measure in measures.T])
+    diagonal = mass - 2 * first + second + np.roll(second, 1)
+    return _Equations(diagonal, np.roll(first - second, 1), sides - passed + np.roll(passed, 1, 0))
 
 
 def _heights(equations: _Equations) -> Float[np.ndarray, "knots measures"]:

@@ -12,6 +12,17 @@ MAX_KNOTS = 128
 ROWS_PER_KNOT = 25
 
 
+def split_position(positions: Float[np.ndarray, "*n"]) -> tuple[Int[np.ndarray, "*n"], Float[np.ndarray, "*n"]]:
+    knots = positions.astype(int)
+    return knots, positions - knots
+
+
+def height_at(positions: Float[np.ndarray, "*n"], heights: Float[np.ndarray, "places"]) -> Float[np.ndarray, "*n"]:
+    """Of the straight lines between the heights."""
+    knots, toward = split_position(positions)
+    return heights.take(knots) + toward * np.diff(heights, append=0).take(knots)
+
+
 @dataclass(frozen=True)
 class Axis:
     """A feature's knots, or its levels. Two more places hold missing values and levels never seen."""
@@ -36,20 +47,25 @@ class Axis:
     def size(self) -> int:
         return len(self.levels if self.knots is None else self.knots) + 2
 
-    def place(self, column: pd.Series) -> tuple[Int[np.ndarray, "rows"], Float[np.ndarray, "rows"]]:
-        """Each value's knot, and how far it lies toward the next."""
+    def position(self, column: pd.Series) -> Float[np.ndarray, "rows"]:
+        """Each value's knot, plus the part of the way to the next."""
         if self.knots is None:
             codes, levels = factorise(column)
             known = pd.Index(self.levels, dtype=object).get_indexer(levels)
-            return np.append(np.where(known < 0, self.size - 1, known), self.size - 2)[codes], np.zeros(len(codes))
+            return np.append(np.where(known < 0, self.size - 1.0, known), self.size - 2)[codes]
         values = numbers(column, str(column.name))
-        place = np.where(np.isnan(values), self.size - 2, np.interp(values, self.knots, np.arange(len(self.knots))))
-        return place.astype(int), place % 1
+        positions = np.interp(values, self.knots, np.arange(len(self.knots)))
+        positions[np.isnan(values)] = self.size - 2
+        return positions
+
+    def place(self, column: pd.Series) -> tuple[Int[np.ndarray, "rows"], Float[np.ndarray, "rows"]]:
+        """Each value's knot, and how far it lies toward the next."""
+        return split_position(self.position(column))
 
     def pools(self, column: pd.Series) -> Bool[np.ndarray, "rows"]:
         """Which rows have a level that is too rare, or too new, for a place of its own."""
-        return self.place(column)[0] == self.size - 1 if self.knots is None else np.zeros(len(column), bool)
+        return self.position(column) == self.size - 1 if self.knots is None else np.zeros(len(column), bool)
 
     def interpolate(self, column: pd.Series, heights: Float[np.ndarray, "places"]) -> Float[np.ndarray, "rows"]:
         """The curve through these heights, at each value."""
-        return np.interp(np.add(*self.place(column)), np.arange(len(heights)), heights)
+        return height_at(self.position(column), heights)

@@ -87,16 +87,23 @@ class Bins:
     def all_subsets(self, most: int = MAX_SUBSETS) -> bool:
         return self.edges is not None or 2**self.count <= most
 
+    def runs(self) -> Int[np.ndarray, "conditions 2"]:
+        """A numeric attribute's `conditions`, as the first bin and the one after the last."""
+        assert self.edges is not None
+        known = len(self.edges) + 1
+        start, last = np.triu_indices(known)
+        ends = (start > 0) * 1 + (last + 1 < known)
+        intervals = np.column_stack([start, last + 1])[np.argsort(ends, kind="stable")]
+        # Without missing values, the first interval is no condition at all.
+        return np.vstack([(0, self.count), (known, self.count), intervals]) if self.count > known else intervals
+
     def conditions(self, most: int = MAX_SUBSETS) -> Bool[np.ndarray, "conditions bins"]:
         """No condition at all comes first, and simple ones before others."""
         places = np.arange(self.count)
         if self.edges is not None:
-            last = len(self.edges)
-            low, high = np.triu_indices(last + 1)
-            order = np.argsort((low > 0) * 1 + (high < last), kind="stable")
-            listed = (places >= low[order, None]) & (places <= high[order, None])
-            listed = np.vstack([places > last, listed]) if self.count > last + 1 else listed[1:]
-        elif self.all_subsets(most):
+            start, stop = self.runs().T
+            return (places >= start[:, None]) & (places < stop[:, None])
+        if self.all_subsets(most):
             listed = (np.arange(1, 2**self.count - 1)[:, None] >> places & 1).astype(bool)
             listed = listed[np.argsort(listed.sum(1), kind="stable")]
         else:

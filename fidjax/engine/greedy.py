@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from fidjax.engine.arrays import AnyArray
-from fidjax.engine.objective import impact_factor
 from fidjax.runtime import HIGHEST
 
 BINS = 32
@@ -62,16 +61,14 @@ def _best_rule(totals: Float[AnyArray, "cells"], column: Resampled, attributes: 
         effects = jnp.where(binned[..., 1] > 0, binned[..., 0] / binned[..., 1], -jnp.inf)
         order = jnp.where(attributes.is_ordered[:, None], places[:-1], jnp.argsort(-effects))
         reached = jnp.pad(jnp.take_along_axis(binned, order[..., None], 1).cumsum(1), ((0, 0), (1, 0), (0, 0)))
-        total, information, size = jnp.moveaxis(reached[:, None] - reached[:, :, None], -1, 0)
+        total, information, size = (own[:, None] - own[:, :, None] for own in jnp.moveaxis(reached, -1, 0))
         # A rule that is too large counts as if it were cut down at random, so that a further condition can gain.
-        z = (
-            total
-            / jnp.sqrt(information * (1 - information))
-            * jnp.minimum(impact_factor(largest) / impact_factor(size), 1)
-        )
+        kept = jnp.minimum(largest * (1 - size) / (size * (1 - largest)), 1)
+        z_squared = kept * total**2 / (information * (1 - information))
         is_free = column.allowed & (jnp.arange(len(codes))[:, None] != others).all(1)
-        is_valid = is_free[:, None, None] & (size >= least) & (information > 1e-9) & (information < 1 - 1e-9) & (z > 0)
-        worths = jnp.where(is_valid, z**2 - column.charge * (1 + (others >= 0).sum()), -jnp.inf)
+        is_informed = (information > 1e-9) & (information < 1 - 1e-9)
+        is_valid = is_free[:, None, None] & (size >= least) & is_informed & (total > 0) & (kept > 0)
+        worths = jnp.where(is_valid, z_squared - column.charge * (1 + (others >= 0).sum()), -jnp.inf)
         attribute, start, stop = jnp.unravel_index(worths.argmax(), worths.shape)
         ranks = jnp.argsort(order[attribute])[codes[attribute]]
         holds = rule.holds.at[slot].set((ranks >= start) & (ranks < stop))

@@ -79,16 +79,30 @@ def objective_of_effect(effect: Floats, information: Floats, band: Band) -> Floa
     return effect * namespace(effect, information, band).where(band.size_free, impact_factor(information), 1)
 
 
+def _squared_divisor(information: Float[Array, "*n"], band: Band) -> Float[Array, "..."]:
+    return information * jnp.where(band.size_free, 1 - information, information)
+
+
 def gain(information: Float[Array, "*n"], band: Band) -> Float[Array, "..."]:
     """What turns a subgroup's total into its objective."""
-    return jax.lax.rsqrt(information * jnp.where(band.size_free, 1 - information, information))
+    return jax.lax.rsqrt(_squared_divisor(information, band))
+
+
+def _is_allowed(size: Float[Array, "*n"], information: Float[Array, "..."], band: Band) -> Flags:
+    """Inside the band, and with neither none nor all of the information."""
+    margin = slack(size)
+    return in_band(size, band) & (information > margin) & (information < 1 - margin)
 
 
 def allowed_gain(size: Float[Array, "*n"], information: Float[Array, "..."], band: Band) -> Float[Array, "..."]:
-    """As `gain`, but 0 outside the band, and where the subgroup holds none or all of the information."""
-    margin = slack(size)
-    allowed = in_band(size, band) & (information > margin) & (information < 1 - margin)
-    return jnp.where(allowed, gain(information, band), 0)
+    """As `gain`, but 0 where the subgroup is not allowed."""
+    return jnp.where(_is_allowed(size, information, band), gain(information, band), 0)
+
+
+def signed_square(total: Array, size: Array, information: Array, band: Band) -> Float[Array, "..."]:
+    """Of `objective`. It ranks subgroups alike, without a root for each."""
+    square = total * jnp.abs(total) / _squared_divisor(information, band)
+    return jnp.where(_is_allowed(size, information, band), square, -jnp.inf)
 
 
 def objective(total: Array, size: Array, information: Array, band: Band) -> Float[Array, "..."]:

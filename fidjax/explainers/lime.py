@@ -106,7 +106,8 @@ class Lime:
             self.numbers[places.T].reshape(-1, _PIECE, len(counts)),
             residuals.astype(np.float32).reshape(-1, _PIECE),
         )
-        self.shared = *pieces, runtime.padded(owner[used].astype(np.int32), -(-len(used) // 16) * 16)
+        self.owners = runtime.padded(owner[used].astype(np.int32), -(-len(used) // 16) * 16)
+        self.shared = tuple(map(runtime.Resident, (*pieces, self.owners)))
 
     def _places(self, frame: pd.DataFrame) -> Int[np.ndarray, "rows features"]:
         codes = np.column_stack([b.codes(column) for b, (_, column) in zip(self.binnings, frame.items(), strict=True)])
@@ -116,7 +117,7 @@ class Lime:
         """The coefficients, and their standard errors from the pool's independent pieces."""
         distinct, index = np.unique(self._places(frame), axis=0, return_inverse=True)
         block = runtime.block_size(
-            4 * (3 * _PIECE + 2 * len(self.shared[2]) + self.size // _PIECE * frame.shape[1]), len(distinct), 256
+            4 * (3 * _PIECE + 2 * len(self.owners) + self.size // _PIECE * frame.shape[1]), len(distinct), 256
         )
         codes = self.numbers[distinct]
         matched, overall = runtime.map_blocks(

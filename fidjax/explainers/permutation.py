@@ -35,6 +35,7 @@ class PermutationShap:
         self.background = background.iloc[np.tile(np.arange(len(background)), repeats)]
         orders = np.tile(np.arange(background.shape[1], dtype=np.int32), (_ORDERS, 1))
         self.ranks = np.random.default_rng([seed, 5]).permuted(orders, axis=1)
+        self.resident_ranks = runtime.Resident(self.ranks)
         self.at_background = model(self.background)
 
     def _picks(self, hashes: np.ndarray) -> Int[np.ndarray, "rows walks"]:
@@ -45,7 +46,7 @@ class PermutationShap:
         hashes, width = row_hashes(frame), frame.shape[1]
         if self.model.jax is not None:
             rows = as_array(frame)
-            shared = self.model.jax, as_array(self.background).astype(rows.dtype), self.ranks
+            shared = self.model.jax, as_array(self.background).astype(rows.dtype), self.resident_ranks
             block = runtime.block_size(64 * width * (width + 256), len(rows), max(1, 8192 // width))
 
             def take(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,8 +19,9 @@ class Scores(NamedTuple):
 
     @classmethod
     def of_mean(cls, values: np.ndarray, counted: np.ndarray | None = None) -> "Scores":
-        information = np.ones(len(values)) if counted is None else counted.astype(float)
-        return cls(np.where(information > 0, values, 0.0), information)
+        if counted is None:
+            return cls(np.asarray(values, float), np.ones(len(values)))
+        return cls(np.where(counted, values, 0.0), counted.astype(float))
 
 
 class RatioSums(NamedTuple):

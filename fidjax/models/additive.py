@@ -1,5 +1,6 @@
 """A model that adds up one curve for each column, fitted by penalised Newton steps."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from scipy import linalg, sparse
 from scipy.special import expit
 
 from fidjax import runtime
-from fidjax.encoding.axes import Axis
+from fidjax.encoding.axes import Axis, height_at, split_position
 from fidjax.types import Name
 
 ByRow = Float[np.ndarray, "rows"]
@@ -30,10 +31,15 @@ class Link(NamedTuple):
 
     def variance(self, margin: ByRow) -> ByRow:
         """Of the target, up to a common factor. It is also the mean's slope."""
-        return np.maximum(expit(margin) * expit(-margin), _LEAST_VARIANCE) if self.is_logit else np.ones(len(margin))
+        if not self.is_logit:
+            return np.ones(len(margin))
+        chance = expit(margin)
+        return np.maximum(chance * (1 - chance), _LEAST_VARIANCE)
 
     def loss(self, margin: ByRow, y: ByRow) -> ByRow:
-        return np.logaddexp(0, margin) - y * margin if self.is_logit else (y - margin) ** 2 / 2
+        if not self.is_logit:
+            return (y - margin) ** 2 / 2
+        return np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))) - y * margin  # logaddexp is far slower
 
 
 @dataclass(frozen=True)
@@ -52,22 +58,28 @@ class Basis:
 
     def places(self, table: pd.DataFrame) -> Float[np.ndarray, "rows columns"]:
         """Each value's knot, plus the part of the way to the next."""
-        places = np.empty((len(table), len(self.axes)))
+        places = np.empty((len(table), len(self.axes)), order="F")
         for at, (name, axis) in enumerate(self.axes.items()):
-            places[:, at] = np.add(*axis.place(table[name]))
+            places[:, at] = axis.position(table[name])
         return places
 
     def terms(self, places: Float[np.ndarray, "rows columns"]) -> sparse.csr_array:
         rows, columns = places.shape
-        knots, toward = places.astype(np.int32) + self.starts[:-1], places % 1
-        which = np.stack([knots, knots + (toward > 0)], -1).ravel()
-        amounts = np.stack([1 - toward, toward], -1).ravel()
-        return sparse.csr_array((amounts, which, np.arange(rows + 1) * 2 * columns), (rows, self.size))
+        knots, toward = split_position(np.ascontiguousarray(places))
+        knots = (knots + self.starts[:-1]).astype(np.int32)
+        # Only a column with values between its knots needs the next knot too.
+        between = np.flatnonzero(toward.any(0))
+        which = np.hstack([knots, knots[:, between] + (toward[:, between] > 0)]).ravel()
+        amounts = np.hstack([1 - toward, toward[:, between]]).ravel()
+        return sparse.csr_array((amounts, which, np.arange(rows + 1) * (columns + len(between))), (rows, self.size))
 
     def effects(
         self, places: Float[np.ndarray, "rows columns"], heights: Float[np.ndarray, "terms"]
     ) -> Float[np.ndarray, "rows columns"]:
-        return np.interp(places + self.starts[:-1], np.arange(self.size + 1), np.append(heights, 0))
+        effects = np.empty(places.shape, order="F")
+        for at, (start, stop) in enumerate(itertools.pairwise(self.starts)):
+            effects[:, at] = height_at(places[:, at], heights[start:stop])
+        return effects
 
     def penalty(self) -> Float[np.ndarray, "terms terms"]:
         blocks = [np.zeros((0, 0))]
@@ -85,7 +97,8 @@ def gram(terms: sparse.csr_array, weights: ByRow) -> Float[np.ndarray, "terms te
     used = np.flatnonzero(terms.T @ weights)
     terms, total = terms[:, used], np.zeros((terms.shape[1],) * 2)
     for span in runtime.spans(len(weights), 256 * len(used)):
-        block = terms[span].toarray() * np.sqrt(weights[span, None])
+        block = terms[span].toarray()
+        block *= np.sqrt(weights[span, None])
         total[np.ix_(used, used)] += block.T @ block
     return total
 
@@ -110,6 +123,7 @@ def fit_additive(
     intercept = float(np.log(mean / (1 - mean)) if link.is_logit else mean)
     heights = np.zeros(len(penalty))
     members = [folds == fold for fold in range(fold_count)]
+    of_folds = [terms[own] for own in members]
 
     def loss(trial: np.ndarray) -> float:
         margin = intercept + terms @ trial
@@ -118,8 +132,8 @@ def fit_additive(
     for steps_left in reversed(range(_MAX_STEPS)):
         margin = intercept + terms @ heights
         residuals, information = weights * (y - link.mean(margin)), weights * link.variance(margin)
-        slopes = [terms[own].T @ residuals[own] for own in members]
-        curvatures = [gram(terms[own], information[own]) for own in members]
+        slopes = [its.T @ residuals[own] for own, its in zip(members, of_folds, strict=True)]
+        curvatures = [gram(its, information[own]) for own, its in zip(members, of_folds, strict=True)]
         slope, curvature = sum(slopes) - penalty @ heights, sum(curvatures) + penalty
         step = np.linalg.solve(curvature, slope)
         if not (link.is_logit and steps_left and step @ slope > 1):
@@ -143,14 +157,15 @@ def fit_with_offset(
     def loss(trial: np.ndarray) -> float:
         return weights @ link.loss(offset + terms @ trial, y) + _PENALTY * trial @ trial / 2
 
+    before = loss(heights)
     for _ in range(_MAX_STEPS if link.is_logit else 1):
         margin = offset + terms @ heights
         slope = (weights * (y - link.mean(margin))) @ terms - _PENALTY * heights
         curvature = (terms.T * (weights * link.variance(margin))) @ terms + _PENALTY * np.eye(len(heights))
-        step, before = np.linalg.solve(curvature, slope), loss(heights)
-        while link.is_logit and loss(heights + step) > before:
+        step = np.linalg.solve(curvature, slope)
+        while (after := loss(heights + step)) > before and link.is_logit:
             step /= 2
-        heights = heights + step
+        heights, before = heights + step, after
         if step @ slope < 0.01:
             break
     return heights

@@ -5,6 +5,7 @@ attributes. No term mixes a feature with an attribute, so a group in which a fea
 residuals. A training row is predicted by the fits that left it out.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from jaxtyping import Float, Int
 from scipy import linalg, sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from fidjax.encoding.axes import Axis
+from fidjax.encoding.axes import Axis, height_at
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.models.additive import Basis, ByRow, Link, fit_additive, gram
 from fidjax.notices import note
@@ -100,20 +101,24 @@ class _Curves:
     heights: Float[np.ndarray, "folds+1 terms"]
 
     def effects(self, places: ByColumn, folds: Int[np.ndarray, "rows"]) -> ByColumn:
-        effects = np.empty(places.shape)
-        for fold in np.unique(folds):
-            effects[folds == fold] = self.basis.effects(places[folds == fold], self.heights[fold])
+        effects = np.empty(places.shape, order="F")
+        for at, (start, stop) in enumerate(itertools.pairwise(self.basis.starts)):
+            # The folds' curves lie end to end.
+            effects[:, at] = height_at(places[:, at] + folds * (stop - start), self.heights[:, start:stop].ravel())
         return effects
 
     def tree_inputs(self, places: ByColumn) -> ByColumn:
         """Levels have no order but that of their effects."""
-        is_level = np.array([axis.knots is None for axis in self.basis.axes.values()], bool)
-        return np.where(is_level, self.basis.effects(places, self.heights[FOLDS]), places)
+        inputs = places.copy("F")
+        for at, axis in enumerate(self.basis.axes.values()):
+            if axis.knots is None:
+                inputs[:, at] = height_at(places[:, at], self.heights[FOLDS, self.basis.starts[at] :])
+        return inputs
 
 
-def _centred(basis: Basis, heights: np.ndarray, places: ByColumn, weights: ByRow) -> tuple[_Curves, float]:
+def _centred(basis: Basis, heights: np.ndarray, terms: sparse.csr_array, weights: ByRow) -> tuple[_Curves, float]:
     """Curves whose mean is 0, and what they have given up."""
-    means = np.array([weights @ basis.effects(places, own) for own in heights]) / weights.sum()
+    means = np.add.reduceat(heights * (weights @ terms), basis.starts[:-1], 1) / weights.sum()
     return _Curves(basis, heights - np.repeat(means, np.diff(basis.starts), 1)), float(means[FOLDS].sum())
 
 
@@ -173,7 +178,7 @@ def _feature_basis(table: pd.DataFrame, schema: Schema, y: ByRow, weights: ByRow
 
     def evidence(name: Name) -> float:
         """The column's own χ², less what chance gives."""
-        knot = np.add(*axes[name].place(table[name])).round().astype(int)
+        knot = axes[name].position(table[name]).round().astype(int)
         totals, chance = np.bincount(knot, weights * deviations), np.bincount(knot, weights**2) * deviations.var()
         return (totals[chance > 0] ** 2 / chance[chance > 0] - 1).sum()
 
@@ -203,12 +208,12 @@ def fit_reference(
     places, people = of_features.places(rows.features), of_attributes.places(attribute_table)
 
     # The attributes are fitted with the features, so that no feature takes up an effect of theirs.
-    people_terms = of_attributes.terms(people)
-    terms = sparse.hstack([of_features.terms(places), people_terms], "csr")
+    feature_terms, people_terms = of_features.terms(places), of_attributes.terms(people)
+    terms = sparse.hstack([feature_terms, people_terms], "csr")
     penalty = linalg.block_diag(of_features.penalty(), of_attributes.penalty())
     intercept, heights = fit_additive(terms, penalty, y, weights, link, folds, FOLDS)
-    features, feature_mean = _centred(of_features, heights[:, : of_features.size], places, weights)
-    attributes, attribute_mean = _centred(of_attributes, heights[:, of_features.size :], people, weights)
+    features, feature_mean = _centred(of_features, heights[:, : of_features.size], feature_terms, weights)
+    attributes, attribute_mean = _centred(of_attributes, heights[:, of_features.size :], people_terms, weights)
 
     margin = intercept + terms @ heights[FOLDS]
     feature_trees = _fit_trees(features.tree_inputs(places), margin, y, weights, link, folds)

@@ -34,13 +34,17 @@ class Traced:
             row = jax.ShapeDtypeStruct((self.width,), self.dtype)
             return jax.make_jaxpr(lambda x: jnp.ravel(self.function(x[None])) * 1.0)(row)
 
+    @cached_property
+    def _weights(self) -> runtime.Resident[list[Array]]:
+        return runtime.Resident(self.program.consts)
+
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A worker traces it again."""
         return Traced, (self.function, self.width, self.x64)
 
     def bound(self, column: int | None = None) -> jax.tree_util.Partial:
         """The function of a batch of rows that gives this one of its columns, or all."""
-        return jax.tree_util.Partial(_Outputs(self, column), self.program.consts)
+        return jax.tree_util.Partial(_Outputs(self, column), self._weights)
 
 
 @dataclass(frozen=True)

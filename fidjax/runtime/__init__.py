@@ -3,7 +3,7 @@
 from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
 from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
 from fidjax.runtime.sizes import block_size, bucket, padded, power_of_two, spans
-from fidjax.runtime.threads import in_threads
+from fidjax.runtime.threads import ahead, in_threads
 
 __all__ = [
     "CPU_MEMORY",
@@ -11,6 +11,7 @@ __all__ = [
     "Resident",
     "Runtime",
     "Turns",
+    "ahead",
     "as_worker",
     "block_size",
     "bucket",

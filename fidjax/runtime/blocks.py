@@ -48,6 +48,13 @@ class Resident(Generic[T]):
         return self._copies[mesh, x64]
 
 
+def _on_devices(arrays: T, mesh: Mesh, x64: bool) -> T:
+    """Any of them may be `Resident`."""
+    with jax.enable_x64(x64):
+        found = jax.tree.map(lambda own: own.on(mesh, x64) if isinstance(own, Resident) else own, arrays)
+        return jax.device_put(found, NamedSharding(mesh, _WHOLE))
+
+
 class Turns(NamedTuple):
     """A long kernel in short calls, since nothing can interrupt a call. Its state stays on the device between them."""
 
@@ -108,7 +115,7 @@ def map_blocks(
         # As an argument, the function would stay in JAX's own caches, with all that it closes over.
         model, shared = shared[0].func, (shared[0].args, *shared[1:])
     with without_mesh():
-        shared = tuple((own if isinstance(own, Resident) else Resident(own)).on(mesh, x64) for own in shared)
+        shared = _on_devices(shared, mesh, x64)
     starts = range(0, count, block * mesh.size)
 
     def call(function: Kernel, *inputs: PyTree) -> PyTree:

@@ -1,5 +1,6 @@
-"""An ordered map over threads."""
+"""Work on the host that overlaps: an ordered map over threads, and reading ahead."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,3 +24,11 @@ def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> 
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items. A thread makes the next one while the caller works on this one."""
+    for item in in_threads(lambda _: list(itertools.islice(items, 1)), itertools.count(), 1):
+        if not item:
+            return
+        yield item.pop()

@@ -24,6 +24,7 @@ from fidjax.searches.thresholds import as_found, game_directions, refined_direct
 RULE_TOLERANCE = 0.02
 """A rule wins over a threshold if its objective is within this share of the threshold's."""
 _MAX_COLUMNS = 256
+"""That are searched at once on a CPU, for its caches. An accelerator takes as many as fit."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class _Judge:
         if not (np.isfinite(plain) and self.noise[self.problems.column[at]] > 0 and thresholds.terms is not None):
             return False
         # Within a band the objective is the effect, and the two have much the same size.
-        size = rules.subgroup(at).members(self.problems.space.profiles) @ self.problems.space.share
+        size = self.problems.space.members(rules.subgroup(at)) @ self.problems.space.share
         factor = 1.0 if band.size_free else impact_factor(size)
         gain = self._z_squared(at, strong * factor) - self._z_squared(at, plain * factor)
         return gain < self.price * (thresholds.terms[at] - length(rules.subgroup(at)))
@@ -91,7 +92,7 @@ class _Judge:
         problems, band = self.problems, self.problems.limits.take(at)
 
         def z_squared(one: Rule) -> float:
-            members = one.members(problems.space.profiles)
+            members = problems.space.members(one)
             size = members @ problems.space.share
             if not in_band(size, band):
                 return -np.inf
@@ -116,7 +117,7 @@ def choose(problems: Problems, options: Options, noise: Float[np.ndarray, "colum
         subgroup = found.subgroup(at)
         if options.method == "best" and isinstance(subgroup, Rule):
             subgroup = judge.pruned(at, subgroup)
-        members = subgroup.members(space.profiles)
+        members = space.members(subgroup)
         return Choice(OK, found.method, subgroup, members @ space.share, problems.effect(at, members))
 
     return [winner(at) for at in range(len(problems))]
@@ -158,7 +159,7 @@ def search_means(space: Space, columns: MeanColumns, options: Options) -> Search
     # A user's search or oracle gives every problem's memberships at once.
     is_own = callable(options.method) or options.oracle is not None
     bytes_each = 64 * len(space.share) * (len(options.listed_bands) if is_own else 1)
-    most = max(1, min(_MAX_COLUMNS, runtime.current().budget // bytes_each))
+    most = max(1, min(_MAX_COLUMNS if runtime.current().on_cpu else count, runtime.current().budget // bytes_each))
     pieces = []
     with step("Searching" if count > most else None, count) as advance:
         for at in np.array_split(np.arange(count), -(-count // most)):

@@ -1,5 +1,6 @@
 """What a subgroup's description costs. Any further term fits some noise, so it must earn its place in z²."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -53,6 +54,7 @@ def _shorter_rules(rule: Rule) -> Iterator[Rule]:
 def pruned_rule(rule: Rule, z_squared: Callable[[Rule], float], price: float) -> Rule:
     """Without the parts that add less than their price. `z_squared` is -inf for a rule that is not allowed."""
 
+    @functools.cache
     def worth(one: Rule) -> float:
         return z_squared(one) - price * length(one)
 

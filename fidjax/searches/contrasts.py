@@ -4,9 +4,9 @@ The strongest group is often an ordinary one, and hides the rest. So each winner
 column is searched again.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -103,22 +103,6 @@ class _Cells:
     least: float
     """Of a group's size."""
 
-    @cached_property
-    def _held(self) -> dict[Interval | Levels, Bool[np.ndarray, "cells"]]:
-        return {}
-
-    def members(self, rule: Rule) -> Bool[np.ndarray, "cells"]:
-        inside = np.ones(len(self.space.mass), bool)
-        for condition in rule.conditions:
-            if condition not in self._held:
-                self._held[condition] = condition.holds(self.space.profiles)
-            inside &= self._held[condition]
-        return inside
-
-    @cached_property
-    def bins(self) -> dict[str, Bins]:
-        return {name: Bins.of(self.space.profiles, name, self.space.share) for name in self.space.profiles.columns}
-
     def allows(self, size: float | np.ndarray, aim: Aim) -> bool | np.ndarray:
         return (size >= self.least) & (size <= aim.largest)
 
@@ -130,13 +114,13 @@ class _Residual(NamedTuple):
     information: ByCell
     aim: Aim
 
-    def z(self, inside: Bool[np.ndarray, "cells"]) -> float:
+    def z(self, inside: Bool[np.ndarray, "cells"] | ByCell) -> float:
         share = self.information @ inside
         return self.totals @ inside / np.sqrt(share * (1 - share)) if 1e-9 < share < 1 - 1e-9 else 0.0
 
 
 def _without(column: CellScores, cells: _Cells, rules: list[Rule], kept: int | None = None) -> _Residual:
-    scores, shares = column.without([cells.members(rule) for rule in rules], kept)
+    scores, shares = column.without([cells.space.inside(rule) for rule in rules], kept)
     return _Residual(scores / column.deviation, shares, column.aim)
 
 
@@ -144,7 +128,7 @@ def _best_day(rule: Rule, at: int, end: str, column: _Residual, cells: _Cells) -
     """For the `low` or the `high` end of one condition."""
     condition = rule.conditions[at]
     opened = Rule((*rule.conditions[:at], replace(condition, **{end: None}), *rule.conditions[at + 1 :]))  # type: ignore[arg-type]
-    among, sign = cells.members(opened), np.sign(column.z(cells.members(rule)))
+    among, sign = cells.space.inside(opened), np.sign(column.z(cells.space.inside(rule)))
     days, places = np.unique(cells.space.profiles.columns[condition.attribute][among], return_inverse=True)
     amounts = np.column_stack([column.totals, column.information, cells.space.share])[among]
     up_to = merged(places, amounts, len(days)).cumsum(0)
@@ -157,7 +141,7 @@ def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
     """A bin may span weeks, and a fault begins on a day."""
     conditions = list(rule.conditions)
     for at, found in enumerate(rule.conditions):
-        if isinstance(found, Interval) and found.is_date and not cells.bins[found.attribute].whole:
+        if isinstance(found, Interval) and found.is_date and not cells.space.bins[found.attribute].whole:
             for end in (end for end in ("low", "high") if getattr(found, end) is not None):
                 day = _best_day(Rule(tuple(conditions)), at, end, column, cells)
                 conditions[at] = replace(conditions[at], **{end: day})  # type: ignore[arg-type]
@@ -165,10 +149,11 @@ def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
 
 
 def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
-    z = column.z(cells.members(rule))
+    z = column.z(cells.space.inside(rule))
 
+    @functools.cache
     def z_squared(one: Rule) -> float:
-        inside = cells.members(one)
+        inside = cells.space.members(one)
         own = column.z(inside)
         return own**2 if own * z > 0 and cells.allows(cells.space.share @ inside, column.aim) else -np.inf
 
@@ -196,7 +181,7 @@ def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rul
 
 def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
     """Each level of each attribute is tried by itself, whatever the search preferred."""
-    for bins in (bins for bins in cells.bins.values() if bins.edges is None):
+    for bins in (bins for bins in cells.space.bins.values() if bins.edges is None):
         amounts = np.column_stack([column.totals, column.information, cells.space.share])
         totals, shares, sizes = merged(bins.codes, amounts, bins.count).T
         z = totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))
@@ -225,7 +210,7 @@ def _best_condition(column: _Residual, cells: _Cells, bins: Bins) -> Rule | None
 
 
 def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
-    inside, information = cells.members(rule), column.information
+    inside, information = cells.space.inside(rule), column.information
 
     def effect(among: np.ndarray) -> float:
         return column.score[among].sum() / information[among].sum()
@@ -238,7 +223,7 @@ def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
     jumps = []
     for interval in (one for one in rule.conditions if isinstance(one, Interval)):
         values = cells.space.profiles.columns[interval.attribute]
-        others = cells.members(Rule(tuple(one for one in rule.conditions if one != interval))) & (information > 0)
+        others = cells.space.inside(Rule(tuple(one for one in rule.conditions if one != interval))) & (information > 0)
         for edge, is_high in ((interval.low, False), (interval.high, True)):
             if edge is not None and (beyond := others & (values > edge if is_high else values <= edge)).any():
                 distance = np.abs(values - edge)
@@ -254,7 +239,7 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
     active = [at for at in searchable if columns[at].attribute is None]
     for at in searchable:
         if (attribute := columns[at].attribute) is not None:
-            rule = _best_condition(_without(columns[at], cells, []), cells, cells.bins[attribute])
+            rule = _best_condition(_without(columns[at], cells, []), cells, cells.space.bins[attribute])
             rules[at] += [rule] if rule else []
     while active:
         found = _best_rules([_without(columns[at], cells, rules[at]) for at in active], cells, depth)
@@ -277,10 +262,12 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
         levels = dict.fromkeys(_single_levels(rest, cells) if column.attribute is None else (), rest)
         for rule, residual in residuals.items() if column.aim.splits_levels else ():
             levels |= {
-                one: residual for one in _each_level(rule) if cells.allows(space.share @ cells.members(one), column.aim)
+                one: residual
+                for one in _each_level(rule)
+                if cells.allows(space.share @ cells.space.inside(one), column.aim)
             }
         for rule, residual in (levels | residuals).items():
-            z = residual.z(cells.members(rule))
+            z = residual.z(cells.space.inside(rule))
             if abs(z) >= column.aim.least_z and np.sign(z) in column.aim.signs:
                 beside = tuple(other for other in own if other != rule)
                 results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells), beside))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from operator import methodcaller
 from typing import NamedTuple
 
 import jax
@@ -11,9 +12,10 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from fidjax import runtime
+from fidjax.encoding.bins import Bins
 from fidjax.encoding.design import Design
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Subgroup
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup
 from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.oracle import LeastSquares, least_squares
 
@@ -23,7 +25,7 @@ MAX_COARSE_CELLS = 2048
 def merged(index: Int[np.ndarray, "cells"], values: np.ndarray, count: int | None = None) -> np.ndarray:
     """Add up the cells, along the first axis, that share an index."""
     shape = int(index.max()) + 1 if count is None else count, len(index)
-    return sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))), shape) @ values
+    return sparse.csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape) @ values
 
 
 def pad(array: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -49,6 +51,28 @@ class Space:
     @cached_property
     def share(self) -> Float[np.ndarray, "cells"]:
         return self.mass / self.mass.sum()
+
+    @cached_property
+    def _holds(self) -> Callable[[Interval | Levels], Bool[np.ndarray, "cells"]]:
+        """The rules of a search share most of their conditions."""
+        room = runtime.current().budget // (16 * len(self.mass))
+        return lru_cache(room)(methodcaller("holds", self.profiles))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"profiles": self.profiles, "mass": self.mass}
+
+    def inside(self, rule: Rule) -> Bool[np.ndarray, "cells"]:
+        inside = np.ones(len(self.mass), bool)
+        for condition in rule.conditions:
+            inside &= self._holds(condition)
+        return inside
+
+    def members(self, subgroup: Subgroup) -> Float[np.ndarray, "cells"]:
+        return self.inside(subgroup).astype(float) if isinstance(subgroup, Rule) else subgroup.members(self.profiles)
+
+    @cached_property
+    def bins(self) -> dict[str, Bins]:
+        return {name: Bins.of(self.profiles, name, self.share) for name in self.profiles.columns}
 
     @cached_property
     def design(self) -> Design:

@@ -13,20 +13,17 @@ from jaxtyping import Bool, Float, Int
 from fidjax import runtime
 from fidjax.encoding.bins import MAX_SUBSETS, Bins
 from fidjax.encoding.profiles import distinct_codes
-from fidjax.encoding.subgroups import Rule
 from fidjax.engine.objective import TIE, Amounts
-from fidjax.engine.rules import Parents, RuleCells, extend, extend_by_many, screen
+from fidjax.engine.rules import screen
 from fidjax.notices import step
-from fidjax.searches.problems import Found, Problems, merged, pad
+from fidjax.searches.climb import Climb
+from fidjax.searches.problems import Found, Problems, merged
 
 MAX_RULES = 1_000_000
 """Rules that are scored for each feature."""
 BEAM = 3
 _MAX_COMBINATIONS = 60
 _SWEEPS = 3
-_FEW_BINS = 10
-"""Attributes with no more are tried in one call. All sets of their levels are listed."""
-_BLOCK, _LEAST_COLUMNS = 64, 128
 
 
 @dataclass(frozen=True)
@@ -93,82 +90,10 @@ def _screened(problems: Problems, columns: Amounts, share: np.ndarray, menus: li
     return _Screened(values.max(0), np.divmod(values.argmax(0), len(second)))
 
 
-class _Climb:
-    """Rules under improvement: each has a slot for each condition, with its attribute (or -1) and its bins."""
-
-    def __init__(self, problems: Problems, bins: list[Bins], columns: Amounts, share: np.ndarray, beam: int) -> None:
-        self.problems, self.bins = problems, bins
-        self.codes = pad(np.array([*(one.codes for one in bins), 0 * bins[0].codes], np.int32), 1)
-        # Padded columns let the rounds of a search, which have fewer and fewer, share their compiled code.
-        room = runtime.power_of_two(len(problems.totals), _LEAST_COLUMNS)
-        padded = jax.tree.map(lambda amounts: runtime.padded(pad(amounts, 1), room), columns)
-        self.cells = runtime.Resident(RuleCells(self.codes, pad(share), padded))  # type: ignore[arg-type]
-        self.conditions = [_widened(one.conditions()) for one in bins]
-        self.owner = np.tile(np.arange(len(problems)), beam)
-        self.value = np.full(len(self.owner), -np.inf)
-        self.attributes = np.full((len(self.owner), 3), -1)
-        self.chosen = np.ones((len(self.owner), 3, runtime.bucket(max(one.count for one in bins), 16)), bool)
-
-    def _parents(self, rules: np.ndarray, others: list[int]) -> tuple[Parents]:
-        problems, owners = self.problems, self.owner[rules]
-        attributes, chosen = self.attributes[rules][:, others] % len(self.codes), self.chosen[rules][:, others]
-        own = problems.column[owners], 1.0 * problems.sign[owners], problems.limits.take(owners)
-        return (Parents(attributes, chosen, *own),)
-
-    def _extended(self, ids: np.ndarray, others: list[int], number: int) -> tuple[np.ndarray, np.ndarray]:
-        shared = self.cells, self.codes[number], self.conditions[number]
-        block = runtime.block_size(48 * (self.codes.shape[1] + len(self.conditions[number])), 2**20, _BLOCK)
-        ranked = not self.bins[number].all_subsets()
-        return runtime.map_blocks(
-            extend, len(ids), lambda at: self._parents(ids[at], others), shared, block=block, ranked=ranked
-        )
-
-    def _extended_together(self, ids: np.ndarray, others: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """By the attribute's number, for those that have few bins, if there are several such."""
-        small, cells = [number for number, bins in enumerate(self.bins) if bins.count <= _FEW_BINS], self.codes.shape[1]
-        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        if len(small) < 2 or not len(ids):
-            return results
-        listed, width = max(len(self.conditions[at]) for at in small), max(self.bins[at].count for at in small)
-        most = max(1, runtime.current().budget // (32 * _FEW_BINS * cells))
-        block = runtime.block_size(48 * (cells + min(most, len(small)) * listed), 2**20, _BLOCK)
-        for numbers in np.array_split(small, -(-len(small) // most)):
-            conditions = np.stack([runtime.padded(self.conditions[at][:, :width], listed) for at in numbers])
-            shared = self.cells, self.codes[numbers], conditions
-            values, chosen = runtime.map_blocks(
-                extend_by_many, len(ids), lambda at: self._parents(ids[at], others), shared, block=block
-            )
-            results |= {number: (values[:, at], chosen[:, at]) for at, number in enumerate(numbers.tolist())}
-        return results
-
-    def improve(self, active: np.ndarray, slot: int) -> None:
-        """Put the best condition on any free attribute in one slot; of equal ones, the simplest."""
-        others = [k for k in range(3) if k != slot]
-        bar = self.value - TIE * np.abs(np.nan_to_num(self.value, neginf=0))
-        together = self._extended_together(active, others)
-        for number, bins in enumerate(self.bins):
-            is_free = (self.attributes[active][:, others] != number).all(1)
-            if not len(ids := active[is_free]):
-                continue
-            if number in together:
-                value, chosen = (result[is_free] for result in together[number])
-            else:
-                value, chosen = self._extended(ids, others, number)
-            wins = value > bar[ids]
-            ids, value, chosen = ids[wins], value[wins], chosen[wins, : bins.count]
-            self.value[ids], bar[ids] = value, value + TIE * np.abs(value)
-            self.attributes[ids, slot] = np.where(chosen.all(1), -1, number)
-            self.chosen[ids, slot, : bins.count] = chosen
-
-    def rule(self, at: int) -> Rule:
-        slots = sorted((number, k) for k, number in enumerate(self.attributes[at]) if number >= 0)
-        return Rule(tuple(self.bins[number].condition(self.chosen[at, k]) for number, k in slots))
-
-
 def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> Found:
     """Screen the conjunctions that fit in `most`, then improve the best, one condition at a time."""
     space = problems.space
-    bins = [Bins.of(space.profiles, name, space.share) for name in space.profiles.columns]
+    bins = list(space.bins.values())
     first, index = distinct_codes([one.codes for one in bins])
     bins = [replace(one, codes=one.codes[first]) for one in bins]
     columns, share, slots = problems.merged_by(index), merged(index, space.share), min(depth, len(bins))
@@ -177,7 +102,7 @@ def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> F
     starts = min(1 if complete else BEAM, len(combinations)) if has_parents else 0
     # A beam also climbs from no condition, so that it is never worse than the best single one.
     from_nothing = not (complete and has_parents)
-    climb = _Climb(problems, bins, columns, share, starts + from_nothing)
+    climb = Climb(problems, bins, columns, share, slots, starts + from_nothing)
     with step("Searching rules", len(combinations) + _SWEEPS) as advance:
         screened = []
         for menus in combinations if starts else []:
@@ -189,17 +114,13 @@ def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> F
                 ids = np.flatnonzero(leaders == number)
                 for slot, menu in enumerate(menus[:2]):
                     chosen = menu.conditions[screened[number].parent[slot][climb.owner[ids]]][:, menu.place]
-                    climb.attributes[ids, slot] = np.where(chosen.all(1), -1, menu.attribute)
-                    climb.chosen[ids, slot, : chosen.shape[1]] = chosen
+                    climb.put(ids, slot, menu.attribute, chosen)
         active = np.arange(len(climb.owner))
         for _ in range(1 if complete else _SWEEPS):
-            before = climb.value.copy()
-            for slot in range(2, 2 - slots, -1):
-                climb.improve(active, slot)
-            active = np.flatnonzero(climb.value > before + TIE * np.abs(np.nan_to_num(before, neginf=0)))
+            active = climb.sweep(active)
             advance(1)
-    values = climb.value.reshape(-1, len(problems))
-    lengths = (climb.attributes >= 0).sum(1).reshape(values.shape)
+    values = climb.values.reshape(-1, len(problems))
+    lengths = (climb.rules.attributes >= 0).sum(1).reshape(values.shape)
     best = values.max(0)
     winners = np.where(values >= best - TIE * np.abs(best), lengths, 4).argmin(0)
     how = "beam" if not complete else "exact" if all(one.whole for one in bins) else "exact on bins"

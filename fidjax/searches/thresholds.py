@@ -68,7 +68,7 @@ def _moves(width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     moves = ROUNDS * MOVES
     count = rng.choice([1, 1, 2, 3, width], moves)[:, None]
     steps = rng.normal(size=(moves, width)) * (rng.random((moves, width)).argsort(1) < count)
-    lengths = np.geomspace(0.8, 0.12, moves) * np.exp(rng.normal(0, 0.8, moves))
+    lengths = np.geomspace(0.8, 0.04, moves) * np.exp(rng.normal(0, 0.8, moves))
     stretches = np.exp(rng.normal(0, 0.7, moves) * lengths * (rng.random(moves) < 0.4))
     steps *= lengths[:, None] / np.sqrt(np.minimum(count, width))
     return steps.reshape(ROUNDS, MOVES, width), stretches.reshape(ROUNDS, MOVES)
@@ -80,8 +80,8 @@ def refined_directions(problems: Problems, game: Directions, rules: Found, seed:
     design, share, bands = space.coarse.design, space.coarse.share, problems.limits
     from_rule, rule_size = game.theta.copy(), np.array(bands.low)
     for at in np.flatnonzero(np.isfinite(rules.value)).tolist():
-        inside = rules.subgroup(at).members(space.profiles) * space.share
-        from_rule[at], rule_size[at] = fitted_directions(problems.space, inside), inside.sum()
+        inside = space.members(rules.subgroup(at)) * space.share
+        from_rule[at], rule_size[at] = fitted_directions(space, inside), inside.sum()
     pull = problems.sign[:, None] * (problems.coarse.totals @ design)[problems.column]
     strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, :_AXES]
     sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands.low), rule_size])

@@ -34,6 +34,9 @@ def is_number(column: pd.Series) -> bool:
 
 def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "rows *columns"]:
     """As float64, with NaN for a missing value."""
+    dtypes = {data.dtype} if isinstance(data, pd.Series) else set(data.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return data.to_numpy(np.float64)  # these have no gaps but NaN, so pandas need not look for any
     try:
         return data.to_numpy(np.float64, na_value=np.nan)
     except (ValueError, TypeError) as error:

@@ -61,8 +61,7 @@ class LocalParts(TableParts):
             yield rows
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        # One thread works on a part while the next is read.
-        return runtime.in_threads(lambda rows: (len(rows), function(rows)), self._read(only), 1)
+        return ((len(rows), function(rows)) for rows in runtime.ahead(self._read(only)))
 
     def first(self, function: Callable[[Rows], T]) -> T:
         return function(next(self._read(None)))
@@ -74,7 +73,7 @@ class LocalParts(TableParts):
             checkpoints = Checkpoints(Path(scratch.name), "own", with_target=True)
         kept: list[Explanation | OnDisk] = []
         with step("Explaining the parts" if self.count > self.size else None, self.count) as advance:
-            for rows in self._read(None):
+            for rows in runtime.ahead(self._read(None)):
                 kept.append(explain(rows) if checkpoints is None else checkpoint(rows, explain, checkpoints))
                 names = same_names([kept[0].names, kept[-1].names])
                 advance(len(rows))
@@ -129,5 +128,5 @@ class _KeptParts(Parts):
         return vars(self) | {"parts": tuple(part.loaded() for part in self.parts), "scratch": None}
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        loaded = (part.loaded() for part in self.parts)
-        return runtime.in_threads(lambda part: (part.stands_for, function(cast(Rows, part.content))), loaded, 1)
+        loaded = runtime.ahead(part.loaded() for part in self.parts)
+        return ((part.stands_for, function(cast(Rows, part.content))) for part in loaded)

@@ -50,6 +50,16 @@ def test_an_accelerator_gets_its_next_block_while_it_has_this_one(monkeypatch):
     assert runtime.map_blocks(shifted, 16, take, (1.0,), block=8).tolist() == list(range(1, 17))
 
 
+def test_reading_ahead_keeps_the_order_and_the_error():
+    def items():
+        yield from (0, None, 2)
+        raise ValueError("torn")
+
+    assert list(runtime.ahead(iter([0, None, 2]))) == [0, None, 2]
+    with pytest.raises(ValueError, match="torn"):
+        list(runtime.ahead(items()))
+
+
 def test_ctrl_c_ends_every_block_after_its_turn(monkeypatch):
     turns, original = [], runtime.blocks.compiled
 

@@ -47,7 +47,10 @@ class _Scale(NamedTuple):
         return cls(name, low, high, np.average(values, weights=weights), deviation(values, weights) * (high > low))
 
     def __call__(self, readings: Readings) -> ByRow:
-        return np.nan_to_num((readings.numbers(self.name).clip(self.low, self.high) - self.mean) / self.deviation)
+        def scores() -> ByRow:
+            return np.nan_to_num((readings.numbers(self.name).clip(self.low, self.high) - self.mean) / self.deviation)
+
+        return readings.kept(self, scores)
 
 
 class _Centres(NamedTuple):

@@ -58,8 +58,8 @@ class Proxy(Probe):
         return readings.kept(("mean importance", name), lambda: self.curves[name](readings.rows.features[name]))
 
     def scores(self, readings: Readings) -> Scores:
-        carried = [self._carried(readings, name) for name in self._possible_carriers(readings.study)]
-        return Scores.of_mean(np.sum(carried, 0))
+        carried = (self._carried(readings, name) for name in self._possible_carriers(readings.study))
+        return Scores.of_mean(readings.kept("mean importances", lambda: sum(carried, np.zeros(len(readings.rows)))))
 
     def focus(self, group: Group) -> Focus | None:
         sample, carried = group.sample, group.sign * group.contrast.difference.value
@@ -67,10 +67,9 @@ class Proxy(Probe):
         gap = min(carried, group.sign * whole) / sample.output_deviation
         if not gap >= _LEAST_GAP or (len(group.rule.conditions) > 1 and carried > _OVERSHOOT * abs(whole)):
             return None
-        gaps = {
-            name: group.measure(Scores.of_mean(self._carried(sample, name))).difference.value
-            for name in self._possible_carriers(sample.study)
-        }
+        inside, outside = (sample.weights * side for side in (group.inside, ~group.inside))
+        loadings = inside / inside.sum() - outside / outside.sum()
+        gaps = {name: loadings @ self._carried(sample, name) for name in self._possible_carriers(sample.study)}
         first = max(gaps, key=lambda name: group.sign * gaps[name])
         others = sorted(gaps.keys() - {first}, key=lambda name: (-abs(gaps[name]), str(name)))
         probe = replace(self, feature=first, carriers=(first, *others[: _MEASURED - 1]))

@@ -75,6 +75,10 @@ class Readings:
     rows: Rows
     _kept: dict[Hashable, object] = field(default_factory=dict)
 
+    def afresh(self) -> "Readings":
+        """The same rows, for work whose many arrays should go with it. The reference model's terms are shared."""
+        return Readings(self.study, self.rows, {"terms": self.terms} if self.study.target else {})
+
     def kept(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._kept:
             self._kept[key] = compute()
@@ -140,7 +144,10 @@ class Readings:
 
     def importance(self, names: list[Name]) -> ByRow:
         """The sum of these features' importances."""
-        return numbers(self.rows.importances[names], "The importances").sum(1)
+        table, role = self.rows.importances, "The importances"
+        if len(names) == 1:
+            return numbers(table[names[0]], role)
+        return self.kept(("importance", *names), lambda: numbers(table[names], role).sum(1))
 
     @property
     def target(self) -> Target:
@@ -155,9 +162,9 @@ class Readings:
     def has_y(self) -> Mask:
         return np.isfinite(self.y)
 
-    @cached_property
+    @property
     def terms(self) -> Terms:
-        return self.target.reference(self.rows)
+        return self.kept("terms", lambda: self.target.reference(self.rows))
 
     def residuals_from(self, margin: ByRow) -> ByRow:
         """0 for a row without a target."""

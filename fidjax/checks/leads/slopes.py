@@ -40,7 +40,7 @@ class _BySide(NamedTuple):
 
 
 def _with_intercept(count: int, parts: list[ByRow]) -> Parts:
-    return np.column_stack([np.ones(count), *parts])
+    return np.array([np.ones(count), *parts]).T
 
 
 def _regression(group: Group, part: ByRow, others: Parts, variances: ByRow) -> _BySide:

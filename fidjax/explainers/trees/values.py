@@ -48,13 +48,14 @@ class Walker:
     def __init__(self, paths: Paths, background: Codes | None, nodes: int, dtype: type) -> None:
         self.schedule = Schedule(paths, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
         self.nodes, self.dtype, self.background = nodes, np.dtype(dtype), background
-        self.by_cover = self.schedule.walk(paths.shares(), dtype) if background is None else None
+        self.by_cover = runtime.Resident(self.schedule.walk(paths.shares(), dtype)) if background is None else None
+        self.sets = runtime.Resident(self.schedule.sets)
 
-    def _run(self, codes: Codes, walk: Walk, label: str | None) -> Values:
+    def _run(self, codes: Codes, walk: Walk | runtime.Resident[Walk], label: str | None) -> Values:
         schedule = self.schedule
         each = len(schedule.down) * self.dtype.itemsize * (2 * schedule.slots * self.nodes + 2 * codes.shape[1])
         block = runtime.block_size(each, len(codes), 512)
-        shared = walk, np.int32(schedule.segments), schedule.sets, *quadrature(self.nodes, self.dtype)
+        shared = walk, np.int32(schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
         return runtime.map_blocks(
             tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label=label, slots=schedule.slots
         )
@@ -73,14 +74,14 @@ class Walker:
         return total
 
 
-def _from_tables(codes: Codes, tables: Tables) -> Values:
-    lanes = 1 if runtime.current().on_cpu else ACCELERATOR_TABLES
+def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
+    tables, lanes = resident.arrays, 1 if runtime.current().on_cpu else ACCELERATOR_TABLES
     questions = 0 if tables.memberships is None else len(tables.memberships.column)
     each = 2 * len(tables.tests.column) + 8 * questions + 16 * codes.shape[1] + 32 * lanes
     # The tables have the other half of the budget.
     block = runtime.block_size(2 * each, max(len(codes), 2048), 2048)
     return runtime.map_blocks(
-        table_shap, len(codes), lambda ids: (codes[ids],), (tables,), block=block, label="Tree SHAP", lanes=lanes
+        table_shap, len(codes), lambda ids: (codes[ids],), (resident,), block=block, label="Tree SHAP", lanes=lanes
     )
 
 
@@ -118,7 +119,7 @@ class TreeShap:
         self.paths, self.background, plan, _ = planned
         self.tables, self.walker = None, None
         if len(plan.tabled):
-            self.tables = build_tables(Subtrees(self.paths, plan.tabled), self.background)
+            self.tables = runtime.Resident(build_tables(Subtrees(self.paths, plan.tabled), self.background))
         if plan.walked.any():
             rest = Paths(plan.walked_forest(self.paths.forest)) if len(plan.tabled) else self.paths
             self.walker = Walker(rest, self.background, _quick_nodes(rest), np.float32)

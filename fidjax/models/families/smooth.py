@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.svm import SVC, NuSVC
 
+from fidjax import runtime
 from fidjax.engine.attribution import outputs
 from fidjax.models.adapter import JaxModel, Prediction, Selection, margin_unit
 from fidjax.models.arrays import run_jax
@@ -57,7 +58,7 @@ class SmoothAdapter(EstimatorAdapter):
         pick = selection.pick(np.eye(len(self.classes or ()) if is_chance else self.weights[-1].shape[1]))
         for link in ("softmax", "one against rest") if is_chance else ("identity", "exp"):
             network = _Network(getattr(self.model, "activation", "identity"), link)
-            function = jax.tree_util.Partial(network, self.weights, self.intercepts, pick)
+            function = jax.tree_util.Partial(network, *map(runtime.Resident, (self.weights, self.intercepts, pick)))
             translated = run_jax(outputs, dense(example), function)
             if np.allclose(translated, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max()):
                 return function

@@ -117,8 +117,7 @@ def confirm_leads(
         note(f"No lead can be tested on {tallied.independent}. Hold out more.")
         return Leads(untested=None)
     with step("Seeking leads"):
-        # The search reads the rows afresh, so that the many arrays that it keeps go with it.
-        claims = find_claims(Readings(sample.study, sample.rows), least_size(tallied))
+        claims = find_claims(sample.afresh(), least_size(tallied))
     study, departures = sample.study, _departures(sample, findings_of(confirmed.candidates), searched)
 
     def of_part(rows: Rows) -> tuple[list[Evidence], list[dict[str, Contrast]]]:

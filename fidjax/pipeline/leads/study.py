@@ -32,6 +32,8 @@ _ADDITIVE = "shap", "integrated", "importance"
 """Importances that come without a notion are taken to add up."""
 _MEMORISED = 0.7
 """Below this share of the held-out loss, the training rows do not show a model's errors."""
+_OVERFITTED = 0.85
+"""Below this one they show them only in part, and a model that can be fitted again is worth two more fits."""
 
 
 def _may_add_up(request: Request) -> bool:
@@ -99,20 +101,22 @@ def cross_fitted(prepared: Prepared) -> View:
     return out_of_fold
 
 
-def _has_memorised(sample: Readings, tallied: Tallied) -> bool:
+def _losses(sample: Readings, tallied: Tallied) -> tuple[float, float]:
+    """The model's, on training rows and on held-out rows."""
     study = sample.study
     held_out = tallied.held_out.total(lambda rows: RatioSums.of(loss(Readings(study, rows)), rows.weights), only=())
-    return RatioSums.of(loss(sample), sample.weights).ratio < _MEMORISED * held_out.ratio
+    return RatioSums.of(loss(sample), sample.weights).ratio, held_out.ratio
 
 
 def _with_honest_errors(prepared: Prepared, tallied: Tallied, sample: Readings) -> Readings:
     """Groups that the model serves badly must be sought on rows that it was not fitted on."""
-    if needs_fitting(prepared.request.estimator):
+    training, held_out = _losses(sample, tallied)
+    if needs_fitting(prepared.request.estimator) and not training >= _OVERFITTED * held_out:
         try:
             return Readings(sample.study, cross_fitted(prepared)(sample.rows))
         except InputError:
             reason = "The model could not be fitted on half of the training rows"
-    elif _has_memorised(sample, tallied):
+    elif training < _MEMORISED * held_out:
         reason = "The model has memorised its training rows"
     else:
         return sample
