@@ -94,7 +94,7 @@ class Profiles:
 
     def distinct(self) -> tuple["Profiles", Int[np.ndarray, "rows"]]:
         """The distinct profiles, in an order that does not depend on the rows', and each row's place."""
-        codes = [c if name in self.levels else pd.factorize(c, sort=True)[0] for name, c in self.columns.items()]
+        codes = [c if name in self.levels else _ranks(c) for name, c in self.columns.items()]
         first, index = distinct_codes(codes)
         return self.take(first), index
 
@@ -113,6 +113,13 @@ class Profiles:
                 )
 
 
+def _ranks(values: Float[np.ndarray, "rows"]) -> Int[np.ndarray, "rows"]:
+    """Codes in the order of the values, with -1 for NaN. Whole numbers of a short range need no hashing."""
+    if len(values) and np.ptp(values) <= len(values) and (values == values.round()).all():
+        return (values - values.min()).astype(np.int64)
+    return pd.factorize(values, sort=True)[0]
+
+
 def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray, "cells"], Int[np.ndarray, "rows"]]:
     """One row of each distinct combination of codes (from -1 up), in sorted order; and each row's place."""
     key, reach = np.zeros(len(codes[0]), np.int64), 1
@@ -121,7 +128,8 @@ def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray
         if reach * width > 2**62:
             key, reach = pd.factorize(key, sort=True)[0], len(key)
         key, reach = key * width + code + 1, reach * width
-    index, keys = pd.factorize(key, sort=True)
-    first = np.empty(len(keys), np.int64)
+    is_dense = reach <= len(key)
+    index = ((np.bincount(key) > 0).cumsum() - 1).take(key) if is_dense else pd.factorize(key, sort=True)[0]
+    first = np.empty(index.max(initial=-1) + 1, np.int64)
     first[index] = np.arange(len(index))
     return first, index

@@ -6,7 +6,8 @@ from jaxtyping import Float, Int, Num
 from fidjax import runtime
 from fidjax.engine.powers import Power, power_sums
 
-BLOCK_ROWS = 16384
+_BLOCK_FEATURES = 8
+_SPAN_ROWS = 128_000
 
 
 def sum_powers(
@@ -18,35 +19,30 @@ def sum_powers(
     magnitudes: tuple[bool, ...] = (False,),
     centre: Float[np.ndarray, "measures features"] | None = None,
 ) -> Float[np.ndarray, "powers cells measures features"]:
-    """`power_sums` over blocks of rows."""
-    total = np.zeros((cells, len(powers), len(magnitudes), values.shape[1]))
+    """`power_sums` over blocks of features, as a table's columns lie in memory."""
+    features, where = values.shape[1], runtime.current()
+    total = np.zeros((len(powers), cells, len(magnitudes), features))
     centre = np.zeros(total.shape[2:]) if centre is None else centre
-    size = runtime.block_size(16 * total[:1].size, max(len(index), 4096), BLOCK_ROWS)
-    # With more cells than a block has rows, each block numbers its own.
-    renumbered = cells > size
-    at_once = len(runtime.current().devices) * runtime.current().threads * (1 if renumbered else 4)
-    blocks = [slice(start, start + size) for start in range(0, len(index), size)]
+    block = _BLOCK_FEATURES if where.on_cpu else min(runtime.bucket(features), 8 * _BLOCK_FEATURES)
+    row_bytes = 16 * block * where.blocks_in_flight * (1 + len(powers) * len(magnitudes))
+    size = runtime.row_bucket(min(_SPAN_ROWS * (1 if where.on_cpu else 32), where.budget // (2 * row_bytes)))
 
-    def add(batch: list[slice]) -> None:
-        numbered = [
-            np.unique(index[b], return_inverse=True) if renumbered else (np.arange(cells), index[b]) for b in batch
-        ]
+    def add(span: slice) -> None:
+        # With more cells than rows, a span numbers its own.
+        present, own = np.unique(index[span], return_inverse=True) if cells > size else (np.arange(cells), index[span])
+        rows = runtime.row_bucket(len(own))
 
-        def take(ids: np.ndarray) -> tuple[np.ndarray, ...]:
-            taken = [(numbered[at][1], values[batch[at]], weights[batch[at]]) for at in ids]
-            fields = [[runtime.padded(array, size) for array in field] for field in zip(*taken, strict=True)]
-            return tuple(field[0][None] if len(ids) == 1 else np.stack(field) for field in fields)
+        def take(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return runtime.block_of(values[span].T, ids, rows), centre.T[ids]
 
-        slots = size if renumbered else runtime.bucket(cells, 64)
-        sums = runtime.map_blocks(
-            power_sums, len(batch), take, (centre,), block=1, cells=slots, powers=powers, magnitudes=magnitudes
-        )
-        for (present, _), block in zip(numbered, sums, strict=True):
-            total[present if renumbered else slice(None)] += block[: len(present)]
+        shared = runtime.padded(own.astype(np.int32), rows), runtime.padded(weights[span], rows)
+        static = {"cells": runtime.bucket(len(present), 64), "powers": powers, "magnitudes": magnitudes}
+        sums = runtime.map_blocks(power_sums, features, take, shared, block=block, **static)  # type: ignore[arg-type]
+        total[:, present if cells > size else slice(None)] += np.moveaxis(sums[:, :, : len(present)], 0, -1)
 
-    for first in range(0, len(blocks), at_once):
-        add(blocks[first : first + at_once])
-    return total.swapaxes(0, 1)
+    for start in range(0, len(index) if features else 0, size):
+        add(slice(start, start + size))
+    return total
 
 
 def sum_products(

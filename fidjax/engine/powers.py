@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, Num
 
 Terms = Callable[[Array, Array], Array]
-"""A row's values and its weight → what it adds to its cell."""
+"""One row's values and its weight → what it adds to its cell."""
 
 
 class Power(NamedTuple):
@@ -19,42 +19,49 @@ class Power(NamedTuple):
     of_value: int
 
 
-def by_scatter(terms: Terms, cells: int, index: Array, values: Array, weights: Array) -> Array:
-    return jax.ops.segment_sum(jax.vmap(terms)(values, weights), index, cells)
+def by_scatter(terms: Terms, cells: int, values: Array, index: Array, weights: Array) -> Array:
+    return jax.ops.segment_sum(jax.vmap(terms, (1, 0))(values, weights), index, cells)
 
 
-def row_by_row(terms: Terms, cells: int, index: Array, values: Array, weights: Array) -> Array:
-    """On a CPU this is three times faster than a scatter, since the terms never leave the cache."""
+def row_by_row(terms: Terms, cells: int, values: Array, index: Array, weights: Array) -> Array:
+    """On a CPU this is faster than a scatter, as long as a row has so few terms that XLA compiles the loop whole."""
 
-    def add(total: Array, row: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        cell, value, weight = row
-        own = lax.dynamic_index_in_dim(total, cell, 0, False, allow_negative_indices=False) + terms(value, weight)
-        return lax.dynamic_update_index_in_dim(total, own, cell, 0, allow_negative_indices=False), None
+    def at(array: Array, place: Array, axis: int = 0) -> Array:
+        return lax.dynamic_index_in_dim(array, place, axis, keepdims=False, allow_negative_indices=False)
 
-    one = jax.eval_shape(terms, values[0], weights[0])
-    return lax.scan(add, jnp.zeros((cells, *one.shape), one.dtype), (index, values, weights))[0]
+    def add(row: Array, total: Array) -> Array:
+        cell = at(index, row)
+        own = at(total, cell) + terms(at(values, row, 1), at(weights, row))
+        return lax.dynamic_update_index_in_dim(total, own, cell, 0, allow_negative_indices=False)
+
+    one = jax.eval_shape(terms, values[:, 0], weights[0])
+    return lax.fori_loop(0, len(index), add, jnp.zeros((cells, *one.shape), one.dtype))
 
 
 def power_sums(
-    index: Int[Array, "1 rows"],
-    values: Num[Array, "1 rows features"],
-    weights: Float[Array, "1 rows"],
-    centre: Float[Array, "measures features"],
+    values: Num[Array, "features rows"],
+    centre: Float[Array, "features measures"],
+    index: Int[Array, "rows"],
+    weights: Float[Array, "rows"],
     *,
     cells: int,
     powers: tuple[Power, ...],
     magnitudes: tuple[bool, ...],
-) -> Float[Array, "1 cells powers measures features"]:
+) -> Float[Array, "features powers cells measures"]:
     """Σ wᵖ(x − centre)ᵏ in each cell, where x is a value or, by measure, its magnitude."""
+    by_measure = centre.T
 
-    def terms(row: Array, weight: Array) -> Array:
-        x = jnp.stack([jnp.abs(row) if magnitude else row for magnitude in magnitudes]).astype(centre.dtype) - centre
-        return jnp.stack([weight**power.of_weight * x**power.of_value for power in powers])
+    def sums(power: Power) -> Float[Array, "cells measures features"]:
+        def terms(row: Array, weight: Array) -> Array:
+            measured = jnp.stack([jnp.abs(row) if magnitude else row for magnitude in magnitudes])
+            return weight**power.of_weight * (measured.astype(centre.dtype) - by_measure) ** power.of_value
 
-    return lax.platform_dependent(
-        index[0],
-        values[0],
-        weights[0],
-        cpu=lambda *rows: row_by_row(terms, cells, *rows),
-        default=lambda *rows: by_scatter(terms, cells, *rows),
-    )[None]
+        return lax.platform_dependent(
+            values,
+            index,
+            weights,
+            cpu=lambda *rows: row_by_row(terms, cells, *rows),
+            default=lambda *rows: by_scatter(terms, cells, *rows),
+        )
+
+    return jnp.moveaxis(jnp.stack([sums(power) for power in powers]), -1, 0)

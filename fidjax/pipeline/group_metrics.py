@@ -109,9 +109,9 @@ class _Sums(NamedTuple):
 def _sums(rows: Rows, profiles: Profiles, groupings: list[_Grouping], measures: dict[str, Measure]) -> _Sums:
     """Rows are summed by cell first, since each is in a group of every grouping."""
     attributes, buckets = [one.attributes[0] for one in groupings if len(one.attributes) == 1], rows.buckets
-    places = {one.name: one.places(profiles) for one in attributes}
-    first, cell = distinct_codes([*places.values(), *([] if buckets is None else [buckets])])
-    of_cells = {name: own[first] for name, own in places.items()}
+    distinct, profile = profiles.distinct()
+    first, cell = distinct_codes([profile, *([] if buckets is None else [buckets])])
+    of_cells = {one.name: one.places(distinct)[profile[first]] for one in attributes}
     starts = np.cumsum([0, *(one.size for one in groupings)])
     groups = np.array([start + one.places(of_cells, len(first)) for start, one in zip(starts, groupings, strict=False)])
 

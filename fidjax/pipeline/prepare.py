@@ -76,7 +76,7 @@ def _part_size(request: Request, roles: Roles) -> int:
         most = min(most, runtime.power_of_two(roles.count // _CHECKPOINTS, 4096))
     width = sum(len(role.columns) for role in roles.given.values())
     fits = min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width)
-    # Just under a power of two: such a stride between columns would thrash a CPU's cache.
+    # One of `runtime.row_bucket`'s sizes, so that a whole part needs no padding.
     return min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
 
 

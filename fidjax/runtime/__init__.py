@@ -2,7 +2,7 @@
 
 from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
 from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
-from fidjax.runtime.sizes import block_size, bucket, padded, power_of_two, spans
+from fidjax.runtime.sizes import aligned, block_of, block_size, bucket, padded, power_of_two, row_bucket, spans
 from fidjax.runtime.threads import ahead, in_threads
 
 __all__ = [
@@ -12,7 +12,9 @@ __all__ = [
     "Runtime",
     "Turns",
     "ahead",
+    "aligned",
     "as_worker",
+    "block_of",
     "block_size",
     "bucket",
     "current",
@@ -20,6 +22,7 @@ __all__ = [
     "map_blocks",
     "padded",
     "power_of_two",
+    "row_bucket",
     "running",
     "spans",
     "use",

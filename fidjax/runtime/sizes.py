@@ -1,6 +1,9 @@
 """Sizes that fit the memory budget, and that let similar data share compiled code."""
 
+import math
+
 import numpy as np
+import pyarrow as pa
 
 from fidjax.runtime.devices import CPU_MEMORY, current
 
@@ -13,6 +16,27 @@ def bucket(size: int, least: int = 8) -> int:
     """Round up to 2^k or 1.5·2^k, so that data of a similar shape reuses compiled code."""
     power = power_of_two(size, least)
     return power * 3 // 4 if max(size, least) <= power * 3 // 4 else power
+
+
+def row_bucket(rows: int) -> int:
+    """As `bucket`, but just under those sizes: a stride of 2^k between columns would thrash a CPU's cache."""
+    return 125 * bucket(-(-rows // 125), 32)
+
+
+def block_of(matrix: np.ndarray, ids: np.ndarray, width: int) -> np.ndarray:
+    """These consecutive rows, padded to `width`. Where the last one repeats, zeros stand in."""
+    own = matrix[ids[0] : ids[-1] + 1]
+    if own.shape == (len(ids), width) and own.flags.c_contiguous:
+        return own
+    block = aligned((len(ids), width), matrix.dtype)
+    block[: len(own), : own.shape[1]] = own
+    block[len(own) :], block[:, own.shape[1] :] = 0, 0
+    return block
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that JAX on a CPU can use where it lies. It copies one that NumPy made."""
+    return np.frombuffer(pa.allocate_buffer(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
 
 def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:

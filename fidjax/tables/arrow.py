@@ -1,12 +1,15 @@
 """From Arrow to pandas, with dtypes that are those of the whole table, whichever of its rows are converted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from jaxtyping import Float
+
+from fidjax import runtime
 
 EXACT_WHOLE = 2**53
 """A float cannot tell apart the whole numbers past this."""
@@ -34,8 +37,8 @@ class Traits:
     has_gaps: bool = False
     is_long: bool = False
     """Whether a float would round one of its whole numbers."""
-    levels: dict[object, None] = field(default_factory=dict)
-    """Of a dictionary, in order."""
+    levels: dict[object, None] | None = None
+    """Of a dictionary, in order. Without them, a chunk has its own."""
 
     @classmethod
     def of(cls, chunks: Iterable[pa.Array]) -> "Traits":
@@ -43,7 +46,7 @@ class Traits:
         for chunk in chunks:
             traits.has_gaps |= chunk.null_count > 0
             if pa.types.is_dictionary(chunk.type):
-                traits.levels |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
+                traits.levels = (traits.levels or {}) | dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
             elif pa.types.is_integer(chunk.type):
                 traits.is_long |= any(abs(end or 0) > EXACT_WHOLE for end in pc.min_max(chunk).as_py().values())
         return traits
@@ -55,7 +58,7 @@ class Traits:
             dtype = pd.Int64Dtype() if pa.types.is_signed_integer(kind) else pd.UInt64Dtype()
             return column.to_pandas(types_mapper={kind: dtype}.get)
         values = column.to_pandas()
-        if pa.types.is_dictionary(kind):
+        if pa.types.is_dictionary(kind) and self.levels is not None:
             return values.cat.set_categories(list(self.levels), kind.ordered)
         if self.has_gaps and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
             values = values.astype(float if pa.types.is_integer(kind) else object)
@@ -70,10 +73,22 @@ def depends_on_rows(kind: pa.DataType) -> bool:
     return changes_with_gaps(kind) or pa.types.is_dictionary(kind)
 
 
+def _matrix(table: pa.Table) -> Float[np.ndarray, "rows columns"]:
+    """Floats of one type, copied once, into the array that the kernels will read."""
+    matrix = runtime.aligned((table.num_columns, len(table)), np.dtype(table.schema[0].type.to_pandas_dtype()))
+    for values, column in zip(matrix, table.columns, strict=True):
+        np.concatenate([values[:0], *(chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks)], out=values)
+    return matrix.T
+
+
 def to_frame(table: pa.Table, traits: dict[str, Traits]) -> pd.DataFrame:
     """`table` has plain types. A column without traits needs none."""
-    columns = {name: traits.get(name, Traits()).to_pandas(table[name]) for name in table.column_names}
-    return pd.DataFrame(columns, pd.RangeIndex(len(table)))
+    index, by_type = pd.RangeIndex(len(table)), dict[pa.DataType | None, list[str]]()
+    for one in table.schema:
+        by_type.setdefault(one.type if one.type in (pa.float32(), pa.float64()) else None, []).append(one.name)
+    others = {name: traits.get(name, Traits()).to_pandas(table[name]) for name in by_type.pop(None, [])}
+    floats = (pd.DataFrame(_matrix(table.select(names)), index, names, copy=False) for names in by_type.values())
+    return pd.concat([pd.DataFrame(others, index), *floats], axis=1)[table.column_names]
 
 
 def index_columns(schema: pa.Schema) -> list[str]:

@@ -119,7 +119,7 @@ class DaskSource(Source):
         offset = int(self.starts[first])
         return dask.delayed(_cut)(self.pieces[first : last + 1], start - offset, stop - offset)
 
-    def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]:
+    def chunks(self, size: int, columns: Sequence[Name], as_levels: Collection[Name] = ()) -> Iterator[pd.DataFrame]:
         for start in range(0, self.count, size):
             yield self.between(start, min(start + size, self.count)).compute()[list(columns)]
 

@@ -23,7 +23,8 @@ def _words(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
     values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
     values[np.isnan(values)] = np.nan  # of which there are many kinds
     bits = values.view(np.uint64)
-    return bits ^ (bits >> np.uint64(32))
+    bits ^= bits >> np.uint64(32)
+    return bits
 
 
 @dataclass(frozen=True)
@@ -69,4 +70,4 @@ class Hashed:
             columns["weights", ""] = pd.Series(rows.weights)
         # With an odd factor, no change to one cell can leave the sum as it was.
         factors = mix(rows.positions.astype(np.uint64)) | np.uint64(1)
-        return Fingerprints({key: int(_words(column) @ factors) for key, column in columns.items()})
+        return Fingerprints({key: int(np.einsum("i,i", _words(column), factors)) for key, column in columns.items()})

@@ -57,6 +57,10 @@ def label(value: object) -> str:
 
 
 def _distinct(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], pd.Index]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        places = column.array.codes.astype(np.intp) + 1
+        occurs = np.bincount(places, minlength=len(column.dtype.categories) + 1)[1:] > 0
+        return np.append(-1, occurs.cumsum() - 1).take(places), column.dtype.categories[occurs]
     try:
         return pd.factorize(column)
     except (TypeError, NotImplementedError):
@@ -100,7 +104,7 @@ def cell_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
 def level_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
     """A hash of each value's name."""
     codes, levels = factorise(column)
-    return mix(np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(1))[codes])
+    return mix(np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(1)))[codes]
 
 
 def key_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:

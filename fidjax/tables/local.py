@@ -51,7 +51,10 @@ class LocalParts(TableParts):
         for name, role in roles.items():
             # A source that no role needs still tells how long each part is.
             wanted.setdefault(role.source, {}).update(dict.fromkeys(columns[name] or role.columns[:1]))
-        readers = [source.chunks(self.size, list(names)) for source, names in wanted.items()]
+        # A model must get its columns as it knows them, but an attribute's levels are only ever counted.
+        others = {column for name, own in columns.items() if name != "sensitive" for column in own}
+        as_levels = set(columns.get("sensitive", ())) - others
+        readers = [source.chunks(self.size, list(names), as_levels) for source, names in wanted.items()]
         for number, chunks in enumerate(zip(*readers, strict=True)):
             read = dict(zip(wanted, chunks, strict=True))
             tables = {name: with_dates(read[own.source][columns[name]], own.date_orders) for name, own in roles.items()}

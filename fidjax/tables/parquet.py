@@ -94,11 +94,13 @@ class File(NamedTuple):
             table = pa.Table.from_batches(self.batches(_SCANNED_ROWS, names), pa.schema(map(self.schema.field, names)))
             return table.to_pandas(ignore_metadata=True).set_index(names).index
 
-    def batches(self, size: int, columns: list[str], groups: list[int] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, size: int, columns: list[str], groups: list[int] | None = None, as_levels: Sequence[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
         if not self.path.exists() or _Stamp.of(self.path) != self.stamp:
             raise InputError(f"{self.path} has changed or gone since the audit opened it. Run the audit again.")
         left = sum(self.group_lengths if groups is None else (self.group_lengths[at] for at in groups))
-        with naming_faults(self.path), pq.ParquetFile(self.path, **_READING) as parquet:
+        with naming_faults(self.path), pq.ParquetFile(self.path, read_dictionary=as_levels, **_READING) as parquet:
             for batch in parquet.iter_batches(size, groups, columns):
                 left -= len(batch)
                 yield batch
@@ -165,24 +167,32 @@ class ParquetSource(Source):
         return labels[0].append(labels[1:]) if len(labels) == len(self.files) else None
 
     def tables(
-        self, number: int, size: int, columns: Sequence[Name], groups: list[int] | None = None
+        self,
+        number: int,
+        size: int,
+        columns: Sequence[Name],
+        groups: list[int] | None = None,
+        as_levels: Collection[Name] = (),
     ) -> Iterator[pa.Table]:
         """One file's rows, or those of some of its row groups, in the types that all files share."""
         file, names = self.files[number], [str(name) for name in columns]
+        types = {name: self.schema.field(name).type for name in names if name not in self.keys}
+        coded = [name for name, kind in types.items() if name in as_levels and pa.types.is_large_string(kind)]
+        types |= dict.fromkeys(coded, pa.dictionary(pa.int32(), pa.large_string()))
         with naming_faults(file.path):
-            for batch in file.batches(size, [name for name in names if name not in self.keys], groups):
+            for batch in file.batches(size, list(types), groups, coded):
                 arrays = [
                     self.keys[name].take(np.full(len(batch), number))
                     if name in self.keys
-                    else arrow.cast(batch[name], self.schema.field(name).type)
+                    else arrow.cast(batch[name], types[name])
                     for name in names
                 ]
                 yield pa.table(arrays, names)
 
-    def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]:
+    def chunks(self, size: int, columns: Sequence[Name], as_levels: Collection[Name] = ()) -> Iterator[pd.DataFrame]:
         waiting = None
         for number in range(len(self.files)):
-            for table in self.tables(number, size, columns):
+            for table in self.tables(number, size, columns, as_levels=as_levels):
                 waiting = table if waiting is None else pa.concat_tables([waiting, table])
                 while len(waiting) >= size:
                     yield arrow.to_frame(waiting[:size], self.traits)

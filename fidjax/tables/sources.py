@@ -2,7 +2,7 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -30,7 +30,8 @@ class Source(ABC):
     reading: Reading = Reading()
 
     @abstractmethod
-    def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]: ...
+    def chunks(self, size: int, columns: Sequence[Name], as_levels: Collection[Name] = ()) -> Iterator[pd.DataFrame]:
+        """The text columns among `as_levels` may come as categoricals, where that is faster."""
 
     @property
     def codes(self) -> list[Name]:
@@ -63,7 +64,7 @@ class FrameSource(Source):
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_owned": None}
 
-    def chunks(self, size: int, columns: Sequence[Name]) -> Iterator[pd.DataFrame]:
+    def chunks(self, size: int, columns: Sequence[Name], as_levels: Collection[Name] = ()) -> Iterator[pd.DataFrame]:
         for start in range(0, self.count, size):
             yield self.frame.iloc[start : start + size][list(columns)]
 
