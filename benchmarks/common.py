@@ -2,11 +2,14 @@
 
 import argparse
 import functools
+import io
 import json
 import os
 import platform
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -24,6 +27,7 @@ from fidjax.datasets import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = Path(os.environ.get("FIDJAX_RESULTS", ROOT / "benchmarks" / "results"))
+RELEASE = "484b0be"
 Figures = dict[str, Any]
 
 
@@ -109,6 +113,20 @@ def in_process(code: str, **environment: str) -> Figures:
     last = (child.communicate()[0].splitlines() or [""])[-1]
     figures = {"process_seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
     return figures | (json.loads(last) if last.startswith("{") else {})
+
+
+@functools.cache
+def _released_copy() -> tempfile.TemporaryDirectory:
+    folder = tempfile.TemporaryDirectory()
+    archive = subprocess.run(["git", "archive", RELEASE, "fidjax"], cwd=ROOT, check=True, capture_output=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder.name, filter="data")
+    return folder
+
+
+def in_release(code: str) -> Figures:
+    """As `in_process`, with the released fidjax in place of this one."""
+    return in_process(f"import sys; sys.path.insert(0, {_released_copy().name!r})\n{code}")
 
 
 def main(suite: str, cases: dict[str, Callable[[], Figures]], resume: bool = False) -> dict[str, Figures]:

@@ -12,12 +12,14 @@ from unittest import mock
 
 import jax
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 import fidjax
 from benchmarks.common import Figures, main, paper_forest, task, warm
 from fidjax import runtime
 from fidjax.engine.refine import BISECTIONS
 from fidjax.engine.treeshap import SEGMENT
+from fidjax.engine.treetables import BUNDLE, MAX_BITS
 
 
 def _tree_shap(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
@@ -29,15 +31,20 @@ def _lime(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, 
     return 4 * shared[1].size * len(shared[2]), 4 * 4 * shared[1].size
 
 
+def _tables(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
+    tables, lookups = int(shared[0].table_count), int(shared[0].bundle_count) * BUNDLE
+    return 6 * MAX_BITS * tables + 2 * lookups, (2 * MAX_BITS + 2) * tables + 8 * lookups
+
+
 def _cells(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    terms = own[1].size * len(static["powers"]) * len(static["magnitudes"])
-    return 3 * terms, own[1].nbytes + 16 * terms
+    terms = own[0].size * len(static["powers"]) * len(static["magnitudes"])
+    return 3 * terms, own[0].nbytes + 16 * terms
 
 
 def _refine(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    (cells, columns), rounds = shared[0].shape, len(shared[2]) + own[0].shape[1]
+    (cells, columns), tried = shared[0].shape, shared[3].size + own[0].shape[1]
     passes = BISECTIONS + 4
-    return rounds * cells * 2 * (columns + passes), rounds * cells * 4 * (passes + 2)
+    return tried * cells * 2 * (columns + passes), tried * cells * 4 * (passes + 2)
 
 
 def _screen(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
@@ -57,11 +64,12 @@ def _linfid(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float
 
 COUNTS: dict[str, Callable[..., tuple[float, float]]] = {
     "tree_shap": _tree_shap,
+    "table_shap": _tables,
     "pool_sums": _lime,
     "power_sums": _cells,
     "refine": _refine,
     "screen": _screen,
-    "optimise": _linfid,
+    "continue_descents": _linfid,
 }
 """A kernel's name → its operations and bytes for one item."""
 
@@ -85,20 +93,25 @@ def roofline() -> Figures:
     def counting(kernel: Any, count: int, take: Any, shared: tuple = (), **options: Any) -> Any:
         start = time.perf_counter()
         result = original(kernel, count, take, shared, **options)
-        if kernel.__name__ in COUNTS:
+        if (name := getattr(kernel, "advance", kernel).__name__) in COUNTS:
             seconds = time.perf_counter() - start
-            each = COUNTS[kernel.__name__](take(np.zeros(1, int)), shared, options, result)
-            totals[kernel.__name__] += [count * each[0], count * each[1], seconds]
+            arrays = [own.arrays if isinstance(own, runtime.Resident) else own for own in shared]
+            each = COUNTS[name](take(np.zeros(1, int)), arrays, options, result)
+            totals[name] += [count * each[0], count * each[1], seconds]
         return result
 
     values = np.random.default_rng(0).normal(size=(50, 1_000_000)).T
+    booster = HistGradientBoostingRegressor(max_depth=6, early_stopping=False)
+    booster.fit(values[:20_000], np.sin(values[:20_000]).sum(1))
     with mock.patch.object(runtime, "map_blocks", counting):
         for _ in range(2):  # the first pass compiles
             totals.clear()
             fidjax.search(fidjax.explain(forest, one.X), one.sensitive)
             fidjax.explain(forest, one.X, "lime")
             fidjax.audit(one.X, one.y, sensitive=one.sensitive, notion="linear", checks=(), sizes="paper")
-            del totals["power_sums"]  # COMPAS is too small to show it
+            del totals["power_sums"]  # COMPAS is too small to show it, or the tables
+            totals.pop("table_shap", None)
+            fidjax.explain(booster, values[:100_000])
             fidjax.engine.cell_sums(np.arange(len(values)) % 400, values)
     flops, copies = _rates()
     figures = {"matrix_product_gflops": flops / 1e9, "copy_gb_per_second": copies / 1e9}

@@ -4,17 +4,27 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import fidjax
-from benchmarks.common import Figures, in_process, main, timed
+from benchmarks.common import Figures, in_process, in_release, main, timed
 
 _FILE_ROWS = 500_000
 _SEARCH = """
 import json, fidjax; from benchmarks.common import timed
 runs = [timed(lambda: fidjax.search({folder!r}, ["age", "sex", "race"])) for _ in range({runs})]
 print(json.dumps({{"first_seconds": runs[0][1], "seconds": runs[-1][1], "findings": len(runs[0][0].findings)}}))"""
+_ONE_HOT = """
+import fidjax, numpy as np, pandas as pd
+rng, rows = np.random.default_rng(0), 100_000
+X = pd.DataFrame({f"c{at}": pd.Categorical(rng.integers(0, 300, rows).astype(str)) for at in range(8)})
+fidjax.audit(X, rng.random(rows) < 0.5, sensitive={"age": rng.integers(18, 80, rows)}, notion="grad", memory="50MB")"""
+_BOOSTER = """
+import json, fidjax, xgboost
+audit = fidjax.audit({folder!r}, "y", sensitive=["age", "sex", "race"], model=xgboost.Booster(model_file={model!r}))
+print(json.dumps({{"first_lead": audit.leads["summary"].iloc[0]}}))"""
 
 
 def _write(folder: Path, rows: int, features: int, distinct: bool = False) -> None:
@@ -28,16 +38,18 @@ def _write(folder: Path, rows: int, features: int, distinct: bool = False) -> No
         pq.write_table(table, folder / f"part-{number}.parquet", row_group_size=125_000)
 
 
-def _search(rows: int, features: int, distinct: bool = False) -> Figures:
+def _search(rows: int, features: int, distinct: bool = False, released: bool = False) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         _write(Path(folder), rows, features, distinct)
         files = sorted(Path(folder).iterdir())
         reading = min(timed(lambda: [pq.read_table(file).num_rows for file in files])[1] for _ in range(2))
-        return in_process(_SEARCH.format(folder=folder, runs=1 if distinct else 2)) | {"pyarrow_seconds": reading}
+        code = _SEARCH.format(folder=folder, runs=1 if distinct else 2)
+        before = {f"released_{name}": value for name, value in in_release(code).items()} if released else {}
+        return in_process(code) | {"pyarrow_seconds": reading} | before
 
 
 def rows() -> Figures:
-    small, large = _search(1_000_000, 50), _search(10_000_000, 50)
+    small, large = _search(1_000_000, 50), _search(10_000_000, 50, released=True)
     return {
         **{f"10m_{name}": value for name, value in large.items()},
         "times_pyarrow": large["seconds"] / large["pyarrow_seconds"],
@@ -48,11 +60,43 @@ def rows() -> Figures:
 
 
 def features() -> Figures:
-    few, many = _search(100_000, 100), _search(100_000, 1000)
+    few, many = _search(100_000, 100), _search(100_000, 1000, released=True)
     return {
-        "1000_seconds": many["seconds"],
-        "1000_peak_gb": many["peak_gb"],
+        **{f"1000_{name}": value for name, value in many.items()},
         "time_1000_over_100": many["seconds"] / few["seconds"],
+    }
+
+
+def one_hot() -> Figures:
+    """Gradients of the default model, for 8 columns of 300 levels each, on a budget of 50 MB."""
+    before = {f"released_{name}": value for name, value in in_release(_ONE_HOT).items()}
+    return in_process(_ONE_HOT) | before
+
+
+def _booster_table(rows: int, seed: int) -> pd.DataFrame:
+    rng, one = np.random.default_rng(seed), fidjax.datasets.planted(rows, seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 30)).astype(np.float32)).add_prefix("f")
+    log_odds = X["f0"] * (1 + 2 * one.group) + X["f1"] * X["f2"] + np.sin(X.iloc[:, 3:]).sum(axis=1) / 4
+    return pd.concat([one.sensitive, X], axis=1).assign(y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
+
+
+def booster() -> Figures:
+    """A default audit of XGBoost's 100 trees of depth 6, with compiling."""
+    import xgboost
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, model, runs = Path(temporary, "rows"), Path(temporary, "model.json"), {}
+        folder.mkdir()
+        training = _booster_table(100_000, 1000)
+        xgboost.XGBClassifier(max_depth=6).fit(training.filter(regex="^f"), training["y"]).save_model(model)
+        for number in range(20):
+            _booster_table(_FILE_ROWS, number).to_parquet(folder / f"{number:02}.parquet", row_group_size=125_000)
+            if (millions := (number + 1) * _FILE_ROWS / 1e6) in (1, 10):
+                runs[millions] = in_process(_BOOSTER.format(folder=str(folder), model=str(model)))
+    return {
+        **{f"{millions:.0f}m_{name}": value for millions, run in runs.items() for name, value in run.items()},
+        "time_10m_over_1m": runs[10]["process_seconds"] / runs[1]["process_seconds"],
+        "peak_10m_over_1m": runs[10]["peak_gb"] / runs[1]["peak_gb"],
     }
 
 
@@ -62,4 +106,4 @@ def profiles() -> Figures:
 
 
 if __name__ == "__main__":
-    main("scale", {case.__name__: case for case in (rows, features, profiles)})
+    main("scale", {case.__name__: case for case in (rows, features, one_hot, booster, profiles)})

@@ -8,8 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array, ArrayLike
-from rich.console import Console
-from rich.table import Table
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
 import fidjax
@@ -51,6 +49,10 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         flags = np.random.default_rng(1).random((rows, 12)) < 0.5
         return fidjax.search(noise, flags, method="marginal", sizes="auto").candidates["train_fid"]
 
+    def curves() -> ArrayLike:
+        found = fidjax.search(X * X, task.sensitive, features=X, checks=(), method="marginal", sizes="auto")
+        return found.candidates["fid_values"]
+
     def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
         return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
@@ -67,6 +69,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-4),
         Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-4),
         Case("cells", lambda: cell_sums(index, noise).sums, 1e-12),
+        Case("curves", curves, 1e-6),
         Case("oracle and game", games, 1e-6),
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),
         Case("rules", lambda: searched("rule", "train_fid"), 1e-5),
@@ -85,22 +88,35 @@ def difference(ours: ArrayLike, reference: ArrayLike) -> float:
     return float(np.nanmax(np.abs(ours - reference)) / np.nanmax(np.abs(reference)))
 
 
-def print_check(device: str, chosen: list[Case] | None = None) -> int:
-    with runtime.use(device) as where:
-        table = Table(
-            "kernel", "difference", "allowed", "first run", "second run", "CPU", title=where.describe(), box=None
-        )
-    failed = False
-    for case in chosen or cases():
-        results, seconds = [], []
-        for place in (device, device, "cpu", "cpu"):
-            with runtime.use(place), collect_notes():
-                start = time.perf_counter()
-                results.append(case.run())
-                seconds.append(f"{time.perf_counter() - start:.3f} s")
-        off = difference(results[1], results[3])
-        failed |= not off <= case.tolerance
-        verdict = f"{off:.1e}{'' if off <= case.tolerance else ' FAILED'}"
-        table.add_row(case.name, verdict, f"{case.tolerance:.0e}", seconds[0], seconds[1], seconds[3])
-    Console().print(table)
-    return int(failed)
+class Compared(NamedTuple):
+    kernel: str
+    agrees: bool
+    allowed: float
+    difference: float | None = None
+    """None after an error, and where only one side has NaN."""
+    first_seconds: float | None = None
+    seconds: float | None = None
+    cpu_seconds: float | None = None
+    error: str | None = None
+
+
+class _Run(NamedTuple):
+    result: ArrayLike
+    seconds: float
+
+
+def _run(case: Case, device: str) -> _Run:
+    with runtime.use(device), collect_notes():
+        start = time.perf_counter()
+        return _Run(case.run(), time.perf_counter() - start)
+
+
+def compare(case: Case, device: str) -> Compared:
+    """It runs twice on each side, since the first run compiles."""
+    try:
+        first, second, _, on_cpu = (_run(case, place) for place in (device, device, "cpu", "cpu"))
+    except Exception as error:  # the other kernels are still worth checking
+        return Compared(case.name, False, case.tolerance, error=f"{type(error).__name__}: {error}")
+    off = difference(second.result, on_cpu.result)
+    seconds = first.seconds, second.seconds, on_cpu.seconds
+    return Compared(case.name, off <= case.tolerance, case.tolerance, off if np.isfinite(off) else None, *seconds)

@@ -219,11 +219,17 @@ def report(
 
 
 @app.command()
-def check(device: Annotated[str, typer.Option(help="The device to check.")] = "gpu") -> None:
-    """Run every kernel on a GPU, compare it with the CPU, and time it. Exits with 1 if one differs."""
-    from fidjax.cli.check import print_check
+def check(
+    device: Annotated[str, typer.Option(help="The device to check.")] = "gpu",
+    benchmarks: Annotated[
+        Path | None, typer.Option(help="Run the benchmarks too, within ten minutes, and write all to this JSON file.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="A folder with the Folktables file, for the benchmarks.")] = None,
+) -> None:
+    """Run every kernel on a GPU, compare it with the CPU, and time it. Exits with 1 if one differs or fails."""
+    from fidjax.cli.device_report import run_check
 
-    raise typer.Exit(print_check(device))
+    raise typer.Exit(run_check(device, benchmarks, data))
 
 
 def main() -> None:

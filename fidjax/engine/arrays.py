@@ -151,4 +151,4 @@ def run(kernel: Callable[..., T], *arguments: object, **static: object) -> T:
         # A user's function runs inside the kernel too, and a GPU would multiply it in TF32.
         with jax.default_matmul_precision("highest"):
             result = kernel(*arguments, **static)
-        return jax.tree.map(np.asarray, result)
+        return jax.tree.map(np.asarray, jax.device_get(result))

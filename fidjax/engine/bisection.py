@@ -30,6 +30,6 @@ def highest_cut(is_enough: IsEnough, low: Float[Array, ""], high: Float[Array, "
     return lax.platform_dependent(
         low,
         high - low,
-        cpu=lambda *span: _in_steps(is_enough, *span, halvings, 1),
-        default=lambda *span: _in_steps(is_enough, *span, halvings, HALVINGS_AT_ONCE),
+        cpu=lambda start, width: _in_steps(is_enough, start, width, halvings, 1),
+        default=lambda start, width: _in_steps(is_enough, start, width, halvings, HALVINGS_AT_ONCE),
     )

@@ -171,7 +171,8 @@ def sweep_slots(rules: Rules, goals: Goals, cells: RuleCells, *, together: tuple
     each, bins, numbers = jnp.arange(len(rules.value)), rules.chosen.shape[2], jnp.arange(len(cells.codes))
 
     def visit(turn: Array, state: tuple[Rules, Array, Array]) -> tuple[Rules, Array, Array]:
-        (attributes, chosen, value), first_holds, second_holds = state
+        before, first_holds, second_holds = state
+        attributes, chosen, value = map(jnp.asarray, before)
         slot, inside = SLOTS - 1 - turn, first_holds & second_holds
         by_cell = jax.tree.map(lambda own: jnp.where(inside, own, 0), everyone)
         offers = _offers(by_cell, cells, goals.band, bins, together)

@@ -38,6 +38,22 @@ def row_by_row(terms: Terms, cells: int, values: Array, index: Array, weights: A
     return lax.fori_loop(0, len(index), add, jnp.zeros((cells, *one.shape), one.dtype))
 
 
+def sum_by_cell(
+    terms: Terms,
+    cells: int,
+    values: Num[Array, "columns rows"],
+    index: Int[Array, "rows"],
+    weights: Float[Array, "rows"],
+) -> Array:
+    return lax.platform_dependent(
+        values,
+        index,
+        weights,
+        cpu=lambda *rows: row_by_row(terms, cells, *rows),
+        default=lambda *rows: by_scatter(terms, cells, *rows),
+    )
+
+
 def power_sums(
     values: Num[Array, "features rows"],
     centre: Float[Array, "features measures"],
@@ -56,12 +72,6 @@ def power_sums(
             measured = jnp.stack([jnp.abs(row) if magnitude else row for magnitude in magnitudes])
             return weight**power.of_weight * (measured.astype(centre.dtype) - by_measure) ** power.of_value
 
-        return lax.platform_dependent(
-            values,
-            index,
-            weights,
-            cpu=lambda *rows: row_by_row(terms, cells, *rows),
-            default=lambda *rows: by_scatter(terms, cells, *rows),
-        )
+        return sum_by_cell(terms, cells, values, index, weights)
 
     return jnp.moveaxis(jnp.stack([sums(power) for power in powers]), -1, 0)

@@ -124,7 +124,8 @@ def by_slopes(probe: Batch, background: Batch) -> Exact | None:
     model = probe.model
     if model.selection.output not in ("value", "margin") or (coefficients := model.adapter.slopes()) is None:
         return None
-    slopes, mean = model.selection.pick(coefficients), _filled(background.inputs).mean(0)
+    totals = [_filled(batch.inputs).sum(0) for batch in model.batches(background.frame)]
+    slopes, mean = model.selection.pick(coefficients), np.sum(totals, 0) / len(background.frame)
     # A link shows only between rows that differ, and either of the two may have just one.
     batches = probe, Batch(model, background.frame.iloc[:1])
     terms = np.vstack([(_filled(batch.inputs) - mean) * slopes for batch in batches])

@@ -68,6 +68,12 @@ def _pieces(batch: Batch) -> Pieces:
     return as_array(batch.frame) if batch.model.is_function else dense(batch.inputs)
 
 
+def _mean_pieces(model: Model, reference: pd.DataFrame) -> Float[np.ndarray, "pieces"]:
+    sums = [(np.nansum(own, 0, float), (~np.isnan(own)).sum(0)) for own in map(_pieces, model.batches(reference))]
+    total, count = np.sum(sums, 0)
+    return total / count
+
+
 def _slopes(batch: Batch, origins: Origins) -> Pieces:
     """Of each piece in its own column. A piece that is clipped stays put when its column is nudged either way."""
     slopes = np.where(origins.indicator, _pieces(batch), origins.slope)
@@ -88,7 +94,7 @@ def gradient_method(model: Model, reference: pd.DataFrame, integrated: bool, ste
         raise _no_gradient("A step of the pipeline mixes columns, so gradients cannot be told in yours")
     if origins is not None and not integrated:
         _check_slopes(origins, reference.columns)
-    baseline = np.nanmean(_pieces(Batch(model, reference)), 0) if integrated else None
+    baseline = _mean_pieces(model, reference) if integrated else None
 
     def values(batch: Batch) -> np.ndarray:
         rows = _pieces(batch)

@@ -32,6 +32,7 @@ FOREST_ROWS = 2000
 """Below this many training rows a forest predicts better than boosting."""
 MAX_CLASSES = 100
 MAX_LEVELS = 250
+_MOST_DENSE_LEVELS = 64
 _OFFSET_KEYWORDS = {"xgboost": "base_margin", "lightgbm": "init_score", "catboost": "baseline"}
 _BY_COLUMN = re.compile(
     r"(^|__)(monoton\w+_(constraints?|cst)|interaction_(constraints|cst)|cat(egorical)?_features?|ignored_features"
@@ -128,13 +129,17 @@ def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool
     )
 
 
-def _encoded(estimator: Estimator, text: list[int], width: int, ordinal: bool, scaled: bool) -> Pipeline:
-    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=MAX_LEVELS)
+def _encoded(
+    estimator: Estimator, text: list[int], width: int, ordinal: bool, scaled: bool, sparse: bool = False
+) -> Pipeline:
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse, max_categories=MAX_LEVELS)
     if ordinal:
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MAX_LEVELS)
     rest = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()) if scaled else "passthrough"
     pieces = [("text", encoder, text), ("numbers", rest, [at for at in range(width) if at not in text])]
-    return make_pipeline(PlainColumns(tuple(text)), ColumnTransformer(pieces), estimator)
+    return make_pipeline(
+        PlainColumns(tuple(text)), ColumnTransformer(pieces, sparse_threshold=float(sparse)), estimator
+    )
 
 
 def _labelled(rows: Rows) -> Rows:
@@ -252,6 +257,9 @@ def fit_model(
     if estimator is not None:
         return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows, offset)
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
+    is_sparse = smooth and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
-        return fit_again(_encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth), rows, offset)
+        return fit_again(
+            _encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth, is_sparse), rows, offset
+        )

@@ -11,6 +11,7 @@ import pandas as pd
 import sklearn
 from jaxtyping import Float
 
+from fidjax import runtime
 from fidjax.errors import InputError, blaming
 from fidjax.models.adapter import Adapter, JaxModel, Prediction, Selection
 from fidjax.models.deployment import Deployment
@@ -105,12 +106,20 @@ class Model:
                 rows = step.transform(rows)
         return rows
 
+    def spans(self, rows: int) -> list[slice]:
+        """Parts are sized by the table's columns. An encoder can make so many more that a part must be cut again."""
+        width = self.adapter.inputs.width or 0
+        return runtime.spans(rows, 8 * width) if rows and width > 2 * len(self.columns) else [slice(0, rows)]
+
+    def batches(self, frame: pd.DataFrame) -> Iterator["Batch"]:
+        return (Batch(self, frame.iloc[span]) for span in self.spans(len(frame)))
+
     def __call__(self, frame: pd.DataFrame) -> ByRow:
-        return Batch(self, frame).output
+        return np.concatenate([batch.output for batch in self.batches(frame)])
 
     def predictions(self, features: pd.DataFrame) -> Predictions:
         """`features` may have further columns."""
-        return Batch(self, features[self.columns]).predictions
+        return Predictions(*np.hstack([batch.predictions for batch in self.batches(features[self.columns])]))
 
 
 def _finite(values: ByRow) -> ByRow:

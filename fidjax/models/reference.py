@@ -27,6 +27,8 @@ FOLDS = 4
 MAX_TERMS = 1200
 """Of the features, and half as many of the attributes."""
 _MAX_KNOTS = 16
+_STEPS_BETWEEN_KNOTS = 15
+"""The trees then have a bin for each value. Finding weighted quantiles would take far longer than fitting them."""
 _ROWS_PER_KNOT = 200
 _ATTRIBUTE_KNOTS = 6
 """Few, so that a curve cannot bend around a fault that begins at some age."""
@@ -109,7 +111,7 @@ class _Curves:
 
     def tree_inputs(self, places: ByColumn) -> ByColumn:
         """Levels have no order but that of their effects."""
-        inputs = places.copy("F")
+        inputs = np.round(places * _STEPS_BETWEEN_KNOTS)
         for at, axis in enumerate(self.basis.axes.values()):
             if axis.knots is None:
                 inputs[:, at] = height_at(places[:, at], self.heights[FOLDS, self.basis.starts[at] :])

@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.engine.treeshap import MISSING
-from fidjax.runtime import power_of_two
+from fidjax.runtime import current, in_threads, power_of_two
 from fidjax.types import ModelInput
 
 Codes = Int[np.ndarray, "rows columns"]
+
+_ROWS_FOR_THREADS = 10_000
 
 
 class Nodes(NamedTuple):
@@ -97,7 +99,8 @@ class Forest:
     def codes(self, values: Float[np.ndarray, "rows columns"]) -> Codes:
         """A number's rank among the thresholds, found in float64; or a category's, with 0 for one in no set."""
         codes = np.zeros(values.shape, self.code_type, order="F")
-        for at in np.flatnonzero([len(cuts) for cuts in self.cuts]):
+
+        def fill(at: int) -> None:
             column, cuts = values[:, at].astype(np.float64), self.cuts[at]
             if self.categorical[at]:
                 place = np.searchsorted(cuts, np.trunc(column)).clip(max=len(cuts) - 1)
@@ -105,6 +108,9 @@ class Forest:
             else:
                 code = np.searchsorted(cuts, column)
             codes[:, at] = np.where(np.isnan(column), MISSING, code)
+
+        used = np.flatnonzero([len(cuts) for cuts in self.cuts]).tolist()
+        list(in_threads(fill, used, current().cores) if len(values) >= _ROWS_FOR_THREADS else map(fill, used))
         return codes
 
     def goes_left(self, node: Int[np.ndarray, "n"], code: Int[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:

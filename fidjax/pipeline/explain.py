@@ -116,9 +116,12 @@ def by_notion(prepared: Prepared) -> Explained:
     is_scored = prepared.parts.roles.sensitive is not None
     outcome = _outcome(prepared) if is_scored else None
 
-    def explain_part(rows: Rows) -> Explanation:
+    def explain_span(rows: Rows) -> Explanation:
         batch = explainer.batch(rows)
         return Explanation.of(explainer(rows, batch), batch.predictions if is_scored else None)
+
+    def explain_part(rows: Rows) -> Explanation:
+        return Explanation.joined([explain_span(rows.within(span)) for span in model.spans(len(rows))])
 
     checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
     parts, names = prepared.parts.explained(explain_part, checkpoints)

@@ -93,7 +93,7 @@ class Climb:
     def _distinct(self, ids: Int[np.ndarray, "n"]) -> Int[np.ndarray, "fewer"]:
         """The rules of a problem's beam often meet, and then one of them is enough."""
         attributes, chosen = self.rules.attributes[ids], np.packbits(self.rules.chosen[ids], axis=2)
-        order = attributes.argsort(1)
+        order = np.argsort(attributes, 1)
         in_order = np.take_along_axis(attributes, order, 1), np.take_along_axis(chosen, order[..., None], 1)
         keys = np.hstack([own.reshape(len(ids), -1).view(np.uint8) for own in (self.owner[ids], *in_order)])
         return ids[np.sort(np.unique(keys.view(f"V{keys.shape[1]}"), return_index=True)[1])]

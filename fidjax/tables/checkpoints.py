@@ -65,6 +65,12 @@ def _save(path: Path, values: np.ndarray) -> None:
         draft.write_bytes(buffer.getbuffer())
 
 
+def set_aside(explanation: Explanation, path: Path) -> OnDisk:
+    """For this run alone."""
+    _save(path, explanation.values)
+    return OnDisk(explanation.names, path)
+
+
 def checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> OnDisk:
     # Named by its content, a part can only ever be reused for the same rows, model and settings.
     tables = [rows.features, *[rows.targets] * checkpoints.with_target]

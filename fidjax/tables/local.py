@@ -11,7 +11,7 @@ import numpy as np
 
 from fidjax import runtime
 from fidjax.notices import step
-from fidjax.tables.checkpoints import OnDisk, checkpoint
+from fidjax.tables.checkpoints import OnDisk, checkpoint, set_aside
 from fidjax.tables.dates import with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, View, fold, same_names
 from fidjax.tables.rows import Rows
@@ -70,14 +70,18 @@ class LocalParts(TableParts):
         return function(next(self._read(None)))
 
     def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
-        scratch = None
+        scratch, kept = None, list[Explanation | OnDisk]()
         if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
             scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
-            checkpoints = Checkpoints(Path(scratch.name), "own", with_target=True)
-        kept: list[Explanation | OnDisk] = []
+
+        def explained(rows: Rows) -> Explanation | OnDisk:
+            if checkpoints is not None:
+                return checkpoint(rows, explain, checkpoints)
+            return set_aside(explain(rows), Path(scratch.name) / f"{len(kept)}.npy") if scratch else explain(rows)
+
         with step("Explaining the parts" if self.count > self.size else None, self.count) as advance:
             for rows in runtime.ahead(self._read(None)):
-                kept.append(explain(rows) if checkpoints is None else checkpoint(rows, explain, checkpoints))
+                kept.append(explained(rows))
                 names = same_names([kept[0].names, kept[-1].names])
                 advance(len(rows))
         return replace(self, explanations=tuple(kept), scratch=scratch), names

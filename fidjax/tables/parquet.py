@@ -17,6 +17,7 @@ from fidjax.tables import arrow
 from fidjax.tables.folders import Folder, list_folder
 from fidjax.tables.frames import check_names
 from fidjax.tables.sources import Source
+from fidjax.tables.wide import columns_at_once, wide_batches
 from fidjax.types import Name
 
 _SCANNED_ROWS = 1 << 18
@@ -94,6 +95,17 @@ class File(NamedTuple):
             table = pa.Table.from_batches(self.batches(_SCANNED_ROWS, names), pa.schema(map(self.schema.field, names)))
             return table.to_pandas(ignore_metadata=True).set_index(names).index
 
+    def _decoded(
+        self, parquet: pq.ParquetFile, size: int, columns: list[str], groups: list[int] | None
+    ) -> Iterator[pa.RecordBatch]:
+        at_once = columns_at_once(max(self.group_lengths, default=0))
+        if len(columns) <= at_once:
+            yield from parquet.iter_batches(size, groups, columns)
+            return
+        for group in range(len(self.group_lengths)) if groups is None else groups:
+            if self.group_lengths[group]:
+                yield from wide_batches(parquet, size, group, columns, at_once)
+
     def batches(
         self, size: int, columns: list[str], groups: list[int] | None = None, as_levels: Sequence[str] = ()
     ) -> Iterator[pa.RecordBatch]:
@@ -101,7 +113,7 @@ class File(NamedTuple):
             raise InputError(f"{self.path} has changed or gone since the audit opened it. Run the audit again.")
         left = sum(self.group_lengths if groups is None else (self.group_lengths[at] for at in groups))
         with naming_faults(self.path), pq.ParquetFile(self.path, read_dictionary=as_levels, **_READING) as parquet:
-            for batch in parquet.iter_batches(size, groups, columns):
+            for batch in self._decoded(parquet, size, columns, groups):
                 left -= len(batch)
                 yield batch
             if left:

@@ -36,6 +36,12 @@ class Explanation(NamedTuple):
         columns = [*([] if importances is None else importances.to_numpy().T), *(predictions or ())]
         return cls([] if importances is None else list(importances.columns), np.array(columns, float).T)
 
+    @classmethod
+    def joined(cls, pieces: list["Explanation"]) -> "Explanation":
+        if len(pieces) == 1:
+            return pieces[0]
+        return cls(same_names(own.names for own in pieces), np.hstack([own.values.T for own in pieces]).T)
+
     def attached_to(self, rows: Rows) -> Rows:
         values, predicted = np.split(self.values, [len(self.names)], axis=1)
         importances = (

@@ -90,6 +90,9 @@ class Rows:
             self if len(at) == len(self) else Rows(**{name: one.take(at, axis=0) for name, one in vars(self).items()})
         )
 
+    def within(self, span: slice) -> "Rows":
+        return Rows(**{name: getattr(one, "iloc", one)[span] for name, one in vars(self).items()})
+
     def thinned(self, most: int) -> "Rows":
         """At most this many rows, evenly spread."""
         return self.where(np.arange(len(self)) % max(-(-len(self) // most), 1) == 0)

@@ -1,4 +1,6 @@
+import json
 import re
+import time
 
 import jax
 import numpy as np
@@ -6,7 +8,9 @@ import pytest
 
 import fidjax
 from fidjax import engine, runtime
-from fidjax.cli import check
+from fidjax.benchmark.timing import time_workloads
+from fidjax.benchmark.workloads import Workload, workloads
+from fidjax.cli import check, device_report
 from tests.engine.problems import regression
 from tests.helpers import ROOT, compilations, python
 
@@ -79,11 +83,41 @@ def test_the_accelerators_branches_give_the_cpus_results(monkeypatch):
     assert len(forced) == sum(path.read_text().count("platform_dependent(") for path in (ROOT / "fidjax").rglob("*.py"))
 
 
-def test_the_check_fails_on_a_difference(capsys):
-    results = iter([1.0, 1.0, 1.1, 1.1])
-    assert check.print_check("cpu", [check.Case("steady", lambda: np.ones(3), 1e-9)]) == 0
-    assert check.print_check("cpu", [check.Case("drifting", lambda: next(results), 1e-3)]) == 1
-    assert "FAILED" in capsys.readouterr().out
+def test_the_check_fails_on_a_difference_and_goes_on_after_an_error(capsys, monkeypatch):
+    results, steady = iter([1.0, 1.0, 1.1, 1.1]), check.Case("steady", lambda: np.ones(3), 1e-9)
+    for first, status in [(steady.run, 0), (lambda: next(results), 1), (lambda: 1 / 0, 1)]:
+        monkeypatch.setattr(device_report, "cases", lambda first=first: [check.Case("first", first, 1e-3), steady])
+        assert device_report.run_check("cpu", None, None) == status
+        printed = capsys.readouterr().out
+        assert "steady" in printed
+        assert printed.count("FAILED") == status
+    assert "ZeroDivisionError" in printed
+
+
+def test_the_benchmarks_keep_their_deadline_and_say_what_did_not_run(tmp_path, monkeypatch):
+    def lacking(size):
+        raise ImportError("No module named 'peer'")
+
+    chosen = [
+        Workload("growing", "rows", (1, 2, 10**12, 10**13), lambda size: lambda: time.sleep(size / 1000)),
+        Workload("peer", "rows", (1, 2), lacking),
+        Workload("broken", "rows", (1, 2), lambda size: lambda: 1 / 0),
+    ]
+    monkeypatch.setattr(device_report, "cases", lambda: [check.Case("steady", lambda: np.ones(3), 1e-9)])
+    monkeypatch.setattr(device_report, "workloads", lambda data: chosen)
+    assert device_report.run_check("cpu", tmp_path / "card.json", None) == 1
+    saved = json.loads((tmp_path / "card.json").read_text())
+    assert (saved["device"], saved["kernels"][0]["agrees"]) == ("1 × cpu", True)
+    assert [one["status"] for one in saved["benchmarks"]] == ["ok", "ok", "no time", "not installed", "failed"]
+    assert saved["benchmarks"][1]["seconds"] >= 0.002
+    assert [one.status for one in time_workloads(chosen, time.monotonic())] == ["no time"] * 3
+
+
+@pytest.mark.slow
+def test_the_workloads_run():
+    for workload in workloads(None):
+        if not re.search("Woodelf|LIME|LIN-FID", workload.name):  # a peer, and two that differ only in the notion
+            assert workload.prepare({"rows": 600, "games": 10, "features": 2}[workload.unit])() is not None
 
 
 @pytest.mark.slow

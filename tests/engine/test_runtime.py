@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from benchmarks.traffic import counted
 from fidjax import engine, runtime
 from fidjax.searches import linear
 from tests.helpers import python, same_audit
@@ -169,3 +170,17 @@ with cached_kernels():
     entry.write_bytes(entry.read_bytes()[:100])
     assert "cache" not in python(code, **environment)
     assert entry.stat().st_size > 100
+
+
+@pytest.mark.slow
+def test_an_accelerators_waits_grow_with_the_parts_and_not_with_the_features(planted):
+    def waits(features, parts):
+        values = np.random.default_rng(0).normal(size=(len(planted.X), features))
+        options = {"method": "marginal", "sizes": "auto", "checks": (), "chunk_rows": len(values) // parts}
+        with counted() as counts:
+            fidjax.search(values, planted.sensitive[["sex", "race"]], features=values, **options)
+        return counts["tally"]["waits"], counts["search"]["waits"]
+
+    tally, search = waits(2, 1)
+    assert waits(150, 1) == (tally, search)
+    assert waits(2, 2) == (2 * tally, search)

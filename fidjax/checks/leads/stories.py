@@ -91,7 +91,9 @@ def _is_covered(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -
 
 def _repeats(head: Claim, claim: Claim, overlap: Overlap, sample: Readings) -> bool:
     """For two claims of one check about one subject."""
-    if head.check == "recording" and head.role is Role.CAUSE and claim.role is not Role.CAUSE:
+    # Inverted labels also flatten the reference model, which then misjudges the rows around their group.
+    reaches_further = head.check == "recording" or head.diagnosis is Diagnosis.INVERTED
+    if reaches_further and head.role is Role.CAUSE and claim.role is not Role.CAUSE:
         # A vague sign in a wider group is the fault in a part of it.
         is_plainly_same = Overlap.of(claim, head, sample).is_within
     elif head.check == "proxy" and head.probe.feature == claim.probe.feature:

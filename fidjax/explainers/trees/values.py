@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
@@ -127,14 +128,18 @@ class TreeShap:
     def __call__(self, codes: Codes) -> Values:
         codes = np.ascontiguousarray(codes)
         # Rows on the same side of every threshold have the same values.
-        _, first, index = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-        codes = codes[first]
-        values = np.zeros(codes.shape)
+        index, distinct = pd.factorize(np.array(codes.view(f"V{codes[0].nbytes}")[:, 0].tolist(), object))
+        if len(distinct) == len(codes):
+            return self._of_distinct(codes)
+        first = np.empty(len(distinct), int)
+        first[index] = np.arange(len(codes))
+        return self._of_distinct(codes[first])[index]
+
+    def _of_distinct(self, codes: Codes) -> Values:
+        values = np.zeros(codes.shape) if self.walker is None else self.walker(codes)
         if self.tables is not None:
             values += _from_tables(codes, self.tables)
-        if self.walker is not None:
-            values += self.walker(codes)
-        return values[index]
+        return values
 
     def exactly(self, codes: Codes) -> Values:
         """Slowly, in float64 and with all the quadrature nodes. Tables have those already."""

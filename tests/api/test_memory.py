@@ -1,0 +1,91 @@
+"""Work that is cut into pieces to fit a budget gives what it gives whole."""
+
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import fidjax
+from fidjax import runtime
+from fidjax.checks.curves import Points, fit_curves
+from fidjax.encoding.axes import Axis
+from fidjax.models.model import Model
+from fidjax.tables import wide
+from fidjax.tables.parquet import ParquetSource
+
+
+@pytest.fixture
+def wide_file(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2500, 150))).add_prefix("x")
+    table.insert(70, "town", rng.choice(["Oslo", "Bergen", None], 2500))
+    table = table.assign(single=table["x0"].astype("float32").mask(table["x1"] > 1), count=np.arange(2500))
+    table.to_parquet(tmp_path / "wide.parquet", row_group_size=1000)
+    return tmp_path / "wide.parquet"
+
+
+def test_a_wide_file_is_decoded_a_few_columns_at_a_time(wide_file, monkeypatch):
+    source, widths, set_aside = ParquetSource(wide_file, "X"), [], wide._set_aside
+
+    def watched(batches, file):
+        reader = set_aside(batches, file)
+        widths.append(len(reader.schema))
+        return reader
+
+    monkeypatch.setattr(wide, "_set_aside", watched)
+    expected, columns = pd.read_parquet(wide_file).fillna({"town": ""}), source.empty.columns
+    with runtime.use(memory="1MB"):
+        table = pd.concat(source.chunks(600, columns, as_levels=["town", "count"]), ignore_index=True)
+    assert widths == [64, 64, 25] * 3
+    assert table.pop("town").astype(object).fillna("").tolist() == expected.pop("town").tolist()
+    pd.testing.assert_frame_equal(table, expected)
+    monkeypatch.setattr(tempfile, "tempdir", str(wide_file.with_name("gone")))
+    with runtime.use(memory="1MB"), pytest.raises(fidjax.InputError, match="TMPDIR"):
+        next(source.chunks(600, columns))
+
+
+@pytest.fixture(scope="module")
+def levels():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({name: rng.integers(0, 100, 1000).astype(str) for name in "ab"}), rng.normal(size=1000)
+
+
+@pytest.mark.parametrize("notion", ["shap", "grad", "integrated"])
+def test_an_encoders_columns_count_against_the_budget(levels, notion, monkeypatch):
+    (X, y), lengths, inputs = levels, [], Model.inputs
+    model = make_pipeline(FunctionTransformer(), OneHotEncoder(sparse_output=False), LinearRegression()).fit(X, y)
+    whole = fidjax.explain(model, X, notion)
+    monkeypatch.setattr(Model, "inputs", lambda self, frame: lengths.append(len(frame)) or inputs(self, frame))
+    pd.testing.assert_frame_equal(fidjax.explain(model, X, notion, memory="1MB"), whole)
+    assert lengths.count(2**20 // (32 * 200)) >= 6
+
+
+def test_the_default_smooth_model_keeps_many_levels_sparse(levels):
+    X, y = levels
+    options = {"notion": "grad", "checks": (), "method": "marginal", "sizes": "auto"}
+    model = fidjax.audit(X, y > 0, sensitive={"age": np.arange(1000) % 50}, **options).run.prepared.model.raw
+    assert sparse.issparse(model[:-1].transform(X))
+
+
+def test_the_curves_kernel_gives_the_least_squares_fit():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"wide": rng.normal(size=3300), "flag": 1.0 * (rng.random(3300) < 0.3), "same": 2.0})
+    axes = {name: Axis.of(column, is_number=True) for name, column in X.items()}
+    X.iloc[:30], X.iloc[30:40], X.iloc[40:50] = np.nan, np.inf, -99
+    y, weights = rng.normal(size=(3300, 2)), rng.random(3300)
+
+    class OnePart:
+        def total(self, function, label):
+            return function(None)
+
+    curves = fit_curves(OnePart(), axes, lambda _: Points(X, lambda _: y, weights))
+    for name, axis in axes.items():
+        hats = [np.interp(X[name].fillna(0), axis.knots, one) * X[name].notna() for one in np.eye(len(axis.knots))]
+        design = np.column_stack([*hats, X[name].isna()])
+        heights = np.linalg.lstsq(design * weights[:, None] ** 0.5, y * weights[:, None] ** 0.5)[0]
+        np.testing.assert_allclose(curves.at(X[name]), design @ heights, atol=1e-6)
