@@ -97,11 +97,11 @@ def _case_study(results: dict[str, Figures]) -> Iterator[Row]:
 def _appendices(results: dict[str, Figures]) -> Iterator[Row]:
     yield [
         "Task",
-        "Rich ÷ marginal FID (K)",
-        "Size gap (L)",
-        "FID correlation (L)",
-        "Converged (N, O)",
-        "Consistency (P)",
+        "Gain over one attribute",
+        "Change in size",
+        "Correlation of FIDs",
+        "Share converged",
+        "Correlation of importances",
     ]
     for key, result in results.items():
         cells = []
@@ -172,7 +172,7 @@ def write_tables(results: dict[str, Figures]) -> Path:
         "Table 5: synthetic data": _table_5,
         "Tables 6 and 7: forest against logistic regression": _tables_6_and_7,
         "Section 1.1: priors_count on COMPAS": _case_study,
-        "Appendices: paper settings / defaults": _appendices,
+        "Appendices: with the paper's settings / with the defaults": _appendices,
     }
     lines = []
     for title, rows in sections.items():

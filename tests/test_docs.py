@@ -6,10 +6,20 @@ import nbclient
 import nbformat
 import pytest
 
+from benchmarks import guide
 from fidjax.cli.main import main
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def leads_somewhere(page, link):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.slow
@@ -18,6 +28,9 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
     text, names = page.read_text(), {}
     monkeypatch.chdir(tmp_path)
     planted.X.assign(y=planted.y).to_csv("people.csv", index=False)
+    assert [link for link in re.findall(r"]\((?!http)([^)]+)", text) if not leads_somewhere(page, link)] == []
+    if page == guide.GUIDE:  # it has a test of its own
+        return
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
     for jobs in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
@@ -27,7 +40,19 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
             with pytest.raises(SystemExit, match="1" if line.endswith("# exits with 1") else "0"):
                 main()
-    assert [link for link in re.findall(r"]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_guide_runs_and_prints_what_it_quotes(data, tmp_path, monkeypatch):
+    def words(text):
+        """Another machine's model can differ in its last digits."""
+        return re.sub(r"\d[\d.]*", "0", text)
+
+    monkeypatch.chdir(tmp_path)
+    quotes = list(guide.follow(data))
+    assert len(quotes) > 10
+    assert [line for line, printed in quotes if words(line) not in words(printed)] == []
+    assert {path.name for path in tmp_path.glob("*.png")} == set(re.findall(r"]\((\S+\.png)", guide.GUIDE.read_text()))
 
 
 @pytest.mark.slow

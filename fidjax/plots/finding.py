@@ -2,11 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.plots.lead import draw_bars, draw_curves
-from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, labels, legend_above, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, in_percent, labels, legend_above, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import measure_name, quantity
 
@@ -47,7 +47,7 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
         shares = table["inside" if inside else "outside"]
         ax.stairs(shares, edges, fill=True, color=colour, alpha=0.5, label=name)
     ax.set(xlabel=text(f"{quantity(row['measure'], audit.info)} of {row['feature']}", 44, 2), ylabel="share of rows")
-    ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    in_percent(ax.yaxis)
     ax.xaxis.set_major_locator(MaxNLocator(5))
     return legend_above(ax)
 
@@ -122,6 +122,6 @@ def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     names = zip(labels(table["attribute"], 12, 1), labels(table["level"], 22), strict=True)
     ax.set_yticks(places, [f"{attribute}: {level}" for attribute, level in names], fontsize="small")
     ax.set_ylim(len(table) - 0.4, -0.6)
-    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    in_percent(ax.xaxis)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     return legend_above(ax)

@@ -6,12 +6,25 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from fidjax.errors import InputError
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.leads.details import LeadDetails
-from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, SIDES, TIMES, Sides, axes, labels, legend_above, nothing, text
+from fidjax.plots.style import (
+    FAINT,
+    INSIDE,
+    OUTSIDE,
+    SIDES,
+    TIMES,
+    Sides,
+    axes,
+    in_percent,
+    labels,
+    legend_above,
+    nothing,
+    text,
+)
 from fidjax.results.audit import Audit
 from fidjax.results.comparison import Comparison
 
@@ -50,7 +63,7 @@ def draw_bars(details: LeadDetails, ax: Axes, sides: Sides = SIDES) -> Axes:
     table = details.distribution
     heights = pd.DataFrame({True: table["inside"], False: table["outside"]})
     shares = _bars_by_level(list(table["level"]), heights, details.across, "share of rows", ax, sides)
-    shares.set_major_formatter(PercentFormatter(1, 0))
+    in_percent(shares)
     return legend_above(ax)
 
 

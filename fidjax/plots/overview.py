@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from fidjax.errors import check_choice, check_columns
 from fidjax.inference.verdicts import CONFIRMED
-from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, labels, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, in_percent, labels, nothing, text
 from fidjax.results.audit import Audit
 from fidjax.results.words import claim
 from fidjax.types import Name
@@ -130,7 +129,7 @@ def sizes(audit: Audit, feature: Name, ax: Axes | None = None) -> Axes:
         )
     ax.axhline(0, color=FAINT, zorder=0)
     ax.set(xlabel="subgroup size", ylabel=f"FID of {text(feature, 30)}")
-    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    in_percent(ax.xaxis)
     ax.legend(frameon=False)
     return ax
 

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 INSIDE, OUTSIDE, FAINT = "#c8461e", "#2b6a99", "#b9c0c7"
 Sides = tuple[tuple[bool, str, str], ...]
@@ -84,3 +86,10 @@ def nothing(ax: Axes, reason: str) -> Axes:
     ax.text(0.5, 0.5, reason, ha="center", va="center", transform=ax.transAxes)
     ax.set_axis_off()
     return ax
+
+
+def in_percent(axis: Axis) -> None:
+    """Labels are never rounded: 2.5% must not read as 2%."""
+    if axis.get_scale() == "linear":
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))

@@ -121,6 +121,8 @@ class Picture(NamedTuple):
     """The rows that the distribution is of. By default, all."""
     is_date: bool = False
     """Whether the numbers are days since 1970."""
+    limits: tuple[float, ...] = ()
+    """Values at which a bar must end."""
 
     @classmethod
     def of_attribute(cls, readings: Readings, name: str, drawn: Scores | None = None, label: str = "") -> "Picture":

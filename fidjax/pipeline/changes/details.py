@@ -6,6 +6,7 @@ from fidjax.checks.changes.claims import Claim
 from fidjax.checks.changes.gauge import Stack
 from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.readings import Mask, Readings
+from fidjax.encoding.subgroups import Interval
 from fidjax.pipeline.changes.pairs import Pair
 from fidjax.pipeline.leads.bars import Bars, BarSums, dependence_of, distribution_of
 from fidjax.pipeline.leads.details import LeadDetails
@@ -18,7 +19,9 @@ def _picture(claim: Claim, readings: Readings) -> tuple[Picture, Mask]:
     """And the rows that it is of. A group's share shows in the distribution of its first attribute."""
     if claim.gauge.check != "population":
         return claim.gauge.picture(readings), readings.members(claim.rule)
-    return Picture.of_attribute(readings, claim.rule.conditions[0].attribute), readings.weights > 0
+    first = claim.rule.conditions[0]
+    limits = tuple(end for end in (first.low, first.high) if end is not None) if isinstance(first, Interval) else ()
+    return Picture.of_attribute(readings, first.attribute)._replace(limits=limits), readings.weights > 0
 
 
 def describe_changes(claims: list[Claim], pair: Pair, stack: Stack) -> list[LeadDetails]:

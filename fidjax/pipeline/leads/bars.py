@@ -58,6 +58,8 @@ class Bars:
         edges = distinct if len(distinct) <= _SPANS else quantiles(values, weights, np.arange(1, _SPANS) / _SPANS)
         if singled_out is not None:
             edges = np.append(edges, distinct[distinct <= singled_out][-2:])
+        for limit in picture.limits:
+            edges = np.append(edges, distinct[distinct <= limit][-1:])
         edges = np.setdiff1d(edges, distinct[-1:])
         spans = np.split(distinct, np.searchsorted(distinct, edges, "right")) if len(distinct) else []
         ends = {end for span in spans for end in (span[0], span[-1])}
