@@ -50,7 +50,7 @@ def _offset_role(offset: Column, table: Source) -> Role:
 
 
 def _with_own_inputs(features: Role, roles: Roles, model: Estimator) -> Role:
-    """A column of weights or groups is no feature, unless the model was fitted on it."""
+    """A column of weights or groups is left out of the model, unless it was fitted on it."""
     table, named = features.source, (role for role in (roles.weights, roles.groups) if role)
     others = [name for role in named if role.source is table for name in role.columns]
     recorded = recorded_inputs(model) if others else None

@@ -33,7 +33,7 @@ PARAMETERS = {
         Sample weights of 0 or more.""",
     "groups": """column name, or a value for each row, optional
         Who or what each row belongs to, such as a person with many visits. A group is held out whole, and counts
-        as one in intervals, tests and minimum sizes. A named column is no feature.""",
+        as one in intervals, tests and minimum sizes. A named column is left out of the model.""",
     "ignore": """list of column names, optional
         Columns to leave out of the model. They can still be sensitive.""",
     "categorical": """list of column names, optional

@@ -69,6 +69,16 @@ def _is_cut_into_bands(attribute: _Coded, feature: _Coded) -> bool:
     return bool(is_seamless and widths.min() > 0 and seams.max() <= widths.min())
 
 
+def _is_sibling(attribute: _Coded, feature: _Coded, names: tuple[str, str]) -> bool:
+    """Whether both are one-hot columns of one category, as `marital_married` and `marital_single` are."""
+    (stem, _, level), (other_stem, _, other_level) = (name.partition("_") for name in names)
+    if not (level and other_level and stem == other_stem and attribute.distinct == feature.distinct == 2):
+        return False
+    # They are never both 1, where chance alone would often make them so.
+    chance_overlap = attribute.codes.mean() * feature.codes.sum()
+    return bool(chance_overlap >= _CHANCE_CLASHES and not (attribute.codes & feature.codes).any())
+
+
 def attribute_columns(features: pd.DataFrame, schema: Schema, profiles: Profiles) -> dict[str, list[Name]]:
     """For each attribute, the features that are that attribute. A feature belongs to one at most."""
     attributes = {name: _Coded.of(values, name not in profiles.levels) for name, values in profiles.columns.items()}
@@ -81,7 +91,8 @@ def attribute_columns(features: pd.DataFrame, schema: Schema, profiles: Profiles
         feature = _Coded.of(numbers(column, str(name)) if is_number else factorise(column)[0], is_number)
         for owner, attribute in attributes.items():
             is_named_after = str(name).startswith(f"{owner}_")
-            if _is_recoding(attribute, feature, is_named_after) or _is_cut_into_bands(attribute, feature):
+            is_copy = _is_recoding(attribute, feature, is_named_after) or _is_cut_into_bands(attribute, feature)
+            if is_copy or _is_sibling(attribute, feature, (owner, str(name))):
                 owned[owner].append(name)
                 break
     return owned

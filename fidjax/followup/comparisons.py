@@ -21,7 +21,7 @@ from fidjax.pipeline.explain import by_notion, by_regression
 from fidjax.pipeline.leads.confirm import Lead, least_size
 from fidjax.pipeline.modelling import Features, make_model
 from fidjax.pipeline.run import Run, search
-from fidjax.pipeline.tally import Tallied, tally
+from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.results.audit import Audit
 from fidjax.searches.game import own_oracle
 from fidjax.searches.options import Options
@@ -111,7 +111,7 @@ def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
     return table if id is None else table.loc[[id]]
 
 
-def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion: Notion) -> Tallied:
+def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion: Notion) -> SummedTable:
     prepared, request = run.prepared, run.prepared.request
     options = replace(run.options, part="all")
     if notion == run.info["notion"] and run.options.part == "all":

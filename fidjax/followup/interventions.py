@@ -35,7 +35,7 @@ def _about_feature(trial: Trial, feature: Name | None) -> tuple[Trial, list[Name
     columns = features.groups.columns(names)
     if columns[0] not in features.sample.features:
         raise InputError(
-            f"{columns[0]!r} is the notion's own column, and no feature. Audit again with ignore=, to drop one."
+            f"{columns[0]!r} is the notion's own column, and not a feature. Audit again with ignore=, to drop one."
         )
     return trial, columns
 

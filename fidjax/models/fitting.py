@@ -242,6 +242,7 @@ def fit_model(
     smooth: bool,
     seed: int,
     offset: pd.Series | None = None,
+    may_be_sparse: bool = True,
 ) -> Estimator:
     """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
     rows = _labelled(rows)
@@ -257,7 +258,7 @@ def fit_model(
     if estimator is not None:
         return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows, offset)
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
-    is_sparse = smooth and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
+    is_sparse = smooth and may_be_sparse and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
         return fit_again(

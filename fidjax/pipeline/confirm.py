@@ -1,4 +1,4 @@
-"""The last stage: measure each subgroup on the held-out rows, test it, and give its verdict.
+"""The fifth stage: measure each subgroup on the held-out rows, test it, and give its verdict.
 
 The check's estimates take one pass over those rows, or a few for LIN-FID. The permutation test takes two.
 """
@@ -19,7 +19,7 @@ from fidjax.inference.permutation import MAX_PERMUTED_ROWS, Dealer, largest_stat
 from fidjax.inference.verdicts import BASE_RATE, findings_of, is_significant, ranked, with_impact, with_verdicts
 from fidjax.notices import note, step
 from fidjax.pipeline.passes import HeldOut
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import OK, Searched
 from fidjax.searches.wording import plain_words
@@ -41,17 +41,17 @@ class Confirmed:
     """Each one's place among the check's labels."""
 
 
-def _labels(tallied: Tallied, columns: Int[np.ndarray, "n"]) -> pd.DataFrame:
+def _labels(tallied: SummedTable, columns: Int[np.ndarray, "n"]) -> pd.DataFrame:
     return pd.DataFrame(tallied.check.labels, dtype=object).take(columns).reset_index(drop=True)
 
 
-def estimate(tallied: Tallied, held_out: HeldOut, tests: Tests) -> pd.DataFrame:
+def estimate(tallied: SummedTable, held_out: HeldOut, tests: Tests) -> pd.DataFrame:
     """A row for each test, with the columns of `Estimates`."""
     return pd.DataFrame(tallied.check.estimate(tallied.training.baseline, held_out, tests)._asdict())
 
 
 def _permutation_maxima(
-    tallied: Tallied, tests: Tests, means: Float[np.ndarray, "tests"]
+    tallied: SummedTable, tests: Tests, means: Float[np.ndarray, "tests"]
 ) -> Float[np.ndarray, "permutations"] | None:
     """None where Holm's method must serve: for what is no mean, for groups, for many rows, or with little memory."""
     is_affordable = tallied.counts.held_out <= MAX_PERMUTED_ROWS and not tallied.is_sample
@@ -79,7 +79,7 @@ def _permutation_maxima(
 
 
 def _with_base_rates_told(
-    table: pd.DataFrame, tallied: Tallied, held_out: HeldOut, tests: Callable[[pd.Index], Tests], alpha: float
+    table: pd.DataFrame, tallied: SummedTable, held_out: HeldOut, tests: Callable[[pd.Index], Tests], alpha: float
 ) -> pd.DataFrame:
     """A significant disparity is another use only if it remains once the base rates are allowed for."""
     measure = tallied.portrait.beyond_base_rate
@@ -94,7 +94,7 @@ def _with_base_rates_told(
     return table.assign(kind=table["kind"].mask(table.index.isin(doubted[~agrees]), BASE_RATE))
 
 
-def _is_memorised(table: pd.DataFrame, copy: Tallied, tests: Tests, chosen: pd.Index, alpha: float) -> pd.Series:
+def _is_memorised(table: pd.DataFrame, copy: SummedTable, tests: Tests, chosen: pd.Index, alpha: float) -> pd.Series:
     """Whether the same test fails for the out-of-fold copy of the model. `tests` are of all the subgroups."""
     figures = estimate(copy, copy.held_out, tests).set_axis(table.index[table["status"] == OK])
     again = table.drop(columns=figures.columns).join(figures)
@@ -102,7 +102,7 @@ def _is_memorised(table: pd.DataFrame, copy: Tallied, tests: Tests, chosen: pd.I
     return ~is_significant(again.assign(p_adjusted=p), alpha)
 
 
-def confirm(tallied: Tallied, searched: Searched, options: Options, copy: Tallied | None = None) -> Confirmed:
+def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: SummedTable | None = None) -> Confirmed:
     """`copy` is of a model that was fitted without the held-out rows, where the audited one was not."""
     columns = np.arange(len(searched.table)) // (2 * len(options.listed_bands))
     weights, space = tallied.portrait.weights[columns], tallied.training.space
@@ -134,7 +134,7 @@ def confirm(tallied: Tallied, searched: Searched, options: Options, copy: Tallie
     )
 
 
-def evaluate(tallied: Tallied, held_out: HeldOut, subgroup: Membership, alpha: float) -> pd.DataFrame:
+def evaluate(tallied: SummedTable, held_out: HeldOut, subgroup: Membership, alpha: float) -> pd.DataFrame:
     """Every column in one subgroup that was fixed in advance."""
     labels = _labels(tallied, np.arange(len(tallied.check.labels)))
 

@@ -15,7 +15,7 @@ from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import days_between, number
 from fidjax.inference.metrics import MetricSums, Scoring, metric_table
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.tables.dates import day_text
 from fidjax.tables.frames import numbers
 from fidjax.tables.rows import Rows
@@ -158,7 +158,7 @@ def _dependence(sums: _Sums, axis: Axis | None) -> pd.DataFrame:
     return table.assign(span=1.0 * (shown % _POINTS)) if "value" in table else table
 
 
-def details_of(tallied: Tallied, scoring: Scoring | None, tests: Tests, candidates: pd.DataFrame) -> list[Details]:
+def details_of(tallied: SummedTable, scoring: Scoring | None, tests: Tests, candidates: pd.DataFrame) -> list[Details]:
     """`candidates` has a row for each test."""
     portrait, kinds, cells = tallied.portrait, tallied.held_out.kinds, tallied.training.cells
     axes, values = [portrait.axes[column] for column in tests.columns], portrait.values

@@ -24,7 +24,7 @@ from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained, by_notion, by_regression, settings_like
 from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.prepare import Prepared
-from fidjax.pipeline.tally import Tallied, tally
+from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.options import Options
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Predictions, Rows, uniforms
@@ -44,7 +44,7 @@ class Examined(NamedTuple):
 
     prepared: Prepared
     explained: Explained
-    tallied: Tallied
+    tallied: SummedTable
 
 
 class _Side(NamedTuple):

@@ -21,6 +21,7 @@ from fidjax.models.outcome import class_places, with_scale
 from fidjax.notices import note
 from fidjax.numerals import figure
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.stored import record_of
 from fidjax.tables.frames import factorise, is_number, label, numbers
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Kind, Schema
@@ -63,7 +64,12 @@ def _fitted_here(request: Request, features: Features, settings: ExplainSettings
         raise InputError("There is no fitted model and no target to fit one to. Give y (--target), or a fitted model.")
     rows = sample if offset is None else replace(sample, features=sample.features.drop(columns=[offset]))
     smooth, offsets = settings.needs_gradients, sample.features.get(offset)
-    return fit_model(request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets)
+    # The model of a stored file must come out the same to the last digits, so it is fitted just as it was then.
+    record = record_of(request.roles.importances.source) if request.roles.importances else None
+    may_be_sparse = record is None or record.get("sparse_levels", False)
+    return fit_model(
+        request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets, may_be_sparse
+    )
 
 
 def _note_missing_exposure(model: Model, sample: Rows) -> None:

@@ -15,7 +15,7 @@ from fidjax.errors import InputError
 from fidjax.notices import note
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.prepare import Prepared, cut
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
 from fidjax.tables.rows import Role, Roles, Rows
 
@@ -119,7 +119,7 @@ def _sign_of_groups(prepared: Prepared, sample: Rows) -> str | None:
     return "The rows come in runs that have the same attributes." if _come_in_runs(cells) else None
 
 
-def note_repeats(prepared: Prepared, tallied: Tallied) -> None:
+def note_repeats(prepared: Prepared, tallied: SummedTable) -> None:
     sample = tallied.training.survey.sample
     if not sample.is_grouped and (sign := _sign_of_groups(prepared, sample)):
         note(

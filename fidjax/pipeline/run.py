@@ -26,7 +26,7 @@ from fidjax.pipeline.repeats import note_repeats
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stability import findings_stability
 from fidjax.pipeline.summary import Info, summarise
-from fidjax.pipeline.tally import Tallied, tally
+from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
 from fidjax.types import Name
@@ -53,7 +53,7 @@ def run_audit(request: Request, options: Options) -> "Run":
     return Run(options, runtime.current(), *stages, by_group, info)
 
 
-def search(tallied: Tallied, options: Options) -> Searched:
+def search(tallied: SummedTable, options: Options) -> Searched:
     """The fourth stage. It reads no rows: the cells hold all that it needs."""
     return tallied.check.search(tallied.training, options)
 
@@ -64,7 +64,7 @@ class Run:
     runtime: runtime.Runtime
     prepared: Prepared
     explained: Explained
-    tallied: Tallied
+    tallied: SummedTable
     honest: Examined
     """What the leads come from: the three before it or, if the model saw the held-out rows, an out-of-fold one's."""
     suitability: Suitability

@@ -5,14 +5,14 @@ import pandas as pd
 from fidjax.encoding.profiles import Profiles
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import Confirmed
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.contrasts import CellScores
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.outcome import Searched
 from fidjax.searches.stability import Question, stabilities
 
 
-def findings_stability(tallied: Tallied, searched: Searched, confirmed: Confirmed, seed: int) -> dict[int, float]:
+def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Confirmed, seed: int) -> dict[int, float]:
     """By the finding's id."""
     findings, influence = findings_of(confirmed.candidates), tallied.portrait.influence
     if findings.empty or influence is None:

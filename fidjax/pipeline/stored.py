@@ -19,6 +19,7 @@ from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.files import replacing
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
+from fidjax.tables.checkpoints import ROUNDING
 from fidjax.tables.frames import cell_hashes, level_hashes, mix, row_hashes
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import Parts
@@ -51,6 +52,8 @@ class Record(TypedDict):
     outputs: list[float]
     settings: dict[str, Json]
     default_model: bool
+    sparse_levels: NotRequired[bool]
+    """Whether the default model could take its one-hot columns as a sparse matrix. Early files lack it."""
     split: NotRequired[SplitRecord | None]
     """None for a model that was fitted elsewhere. Early files lack it."""
 
@@ -129,6 +132,7 @@ def write_parts(
         outputs=_probe(parts, model).tolist(),
         settings=_settings(settings),
         default_model=estimator is None,
+        sparse_levels=True,
         split=_split_record(parts) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
@@ -191,7 +195,7 @@ def check_fresh(
             )
     if model is not None:
         then, now = np.array(record["outputs"]), _probe(parts, model)
-        if not np.allclose(then, now, rtol=1e-6, atol=1e-6 * np.ptp(then)):
+        if not np.allclose(then, now, rtol=1e-6, atol=ROUNDING * np.ptp(then)):
             raise InputError(
                 f"{source.name} is stale: it explains another model, class or output. Give the same model, seed "
                 f"and holdout as then. {_AGAIN}"

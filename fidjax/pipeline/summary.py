@@ -27,7 +27,7 @@ from fidjax.pipeline.provenance import (
     today,
     versions,
 )
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.tables.rows import Rows, uniforms
 from fidjax.types import Json
@@ -81,7 +81,7 @@ class Info(TypedDict):
     versions: dict[str, str]
 
 
-def _held_out_score(tallied: Tallied, scoring: Scoring) -> dict[str, float]:
+def _held_out_score(tallied: SummedTable, scoring: Scoring) -> dict[str, float]:
     held_out, share = tallied.held_out, _MARKS / max(tallied.counts.held_out, 1)
 
     def some_scores(rows: Rows) -> np.ndarray:
@@ -91,7 +91,7 @@ def _held_out_score(tallied: Tallied, scoring: Scoring) -> dict[str, float]:
     return scoring.score(held_out.total(lambda rows: scoring.score_sums(rows, marks), only=()))
 
 
-def _score(tallied: Tallied, scoring: Scoring | None) -> dict[str, float]:
+def _score(tallied: SummedTable, scoring: Scoring | None) -> dict[str, float]:
     if scoring is None:
         return {}
     if tallied.counts.without_target:
@@ -102,7 +102,7 @@ def _score(tallied: Tallied, scoring: Scoring | None) -> dict[str, float]:
     return score
 
 
-def _used_attributes(tallied: Tallied, suitability: Suitability, kinds: Kinds) -> list[str] | None:
+def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kinds) -> list[str] | None:
     """Without the model, its importances tell. LIN-FID alone has neither."""
     if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck):
         return suitability.used

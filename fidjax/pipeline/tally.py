@@ -63,7 +63,7 @@ class Summed(Generic[Sums]):
 
 
 @dataclass(frozen=True)
-class Tallied:
+class SummedTable:
     check: Check
     training: Training
     portrait: Portrait
@@ -151,7 +151,7 @@ def _with_predictions(predict: Callable[[Rows], Predictions], rows: Rows) -> Row
     return rows.with_predictions(predict(rows))
 
 
-def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied:
+def tally(prepared: Prepared, explained: Explained, options: Options) -> SummedTable:
     parts, features, training_rows = explained.parts, prepared.features, TrainingSide(explained.parts)
     subject = Subject(
         sample=features.sample if features else None,
@@ -181,6 +181,6 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> Tallied
     if prepared.model is None and (predict := portrait.predict) is not None:
         with_predictions = partial(_with_predictions, predict)
         parts, held_out = parts.viewed(with_predictions), held_out.viewed(with_predictions)
-    return Tallied(
+    return SummedTable(
         check, training, portrait, summed.is_sample, summed.counts, independent, parts, held_out, summed.fingerprints
     )

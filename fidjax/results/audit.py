@@ -468,8 +468,8 @@ class Audit:
     def _repr_html_(self) -> str:
         return views.notebook(self._shown())
 
-    def _shown(self) -> views.Shown:
-        return views.Shown(self.leads, self.findings, self.candidates, self.info, self.notes)
+    def _shown(self) -> views.AuditTables:
+        return views.AuditTables(self.leads, self.findings, self.candidates, self.info, self.notes)
 
 
 def load(path: str | Path) -> Audit:

@@ -20,7 +20,7 @@ LEADS_SHOWN = 8
 FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
 
 
-class Shown(NamedTuple):
+class AuditTables(NamedTuple):
     leads: pd.DataFrame
     findings: pd.DataFrame
     candidates: pd.DataFrame
@@ -71,7 +71,7 @@ def _lead_lines(leads: pd.DataFrame, name: str = "leads") -> list[RenderableType
     return ["", table, *_more(leads, LEADS_SHOWN, name)] if len(leads) else []
 
 
-def _finding_lines(shown: Shown) -> list[RenderableType]:
+def _finding_lines(shown: AuditTables) -> list[RenderableType]:
     table, rows = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), shown.first_findings
     for heading in ("id", "Feature", "Subgroup", "Size", "All → group", "FID (95%)", "Kind"):
         table.add_column(heading, overflow="fold", no_wrap=heading in ("id", "Size"))
@@ -89,7 +89,7 @@ def _closing_lines(facts: dict[str, str], notes: list[str]) -> list[RenderableTy
     return [*lines, *(Text.assemble(("Note: ", "yellow"), printable(text)) for text in notes)]
 
 
-def terminal(shown: Shown) -> Group:
+def terminal(shown: AuditTables) -> Group:
     lines: list[RenderableType] = [printable(text, "bold red") for text in shown.mismatches]
     if shown.opening:
         lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads), ""]
@@ -142,7 +142,7 @@ def _cell_output(parts: list[str], facts: dict[str, str], notes: list[str]) -> s
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}<p>{lines}</p></div>'
 
 
-def notebook(shown: Shown) -> str:
+def notebook(shown: AuditTables) -> str:
     with pd.option_context("display.max_colwidth", None):
         findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
     parts = [

@@ -19,8 +19,8 @@ from fidjax.tables.parts import Checkpoints, Explain, Explanation
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
-_ROUNDING = 1e-5
-"""As a share of some figures' range."""
+ROUNDING = 1e-5
+"""How far two devices may differ in a model's figures, as a share of their range."""
 
 
 class OnDisk(NamedTuple):
@@ -48,7 +48,7 @@ def _is_whole(path: Path) -> bool:
 def owner_of(folder: Path, settings: str, figures: Sequence[np.ndarray]) -> str:
     """A model is known by some of its figures. Another device rounds them otherwise, so they are kept and compared."""
     values = np.concatenate([np.ravel(own) for own in figures]).astype(float)
-    allowed = np.concatenate([np.full(own.size, _ROUNDING * np.ptp(own)) for own in figures if own.size])
+    allowed = np.concatenate([np.full(own.size, ROUNDING * np.ptp(own)) for own in figures if own.size])
     prefix = _digest(settings.encode())
     for path in sorted(folder.glob(f"model-{prefix}*.npy")):
         if _is_whole(path) and (kept := np.load(path)).shape == values.shape and (abs(kept - values) <= allowed).all():

@@ -14,7 +14,9 @@ import fidjax
 from fidjax import runtime
 from fidjax.checks.curves import Points, fit_curves
 from fidjax.encoding.axes import Axis
+from fidjax.models import fitting
 from fidjax.models.model import Model
+from fidjax.pipeline import stored
 from fidjax.tables import wide
 from fidjax.tables.parquet import ParquetSource
 
@@ -65,11 +67,17 @@ def test_an_encoders_columns_count_against_the_budget(levels, notion, monkeypatc
     assert lengths.count(2**20 // (32 * 200)) >= 6
 
 
-def test_the_default_smooth_model_keeps_many_levels_sparse(levels):
-    X, y = levels
-    options = {"notion": "grad", "checks": (), "method": "marginal", "sizes": "auto"}
+@pytest.mark.parametrize("is_early_file", [False, True])
+def test_the_default_smooth_model_is_as_sparse_as_that_of_its_file(levels, is_early_file, tmp_path, monkeypatch):
+    (X, y), path = levels, tmp_path / "values.parquet"
+    with monkeypatch.context() as early:
+        if is_early_file:
+            early.setattr(fitting, "_MOST_DENSE_LEVELS", np.inf)
+            early.setattr(stored, "Record", lambda sparse_levels, **others: others)
+        fidjax.write_importances(path, X, y > 0, notion="grad")
+    options = {"notion": "grad", "importances": path, "checks": (), "method": "marginal", "sizes": "auto"}
     model = fidjax.audit(X, y > 0, sensitive={"age": np.arange(1000) % 50}, **options).run.prepared.model.raw
-    assert sparse.issparse(model[:-1].transform(X))
+    assert sparse.issparse(model[:-1].transform(X)) != is_early_file
 
 
 def test_the_curves_kernel_gives_the_least_squares_fit():

@@ -85,3 +85,13 @@ def test_an_attributes_copies_are_told_from_columns_that_only_differ_by_group():
     ).assign(blank=np.where(sex == "f", np.nan, pay), filled=np.where(sex == "f", 0, pay))
     profiles = Profiles.of(attributes, dict.fromkeys(attributes, "category"))
     assert attribute_columns(features, schema_of(features, ()), profiles) == {"band": ["years"], "sex": ["is_woman"]}
+
+
+def test_a_one_hot_attributes_siblings_belong_to_it():
+    rng = np.random.default_rng(0)
+    features = pd.get_dummies(pd.DataFrame({"marital": rng.choice(["married", "single", "widowed"], 600)}), dtype=int)
+    features["marital_advice"] = 1 * (rng.random(600) < 0.3)
+    features["lives_alone"] = features["marital_single"] * (rng.random(600) < 0.5)
+    profiles = Profiles.of(features[["marital_married"]], {"marital_married": "number"})
+    owned = attribute_columns(features, schema_of(features, ()), profiles)
+    assert owned == {"marital_married": ["marital_married", "marital_single", "marital_widowed"]}

@@ -103,7 +103,8 @@ def test_a_change_for_everyone_is_told_as_that_beside_a_groups_own(january):
 def test_other_people_are_one_change_and_not_one_in_each_column(january):
     X, y = month(1, 9000)
     stays = (X["age"] > 40) | (X.index % 4 == 0)
-    changes = fidjax.compare(january, later(X[stays], y[stays])).changes
+    changes = (comparison := fidjax.compare(january, later(X[stays], y[stays]))).changes
+    assert comparison.details(0).distribution["level"].str.endswith("40").sum() == 1
     assert changes[["check", "subgroup"]].to_numpy().tolist() == [["population", "age ≤ 40"]]
     assert changes.at[0, "stability"] > 0.9
 

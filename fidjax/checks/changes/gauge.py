@@ -58,7 +58,7 @@ class Measured(NamedTuple):
     """Inside the group."""
 
 
-class Told(NamedTuple):
+class ChangeWording(NamedTuple):
     measure: str
     before: float
     after: float
@@ -70,7 +70,7 @@ class Told(NamedTuple):
     advice: str
 
     @classmethod
-    def of(cls, measured: Measured, measure: str, statement: str, advice: str, offset: float = 0.0) -> "Told":
+    def of(cls, measured: Measured, measure: str, statement: str, advice: str, offset: float = 0.0) -> "ChangeWording":
         """For an effect that is the later figure less the earlier one."""
         inside, outside, _ = measured
         figures = (offset + side.ratio for side in (inside.before, inside.after, outside.before, outside.after))
@@ -138,7 +138,7 @@ class Gauge(ABC):
         return self
 
     @abstractmethod
-    def tell(self, measured: Measured, study: Study) -> Told: ...
+    def tell(self, measured: Measured, study: Study) -> ChangeWording: ...
 
     def picture(self, readings: Readings) -> Picture:
         return Picture.of_column(readings, self.feature)

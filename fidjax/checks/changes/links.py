@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.changes.gauge import Gauge, Measured, Stack, Stage, Told, shares_from_to, way
+from fidjax.checks.changes.gauge import ChangeWording, Gauge, Measured, Stack, Stage, shares_from_to, way
 from fidjax.checks.leads.agreement import Agreement, agreement_probes
 from fidjax.checks.leads.outcome import AllEffects, MissingTarget
 from fidjax.checks.leads.probe import Group, Picture, Probe
@@ -66,7 +66,7 @@ def _factors(measured: Measured) -> str:
 class FeatureEffect(_Effect):
     check = "reliability"
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         assert study.target
         measured = self._by_own_fits(measured)
         target, factor = study.target.name, measured.inside.after.estimate.scaled(1, 1)
@@ -78,19 +78,19 @@ class FeatureEffect(_Effect):
             verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"
         statement = f"{self.name} {verdict}: its effect went {_factors(measured)}"
         advice = "Check whether it is still joined to the right rows, and means what it did."
-        return Told.of(measured, "factor on the effect", statement, advice, offset=1)
+        return ChangeWording.of(measured, "factor on the effect", statement, advice, offset=1)
 
 
 class EveryEffect(_Effect):
     check = "outcome"
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         assert study.target
         measured = self._by_own_fits(measured)
         target, how = study.target.name, "more" if way(measured.inside) == "rose" else "less"
         statement = f"{target} follows the features {how}: together, their effect went {_factors(measured)}"
         advice = f"Check whether {target} is noisier, inverted, or joined to the wrong rows."
-        return Told.of(measured, "factor on all effects", statement, advice, offset=1)
+        return ChangeWording.of(measured, "factor on all effects", statement, advice, offset=1)
 
 
 class TargetLevel(Gauge):
@@ -106,7 +106,7 @@ class TargetLevel(Gauge):
         means = {"observed": readings.y, "gap": readings.residuals}
         return {name: Scores.of_mean(values, readings.has_y) for name, values in means.items()}
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         assert study.target
         target, observed, gap = study.target, measured.sides["observed"], measured.sides["gap"].change.value
         shown = rough_percent if target.is_class else figure
@@ -116,7 +116,7 @@ class TargetLevel(Gauge):
             f"{target_label(target)} is {shown(observed.after.ratio)}, and was {shown(observed.before.ratio)})"
         )
         advice = f"Check whether {target.name} is defined, observed and recorded as it was."
-        return Told.of(measured, f"target less prediction{' (log-odds)' * target.is_class}", statement, advice)
+        return ChangeWording.of(measured, f"target less prediction{' (log-odds)' * target.is_class}", statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         label = target_label(readings.target)
@@ -128,12 +128,14 @@ class TargetLevel(Gauge):
 class TargetGaps(_Probed):
     check, stage = "outcome", Stage.VALUES
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         assert study.target
         statement = (
             f"the share of rows without {study.target.name} {way(measured.inside)} {shares_from_to(measured.inside)}"
         )
-        return Told.of(measured, "share without a target", statement, "Find out what changed in how it is observed.")
+        return ChangeWording.of(
+            measured, "share without a target", statement, "Find out what changed in how it is observed."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,14 +150,14 @@ class Following(_Probed):
     def partners(self) -> list[Name]:
         return self.probe.partner_names
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         partner, shift = spoken(self.partners[0]), measured.inside
         statement = (
             f"{self.name} follows {partner} and the other columns {'more' if way(shift) == 'rose' else 'less'}: its "
             f"slope on them went from {multiple(shift.before.ratio)} to {multiple(shift.after.ratio)}"
         )
         advice = f"Check whether {self.name} or {partner} is joined to the wrong rows, or coded otherwise."
-        return Told.of(measured, "slope on other columns", statement, advice)
+        return ChangeWording.of(measured, "slope on other columns", statement, advice)
 
 
 def link_gauges(stack: Stack) -> Iterator[Gauge]:

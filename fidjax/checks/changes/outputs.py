@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.changes.gauge import Gauge, Measured, Stack, Stage, Told, shares_from_to, way
+from fidjax.checks.changes.gauge import ChangeWording, Gauge, Measured, Stack, Stage, shares_from_to, way
 from fidjax.checks.leads.backing import importance_curve
 from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.readings import Readings, Study, deviation
@@ -31,10 +31,10 @@ class _OfPredictions(Gauge):
 
     check, stage = "model", Stage.OUTPUT
 
-    def _told(self, measured: Measured, measure: str, advice: str) -> Told:
+    def _told(self, measured: Measured, measure: str, advice: str) -> ChangeWording:
         shift, whose = measured.inside, "with the later model, the" if self.is_new_model else "the model's"
         figures = shares_from_to(shift) if self.is_classifier else _from_to(shift)
-        return Told.of(measured, measure, f"{whose} {measure} {way(shift)} {figures}", advice)
+        return ChangeWording.of(measured, measure, f"{whose} {measure} {way(shift)} {figures}", advice)
 
     def picture(self, readings: Readings) -> Picture:
         score, decision = readings.rows.predictions
@@ -51,7 +51,7 @@ class Output(_OfPredictions):
         values = decision if self.is_decision else score
         return Scores.of_mean(values, ~np.isnan(values))
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         mean = "mean probability" if self.is_classifier else "mean prediction"
         advice = "Decide whether that is intended." if self.is_new_model else "Look for a change in the model's inputs."
         return self._told(measured, "selection rate" if self.is_decision else mean, advice)
@@ -73,7 +73,7 @@ class Errors(_OfPredictions):
         errors = np.abs((decision if self.is_classifier else score) - y)
         return Scores.of_mean(errors, ~np.isnan(errors))
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         advice = "Weigh what that means for them." if self.is_new_model else "Check whether the model still suits them."
         return self._told(measured, "error rate" if self.is_classifier else "mean absolute error", advice)
 
@@ -110,12 +110,12 @@ class Importance(_OfImportances):
         importance = readings.importance([self.feature])
         return Scores.of_mean(np.abs(importance) if self.is_absolute else importance)
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         has_risen, measure = way(measured.inside) == "rose", f"mean {'absolute ' * self.is_absolute}importance"
         more = "more" if has_risen else "less"
         verdict = f"matters {more}" if self.is_absolute else f"adds {more} to the output"
         statement = f"{self.name} now {verdict}: its {measure} went {_from_to(measured.inside)} ({study.unit})"
-        return Told.of(measured, measure, statement, self.advice)
+        return ChangeWording.of(measured, measure, statement, self.advice)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,14 +127,14 @@ class Weight(_OfImportances):
     def scores(self, readings: Readings) -> Scores:
         return self.probe.scores(readings)
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         shift = measured.inside
         statement = (
             f"the later model gives {self.name} {'more' if way(shift) == 'rose' else 'less'} weight: its effect went "
             f"from {multiple(1 + shift.before.ratio)} to {multiple(1 + shift.after.ratio)} times its usual one in the "
             "earlier model"
         )
-        return Told.of(measured, "factor on the importance", statement, self.advice, offset=1)
+        return ChangeWording.of(measured, "factor on the importance", statement, self.advice, offset=1)
 
 
 def prediction_gauges(stack: Stack, is_classifier: bool, outcome: Outcome | None) -> Iterator[Gauge]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.changes.gauge import Gauge, Measured, Stack, Stage, Told, shares_from_to, way
+from fidjax.checks.changes.gauge import ChangeWording, Gauge, Measured, Stack, Stage, shares_from_to, way
 from fidjax.checks.leads.agreement import Agreement
 from fidjax.checks.leads.probe import Diagnosis, Group, Picture, Probe
 from fidjax.checks.leads.readings import Mask, Readings, Study
@@ -43,10 +43,10 @@ class Population(Gauge):
     def searched(self, stack: Stack) -> Scores:
         return Scores.of_mean(stack.is_after)
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         statement = f"their share of the rows {way(measured.inside)} {shares_from_to(measured.inside)}"
         advice = "Check whether other people came, or whether the attribute is recorded or filtered in another way."
-        told = Told.of(measured, "share of the rows", statement, advice)
+        told = ChangeWording.of(measured, "share of the rows", statement, advice)
         return told._replace(elsewhere_before=1 - told.before, elsewhere=1 - told.after)
 
 
@@ -68,16 +68,16 @@ class OwnLevels(Gauge):
     def diagnosed(self, stack: Stack, rule: Rule, sign: int) -> tuple[Gauge, Diagnosis]:
         return self, Diagnosis.UNSEEN_LEVELS if self.are_new else Diagnosis.UNUSUAL_VALUES
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         levels = f"level{'s' * (len(self.levels) > 1)} {listed(self.levels, 3)}"
         what = f"has the new {levels}" if self.are_new else f"has lost the {levels}"
         statement = f"{self.name} {what}: the share of such rows went {shares_from_to(measured.inside)}"
         advice = "Check whether levels were renamed, and whether the model knows them."
-        return Told.of(measured, f"share of {'new' if self.are_new else 'lost'} levels", statement, advice)
+        return ChangeWording.of(measured, f"share of {'new' if self.are_new else 'lost'} levels", statement, advice)
 
 
-def _typical_values(measured: Measured, name: str, is_unit: bool) -> Told:
-    told = Told.of(measured, "log ratio of typical values", "", "")
+def _typical_values(measured: Measured, name: str, is_unit: bool) -> ChangeWording:
+    told = ChangeWording.of(measured, "log ratio of typical values", "", "")
     before, after, elsewhere_before, elsewhere = np.exp(
         [told.before, told.after, told.elsewhere_before, told.elsewhere]
     )
@@ -85,24 +85,26 @@ def _typical_values(measured: Measured, name: str, is_unit: bool) -> Told:
     factor = f"{ratio} times" if after > before else f"1/{ratio} of"
     statement = f"{name} is about {factor} what it was: typically {figure(after)}, against {figure(before)}"
     advice = "Check whether its unit has changed." if is_unit else _LOOK_UPSTREAM
-    return Told(told.measure, before, after, told.effect, elsewhere_before, elsewhere, statement, advice)
+    return ChangeWording(told.measure, before, after, told.effect, elsewhere_before, elsewhere, statement, advice)
 
 
-def _of_limit(probe: Limit, measured: Measured, is_limit: bool) -> Told:
+def _of_limit(probe: Limit, measured: Measured, is_limit: bool) -> ChangeWording:
     limit, side = ("cap", "above") if probe.side > 0 else ("floor", "below")
     beyond, measure = shares_from_to(measured.sides["beyond"]), f"share that stops at a {limit}"
     if not is_limit:
         statement = f"the share of rows in which {probe.name} is {side} {probe.shown} went {beyond}"
-        return Told.of(measured, measure, statement, _LOOK_UPSTREAM)
+        return ChangeWording.of(measured, measure, statement, _LOOK_UPSTREAM)
     verb = "now stops" if way(measured.inside) == "rose" else "no longer stops"
     statement = f"{probe.name} {verb} at {probe.shown}: the share of its values {side} that went {beyond}"
-    return Told.of(measured, measure, statement, f"Look for a {limit} in the system that these rows come from.")
+    return ChangeWording.of(
+        measured, measure, statement, f"Look for a {limit} in the system that these rows come from."
+    )
 
 
-def _of_ranks(name: str, measured: Measured) -> Told:
+def _of_ranks(name: str, measured: Measured) -> ChangeWording:
     mean, direction = measured.sides["mean"], "higher" if way(measured.inside) == "rose" else "lower"
     figures = f"from {figure(mean.before.ratio, digits=4)} to {figure(mean.after.ratio, digits=4)}"
-    return Told.of(measured, "mean rank", f"{name} is {direction}: its mean went {figures}", _LOOK_UPSTREAM)
+    return ChangeWording.of(measured, "mean rank", f"{name} is {direction}: its mean went {figures}", _LOOK_UPSTREAM)
 
 
 def _counted_rows(probe: Probe) -> tuple[str, str, str]:
@@ -161,7 +163,7 @@ class Recorded(Gauge):
         # Every column ends somewhere, so a new fault that passes that end would also look like a limit that is gone.
         return replace(self, is_diagnosed=True), Diagnosis.MENDED if is_reversed else focus.diagnosis
 
-    def tell(self, measured: Measured, study: Study) -> Told:
+    def tell(self, measured: Measured, study: Study) -> ChangeWording:
         if isinstance(self.probe, Unit):
             return _typical_values(measured, self.name, self.is_diagnosed)
         if isinstance(self.probe, Shifted):
@@ -172,7 +174,7 @@ class Recorded(Gauge):
         shift: Shift = measured.inside
         statement = f"the share of rows in which {self.name} {counted} {way(shift)} {shares_from_to(shift)}"
         is_plain = isinstance(self.probe, Default) and not (self.is_diagnosed and way(shift) == "rose")
-        return Told.of(measured, measure, statement, _LOOK_UPSTREAM if is_plain else advice)
+        return ChangeWording.of(measured, measure, statement, _LOOK_UPSTREAM if is_plain else advice)
 
     def picture(self, readings: Readings) -> Picture:
         return self.probe.picture(readings)

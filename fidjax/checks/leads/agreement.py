@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Role, Telling
+from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe, Role
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.words import spoken
 from fidjax.encoding.subgroups import Rule
@@ -106,7 +106,7 @@ class Agreement(Probe):
             return None
         return Focus(probe, min(1 - kept, 1), Role.CAUSE)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         slopes, partner = evidence.main, spoken(self.partners[0].name)
         effect = slopes.within.scaled(1 / slopes.outside.ratio)
         statement = (
@@ -114,7 +114,7 @@ class Agreement(Probe):
             f"{multiple(effect.value)} of that elsewhere ({interval(effect.value, effect.reach)})"
         )
         advice = f"Check whether {self.name} or {partner} was joined to the wrong rows, or coded otherwise."
-        return Telling("slope on other columns", effect.value, 1.0, effect, statement, advice)
+        return LeadWording("slope on other columns", effect.value, 1.0, effect, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         drawn = Scores.of_mean(readings.numbers(self.feature), readings.is_present(self.feature))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fidjax.checks.leads.backing import Backing, OwnImportance, backing_scores
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling, share_telling
+from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import with_unit
 from fidjax.inference.ratios import Scores
@@ -39,7 +39,7 @@ class Direct(Probe):
     def p_value(self, evidence: Evidence, sign: int) -> float:
         return np.maximum(super().p_value(evidence, sign), Backing.of(evidence.sides).p)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         gap = evidence.main.difference.value
         statement = (
             f"the model uses {self.attribute} itself to {'raise' if gap > 0 else 'lower'} its output, by "

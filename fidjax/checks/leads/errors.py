@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import (
+    Diagnosis,
+    Evidence,
+    Focus,
+    Group,
+    LeadWording,
+    Picture,
+    Probe,
+    Role,
+    share_telling,
+)
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import observed_and_predicted, target_label
 from fidjax.inference.ratios import Contrast, Scores
@@ -60,7 +70,7 @@ class Bias(Probe):
     def p_value(self, evidence: Evidence, sign: int) -> float:
         return super().p_value(evidence, sign) if self._is_large(evidence.main, evidence.sides["errors"], sign) else 1.0
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         observed, bias = evidence.sides["observed"].inside.ratio, evidence.main.inside.ratio
         figures = observed_and_predicted(study.target, observed, observed - bias)
@@ -95,7 +105,7 @@ class Errors(Probe):
         is_worse = evidence.main.inside.ratio >= _STILL_WORSE * evidence.main.outside.ratio
         return super().p_value(evidence, sign) if is_worse else 1.0
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         shown = rough_percent if study.target.is_class else figure
         inside, outside = (shown(side.ratio) for side in evidence.main)

@@ -8,7 +8,17 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax.checks.leads.errors import error_probes
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import (
+    Diagnosis,
+    Evidence,
+    Focus,
+    Group,
+    LeadWording,
+    Picture,
+    Probe,
+    Role,
+    share_telling,
+)
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.recording.marks import excess, is_more_often, shares
 from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
@@ -43,7 +53,7 @@ class MissingTarget(Probe):
             return None
         return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         statement = f"{study.target.name} is missing in {shares(evidence.main)}"
         advice = "Find out why it was not observed for them. A model learns little of this group."
@@ -116,7 +126,7 @@ class Level(Probe):
         """The curves were fitted to noise too, and could make a gap by themselves. So it must show without them."""
         return max(evidence.sides[name].difference.p_value(sign) for name in ("gap", "blind gap"))
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         observed, gap = evidence.sides["observed"].inside.ratio, evidence.sides["gap"]
         way, curved = "higher" if gap.difference.value > 0 else "lower", list(map(str, self.basis.axes))
@@ -149,14 +159,14 @@ class AllEffects(Slope):
         diagnosis = Diagnosis.INVERTED if factors.inside < -GONE else Diagnosis.OTHER_EFFECT
         return Focus(probe.settled(group), factors.change, role, diagnosis)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         factor, target = factor_of(evidence.sides[FACTOR]), study.target.name
         verdict, advice = "follows the features less", f"Check whether {target} is noisier or means the same for them."
         if factor.value + factor.reach < 0 and factor.value < -GONE:
             verdict, advice = "runs against the features", f"Check whether {target} is inverted for them."
         statement = f"{target} {verdict}: together, their effect there is {factor_words(evidence.sides[FACTOR])}"
-        return Telling("factor on all effects", *Factors.of(evidence.sides[FACTOR]), factor, statement, advice)
+        return LeadWording("factor on all effects", *Factors.of(evidence.sides[FACTOR]), factor, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         return _against_prediction(readings, readings.terms.blind)

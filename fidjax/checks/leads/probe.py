@@ -95,7 +95,7 @@ class Evidence(NamedTuple):
     sides: dict[str, Contrast]
 
 
-class Telling(NamedTuple):
+class LeadWording(NamedTuple):
     measure: str
     in_subgroup: float
     elsewhere: float
@@ -175,12 +175,12 @@ class Probe(ABC):
         return evidence.main.difference.p_value(sign)
 
     @abstractmethod
-    def tell(self, evidence: Evidence, study: Study) -> Telling: ...
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording: ...
 
     def picture(self, readings: Readings) -> Picture:
         return Picture.of_column(readings, self.feature)
 
 
-def share_telling(contrast: Contrast, measure: str, statement: str, advice: str) -> Telling:
+def share_telling(contrast: Contrast, measure: str, statement: str, advice: str) -> LeadWording:
     """For an effect that is the group's figure less that of everyone else."""
-    return Telling(measure, contrast.inside.ratio, contrast.outside.ratio, contrast.difference, statement, advice)
+    return LeadWording(measure, contrast.inside.ratio, contrast.outside.ratio, contrast.difference, statement, advice)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fidjax.checks.curves import Curve
 from fidjax.checks.leads.backing import importance_curve
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling, share_telling
+from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import spoken, with_unit
 from fidjax.inference.ratios import Scores
@@ -97,7 +97,7 @@ class Proxy(Probe):
         table = pd.DataFrame([*rows, rest], columns=["column", "gap", "ci_low", "ci_high"])
         return table.assign(share=table["gap"] / whole.value)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         whole = evidence.sides[_WHOLE].difference.value
         shares = {name: evidence.sides[_side(name)].difference.value / whole for name in self.carriers}
         (first, *others), predicted = self.carriers, evidence.sides.get(_PREDICTED)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fidjax.checks.leads.agreement import agreement_probes
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling
+from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, LeadWording, Picture, Probe, Role
 from fidjax.checks.leads.readings import Mask, Readings, Study
 from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
 from fidjax.inference.ratios import Scores
@@ -61,7 +61,7 @@ class Reliability(Slope):
             replace(probe.settled(group), is_alone=role is Role.CAUSE), factors.change, role, Diagnosis.OTHER_EFFECT
         )
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         assert study.target
         factor, factors, target = (
             factor_of(evidence.sides[FACTOR]),
@@ -77,7 +77,7 @@ class Reliability(Slope):
         else:
             verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"
         statement = f"{self.name} {verdict}: its effect there is {factor_words(evidence.sides[FACTOR])}"
-        return Telling("factor on the effect", *factors, factor, statement, advice)
+        return LeadWording("factor on the effect", *factors, factor, statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         """The feature's curve plus the residuals, which is what the rows themselves say of its effect."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fidjax.checks.curves import Curve
 from fidjax.checks.leads.backing import Backing, OwnCurve, backing_scores, importance_curve
-from fidjax.checks.leads.probe import Evidence, Focus, Group, Picture, Probe, Telling
+from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.slopes import Factors, factor_of, factor_words
 from fidjax.inference.ratios import Scores
@@ -46,14 +46,14 @@ class Use(Probe):
     def p_value(self, evidence: Evidence, sign: int) -> float:
         return np.maximum(super().p_value(evidence, sign), Backing.of(evidence.sides).p)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         factors = Factors.of(evidence.main)
         statement = (
             f"the model gives {self.name} {'more' if factors.inside > factors.outside else 'less'} weight: "
             f"{factor_words(evidence.main)}; {Backing.of(evidence.sides)}"
         )
         advice = "The model learnt this from the table. Decide whether the difference is real, and fair to act on."
-        return Telling("factor on the importance", *factors, factor_of(evidence.main), statement, advice)
+        return LeadWording("factor on the importance", *factors, factor_of(evidence.main), statement, advice)
 
     def picture(self, readings: Readings) -> Picture:
         drawn = Scores.of_mean(readings.importance([self.feature]))

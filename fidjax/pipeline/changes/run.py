@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fidjax.checks.changes.claims import Claim, Search
-from fidjax.checks.changes.gauge import EVERYONE, Measured, Stack, Told, is_everyone
+from fidjax.checks.changes.gauge import EVERYONE, ChangeWording, Measured, Stack, is_everyone
 from fidjax.checks.changes.stories import Shortlist, Story, fold_stories, shortlist, worth_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import InputError
@@ -30,7 +30,7 @@ _ALSO = 3
 
 class Change(NamedTuple):
     claim: Claim
-    told: Told
+    told: ChangeWording
     size: float
     """The group's share of the later rows' weight."""
     rows: int
@@ -179,9 +179,10 @@ def _told_whole(story: Story, confirmed: dict[Claim, Change]) -> Change:
     """With what else shows. Its magnitude is that of the gauge that sees it best."""
     head = story.head
     repeats = [claim for claim in story.folded if (claim.subject, claim.rule) == (head.subject, head.rule)]
+    # Those of the head's own group come first, or "Also" would seem to be about the group of the sentence before it.
     also = [
         f"Also, {confirmed[claim].told.statement}." if claim.rule == head.rule else confirmed[claim].summary
-        for claim in worth_telling(story)[:_ALSO]
+        for claim in sorted(worth_telling(story)[:_ALSO], key=lambda claim: claim.rule != head.rule)
     ]
     magnitude = max(confirmed[claim].magnitude for claim in (head, *repeats))
     return confirmed[head]._replace(magnitude=magnitude, also=" ".join(also) or None)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fidjax.checks.leads.backing import Backing, Departure, OwnCurve, OwnImportance, backing_scores
 from fidjax.checks.leads.claims import Claim, claims_stability, error_shares, find_claims
-from fidjax.checks.leads.probe import Evidence, Telling
+from fidjax.checks.leads.probe import Evidence, LeadWording
 from fidjax.checks.leads.readings import Readings
 from fidjax.checks.leads.stories import Overlap, Story, fold_stories
 from fidjax.encoding.subgroups import Rule
@@ -20,7 +20,7 @@ from fidjax.inference.verdicts import findings_of
 from fidjax.notices import note, step
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.confirm import Confirmed
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
 from fidjax.tables.rows import Rows
@@ -35,7 +35,7 @@ _ALSO = 3
 class Lead(NamedTuple):
     claim: Claim
     evidence: Evidence
-    telling: Telling
+    telling: LeadWording
     p_adjusted: float
     summary: str
     also: str | None = None
@@ -63,7 +63,7 @@ class Leads:
     """The claims that had too few held-out rows; None if all would have had."""
 
 
-def least_size(tallied: Tallied) -> float:
+def least_size(tallied: SummedTable) -> float:
     return max(SMALLEST_GROUP, EXPECTED_ROWS / tallied.independent.count)
 
 
@@ -109,7 +109,7 @@ def _also(story: Story, leads: dict[Claim, Lead], sample: Readings) -> str | Non
 
 
 def confirm_leads(
-    sample: Readings | None, tallied: Tallied, searched: Searched, confirmed: Confirmed, options: Options
+    sample: Readings | None, tallied: SummedTable, searched: Searched, confirmed: Confirmed, options: Options
 ) -> Leads:
     if sample is None:
         return Leads()

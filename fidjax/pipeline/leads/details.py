@@ -10,7 +10,7 @@ from fidjax.inference.metrics import MetricSums, Scoring, metric_table
 from fidjax.pipeline.details import composition_of
 from fidjax.pipeline.leads.bars import Bars, BarSums, dependence_of, distribution_of
 from fidjax.pipeline.leads.confirm import Lead
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.tables.rows import Rows
 
 
@@ -53,7 +53,7 @@ class _Sums(NamedTuple):
 
 
 def describe_leads(
-    leads: list[Lead], sample: Readings | None, tallied: Tallied, scoring: Scoring | None
+    leads: list[Lead], sample: Readings | None, tallied: SummedTable, scoring: Scoring | None
 ) -> list[LeadDetails]:
     if sample is None or not leads:
         return []

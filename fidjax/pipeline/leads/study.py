@@ -21,7 +21,7 @@ from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.modelling import Features, refit_model
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
-from fidjax.pipeline.tally import Tallied
+from fidjax.pipeline.tally import SummedTable
 from fidjax.tables.parts import Parts, View
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
@@ -101,14 +101,14 @@ def cross_fitted(prepared: Prepared) -> View:
     return out_of_fold
 
 
-def _losses(sample: Readings, tallied: Tallied) -> tuple[float, float]:
+def _losses(sample: Readings, tallied: SummedTable) -> tuple[float, float]:
     """The model's, on training rows and on held-out rows."""
     study = sample.study
     held_out = tallied.held_out.total(lambda rows: RatioSums.of(loss(Readings(study, rows)), rows.weights), only=())
     return RatioSums.of(loss(sample), sample.weights).ratio, held_out.ratio
 
 
-def _with_honest_errors(prepared: Prepared, tallied: Tallied, sample: Readings) -> Readings:
+def _with_honest_errors(prepared: Prepared, tallied: SummedTable, sample: Readings) -> Readings:
     """Groups that the model serves badly must be sought on rows that it was not fitted on."""
     training, held_out = _losses(sample, tallied)
     if needs_fitting(prepared.request.estimator) and not training >= _OVERFITTED * held_out:
@@ -157,7 +157,7 @@ def study_of(
 
 
 def study_sample(
-    prepared: Prepared, explained: Explained, tallied: Tallied, suitability: Suitability
+    prepared: Prepared, explained: Explained, tallied: SummedTable, suitability: Suitability
 ) -> Readings | None:
     """None if no check runs."""
     request, features, additive = prepared.request, prepared.features, additive_features(prepared, explained)

@@ -6,7 +6,17 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import (
+    Diagnosis,
+    Evidence,
+    Focus,
+    Group,
+    LeadWording,
+    Picture,
+    Probe,
+    Role,
+    share_telling,
+)
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import listed
 from fidjax.inference.ratios import Contrast, Scores
@@ -53,7 +63,7 @@ class Missing(Probe):
             return None
         return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         written = f" (written as {listed(sorted(self.placeholders), 2)})" if self.placeholders else ""
         statement = f"{self.name} is missing{written} in {shares(evidence.main)}"
         advice = "Find out why it was not collected for them, and what the model does with the gap."
@@ -97,7 +107,7 @@ class _OutsideOf(Probe):
 class Unseen(_OutsideOf):
     diagnosis = Diagnosis.UNSEEN_LEVELS
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         statement = f"{self.name} has a level that the model never saw{self.such_as} in {shares(evidence.main)}"
         advice = "Map these levels to those that the model knows, or fit it again."
         return share_telling(evidence.main, "share of unseen levels", statement, advice)
@@ -106,7 +116,7 @@ class Unseen(_OutsideOf):
 class Misspelt(_OutsideOf):
     diagnosis = Diagnosis.SPELLING
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         statement = f"{self.name} has another spelling of a level{self.such_as} in {shares(evidence.main)}"
         advice = "Spell the levels alike, and look for a second source of these rows."
         return share_telling(evidence.main, "share spelt otherwise", statement, advice)
@@ -119,7 +129,7 @@ class Unusual(_OutsideOf):
         inside, outside = group.contrast.inside.ratio, group.contrast.outside.ratio
         return not group.is_gradual and inside >= max(2 * _LEAST_EXCESS, _FAR_MORE_OFTEN * outside)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         statement = f"{self.name} has a value that others seldom have{self.such_as} in {shares(evidence.main)}"
         advice = "Check whether it was coded, converted or estimated in another way for them."
         return share_telling(evidence.main, "share of unusual values", statement, advice)

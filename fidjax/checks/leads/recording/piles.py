@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import (
+    Diagnosis,
+    Evidence,
+    Focus,
+    Group,
+    LeadWording,
+    Picture,
+    Probe,
+    Role,
+    share_telling,
+)
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import Unusual, excess, shares
 from fidjax.inference.ratios import Scores
@@ -108,7 +118,7 @@ class Default(_Pile):
             return None
         return Focus(self, filled, Role.PLAIN, Diagnosis.MANY_AT_ONE_VALUE)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         statement = f"{self.name} is {self.shown} in {shares(evidence.main)}"
         advice = f"Check whether {self.shown} is a default that was filled in for them."
         return share_telling(evidence.main, "share at one value", statement, advice)
@@ -139,7 +149,7 @@ class Limit(_Pile):
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {"beyond": self._beyond(readings)}
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         beyond = evidence.sides["beyond"]
         limit, way = ("cap", "above") if self.side > 0 else ("floor", "below")
         statement = (

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, Picture, Probe, Role, Telling, share_telling
+from fidjax.checks.leads.probe import (
+    Diagnosis,
+    Evidence,
+    Focus,
+    Group,
+    LeadWording,
+    Picture,
+    Probe,
+    Role,
+    share_telling,
+)
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import excess
 from fidjax.inference.ratios import Scores
@@ -46,7 +56,7 @@ class Unit(Probe):
         is_exact = misfit <= 0.1 and shift >= max(np.log(1.9), 0.7 * outside.std())
         return Focus(self, 1 - misfit, Role.CAUSE, Diagnosis.UNIT) if is_far or is_exact else None
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         inside, outside = (float(np.exp(side.ratio)) for side in evidence.main)
         ratio = figure(max(inside / outside, outside / inside), digits=2)
         factor = f"{ratio} times" if inside > outside else f"1/{ratio} of"
@@ -54,7 +64,7 @@ class Unit(Probe):
             f"{self.name} is about {factor} what it is elsewhere: typically {figure(inside)}, against {figure(outside)}"
         )
         advice = "Check whether it is in another unit for them."
-        return Telling("log ratio of typical values", inside, outside, evidence.main.difference, statement, advice)
+        return LeadWording("log ratio of typical values", inside, outside, evidence.main.difference, statement, advice)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +85,7 @@ class Shifted(Probe):
     def side_scores(self, readings: Readings) -> dict[str, Scores]:
         return {"mean": Scores.of_mean(readings.numbers(self.feature), readings.is_present(self.feature))}
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         mean, way = evidence.sides["mean"], "higher" if evidence.main.difference.value > 0 else "lower"
         statement = (
             f"{self.name} jumps to a {way} range: its mean is {figure(mean.inside.ratio)}, "
@@ -113,7 +123,7 @@ class Scattered(Probe):
                 return None
         return Focus(self, 1 - outside / inside, Role.PLAIN, Diagnosis.NOISE)
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         inside, outside = (rough_percent(side.ratio) for side in evidence.main)
         statement = (
             f"{self.name} scatters more widely: {inside} of its values are below {figure(self.low)} or above "
@@ -164,7 +174,7 @@ class Digits(Probe):
     def _round(self) -> str:
         return "whole numbers" if self.step == 1 else f"multiples of {figure(self.step)}"
 
-    def tell(self, evidence: Evidence, study: Study) -> Telling:
+    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
         inside, outside = (rough_percent(side.ratio) for side in evidence.main)
         is_rounded = evidence.main.difference.value > 0
         statement = (
