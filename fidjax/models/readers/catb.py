@@ -64,7 +64,7 @@ class DerivedSplit(NamedTuple):
     bit: int
 
 
-class Read(NamedTuple):
+class ReadForest(NamedTuple):
     forest: Forest
     numeric: list[int]
     derived: list[DerivedSplit]
@@ -129,7 +129,7 @@ def _branching_tree(root: _Branch, borders: list[_Border], column: int, scale: f
     return _nodes(np.array(left), np.array(left) + 1, splits, cover, scale * np.array(values))
 
 
-def read_forest(dump: Dump, column: int, sign: float) -> Read | None:
+def read_forest(dump: Dump, column: int, sign: float) -> ReadForest | None:
     """One class's trees. None for trees that have categories and are not symmetric."""
     info, scale = dump["features_info"], sign * dump["scale_and_bias"][0]
     (borders, sources), numeric = _borders(info), [one["flat_feature_index"] for one in info.get("float_features", [])]
@@ -138,7 +138,7 @@ def read_forest(dump: Dump, column: int, sign: float) -> Read | None:
         if len(sources) > width:
             return None
         trees = [_branching_tree(root, borders, column, scale) for root in dump["trees"]]
-        return Read(Forest.of(trees, width), numeric, [], None)
+        return ReadForest(Forest.of(trees, width), numeric, [], None)
     trees = [_symmetric_tree(tree, borders, column, scale) for tree in dump["oblivious_trees"]]
     derived = {
         split["split_index"]: DerivedSplit(borders[split["split_index"]].column, number, bit)
@@ -152,4 +152,4 @@ def read_forest(dump: Dump, column: int, sign: float) -> Read | None:
         credit[at, list(own)] = 1 / len(own)
     forest = replace(Forest.of(trees, len(sources)), owner=owner, is_symmetric=True)
     has_combinations = any(len(statistic["elements"]) > 1 for statistic in info.get("ctrs", []))
-    return Read(forest, numeric, list(derived.values()), credit if derived else None, has_combinations)
+    return ReadForest(forest, numeric, list(derived.values()), credit if derived else None, has_combinations)
