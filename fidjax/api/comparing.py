@@ -9,7 +9,6 @@ from fidjax.pipeline.changes.run import run_comparison
 from fidjax.results.audit import Audit
 from fidjax.results.changes import change_rules, info_of, tidy_changes
 from fidjax.results.comparison import Comparison
-from fidjax.runtime import running
 
 NEGLIGIBLE = 0.05
 
@@ -84,6 +83,5 @@ def compare(
         if not isinstance(given, Audit):
             raise InputError(f"{name} must be an Audit, not {type(given).__name__}. Make one with fidjax.audit.")
     earlier, later = Version.of_run(before.run), Version.of_run(after.run)
-    where = after.run.runtime
-    with running(where.device, where.memory, progress, where.worker_device) as notes:
+    with after.run.resumed(progress) as notes:
         return comparison_of(earlier, later, notes, alpha, negligible, seed)

@@ -1,5 +1,6 @@
 """Step a batch of problems, and read the clock and their figures along the way."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from fidjax import runtime
 from fidjax.engine.arrays import AnyArray
 from fidjax.engine.loop import choose
 
+T = TypeVar("T")
 Problem = TypeVar("Problem")
 State = TypeVar("State")
 
@@ -42,9 +44,15 @@ class Contender(Generic[Problem, State]):
     rounds: int
 
 
-def _seconds(work: Callable[[], State]) -> tuple[State, float]:
+class Timed(NamedTuple, Generic[T]):
+    result: T
+    seconds: float
+
+
+def timed(work: Callable[[], T]) -> Timed[T]:
+    """It waits for the device."""
     start = time.perf_counter()
-    return jax.block_until_ready(work()), time.perf_counter() - start
+    return Timed(jax.block_until_ready(work()), time.perf_counter() - start)
 
 
 def timed_path(contender: Contender[Problem, State]) -> pd.DataFrame:
@@ -75,13 +83,12 @@ def timed_path(contender: Contender[Problem, State]) -> pd.DataFrame:
         jax.default_device(runtime.current().devices[0]),
         jax.default_matmul_precision("highest"),
     ):
-        _, with_compiling = _seconds(set_up)
-        (problems, carry), clock = _seconds(set_up)
+        with_compiling = timed(set_up).seconds
+        (problems, carry), clock = timed(set_up)
         compiling, done, readings = max(with_compiling - clock, 0), 0, []
         for mark in np.unique(np.geomspace(1, contender.rounds, MARKS).round().astype(int)).tolist():
-            start = time.perf_counter()
-            _, reading = carry = jax.block_until_ready(advance(problems, carry, mark - done))
-            clock, done = clock + time.perf_counter() - start, mark
+            carry, seconds = timed(functools.partial(advance, problems, carry, mark - done))
+            (_, reading), clock, done = carry, clock + seconds, mark
             readings.append(pd.DataFrame(jax.device_get(reading)._asdict()).assign(round=mark, seconds=clock))
             if reading.stopped.all():
                 break

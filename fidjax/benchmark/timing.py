@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fidjax.benchmark.workloads import Job, Workload
+from fidjax.benchmark.clock import timed
+from fidjax.benchmark.workloads import Workload
 
 _SHARE_OF_TIME_LEFT = 0.4
 """What one workload may take, unless it is the last."""
@@ -25,19 +26,13 @@ class Timing(NamedTuple):
     message: str | None = None
 
 
-def _seconds(job: Job) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
 def _timed(workload: Workload, size: int, deadline: float) -> Timing:
     timing = Timing(workload.name, size, workload.unit, "ok")
     try:
         job = workload.prepare(size)
-        first = _seconds(job)
+        first = timed(job).seconds
         return timing._replace(
-            first_seconds=first, seconds=_seconds(job) if time.monotonic() + first < deadline else None
+            first_seconds=first, seconds=timed(job).seconds if time.monotonic() + first < deadline else None
         )
     except ImportError as error:
         return timing._replace(status="not installed", message=str(error))

@@ -1,6 +1,5 @@
 """Every kernel on a device against the CPU, with made-up inputs of a realistic size."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 
 import fidjax
 from fidjax import runtime
+from fidjax.benchmark.clock import Timed, timed
 from fidjax.engine import LinearSettings, cell_grams, cell_sums, least_squares, solve_games, solve_linear
 from fidjax.notices import collect_notes
 
@@ -100,15 +100,9 @@ class Compared(NamedTuple):
     error: str | None = None
 
 
-class _Run(NamedTuple):
-    result: ArrayLike
-    seconds: float
-
-
-def _run(case: Case, device: str) -> _Run:
+def _run(case: Case, device: str) -> Timed[ArrayLike]:
     with runtime.use(device), collect_notes():
-        start = time.perf_counter()
-        return _Run(case.run(), time.perf_counter() - start)
+        return timed(case.run)
 
 
 def compare(case: Case, device: str) -> Compared:

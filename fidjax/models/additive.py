@@ -1,6 +1,5 @@
 """A model that adds up one curve for each column, fitted by penalised Newton steps."""
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from scipy import linalg, sparse
 from scipy.special import expit
 
 from fidjax import runtime
-from fidjax.encoding.axes import Axis, height_at, split_position
+from fidjax.encoding.axes import Axis, split_position
 from fidjax.types import Name
 
 ByRow = Float[np.ndarray, "rows"]
@@ -72,14 +71,6 @@ class Basis:
         which = np.hstack([knots, knots[:, between] + (toward[:, between] > 0)]).ravel()
         amounts = np.hstack([1 - toward, toward[:, between]]).ravel()
         return sparse.csr_array((amounts, which, np.arange(rows + 1) * (columns + len(between))), (rows, self.size))
-
-    def effects(
-        self, places: Float[np.ndarray, "rows columns"], heights: Float[np.ndarray, "terms"]
-    ) -> Float[np.ndarray, "rows columns"]:
-        effects = np.empty(places.shape, order="F")
-        for at, (start, stop) in enumerate(itertools.pairwise(self.starts)):
-            effects[:, at] = height_at(places[:, at], heights[start:stop])
-        return effects
 
     def penalty(self) -> Float[np.ndarray, "terms terms"]:
         blocks = [np.zeros((0, 0))]

@@ -78,9 +78,9 @@ class Run:
     group_metrics: pd.DataFrame
     info: Info
 
-    def resumed(self) -> AbstractContextManager[list[str]]:
+    def resumed(self, progress: bool = False) -> AbstractContextManager[list[str]]:
         """Work on with the audit's own devices and budget."""
-        return runtime.running(self.runtime.device, self.runtime.memory, False, self.runtime.worker_device)
+        return runtime.running(self.runtime.device, self.runtime.memory, progress, self.runtime.worker_device)
 
     def lead(self, id: int) -> Lead | None:
         """None for a candidate's id. The leads' ids follow those."""

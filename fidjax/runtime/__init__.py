@@ -2,7 +2,17 @@
 
 from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
 from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
-from fidjax.runtime.sizes import aligned, block_of, block_size, bucket, padded, power_of_two, row_bucket, spans
+from fidjax.runtime.sizes import (
+    aligned,
+    block_of,
+    block_size,
+    bucket,
+    padded,
+    power_of_two,
+    power_of_two_within,
+    row_bucket,
+    spans,
+)
 from fidjax.runtime.threads import ahead, in_threads
 
 __all__ = [
@@ -22,6 +32,7 @@ __all__ = [
     "map_blocks",
     "padded",
     "power_of_two",
+    "power_of_two_within",
     "row_bucket",
     "running",
     "spans",

@@ -12,6 +12,11 @@ def power_of_two(size: int, least: int = 1) -> int:
     return 1 << (max(size, least) - 1).bit_length()
 
 
+def power_of_two_within(size: int) -> int:
+    """Round down, but not below 1."""
+    return 1 << (int(max(size, 1)).bit_length() - 1)
+
+
 def bucket(size: int, least: int = 8) -> int:
     """Round up to 2^k or 1.5·2^k, so that data of a similar shape reuses compiled code."""
     power = power_of_two(size, least)
@@ -53,7 +58,7 @@ def block_size(bytes_each: int, count: int, most: int) -> int:
     fits = runtime.budget // (runtime.blocks_in_flight * max(bytes_each, 1))
     most = most if runtime.on_cpu else most * 32
     each = -(-count // (len(runtime.devices) * runtime.threads))
-    return min(power_of_two(min(fits, most) + 1, 2) // 2, power_of_two(each, 8))
+    return min(power_of_two_within(min(fits, most)), power_of_two(each, 8))
 
 
 def spans(count: int, bytes_each: int) -> list[slice]:

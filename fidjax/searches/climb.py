@@ -43,8 +43,8 @@ def _together(menu: Menu, cells: int, block: int) -> int:
     if where.on_cpu and not isinstance(menu, FewBins):
         return 1
     bytes_each = 32 * block * conditions.shape[1] + 8 * cells * (_FEW_BINS + (0 if where.on_cpu else 3 * block))
-    fits = max(where.budget // (2 * where.blocks_in_flight * bytes_each), 1)
-    return min(runtime.power_of_two(fits + 1, 2) // 2, len(menu.attribute))
+    fits = where.budget // (2 * where.blocks_in_flight * bytes_each)
+    return min(runtime.power_of_two_within(fits), len(menu.attribute))
 
 
 class Climb:

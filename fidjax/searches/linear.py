@@ -30,7 +30,7 @@ def _steps_in_a_turn(block: int, gram_entries: int, columns: int, steps: int) ->
     """A power of two, or all, so that few kernels are compiled."""
     operations = block * (4 * gram_entries + columns**3)
     most = _TURN_OPERATIONS * (1 if runtime.current().on_cpu else 100) // operations
-    return min(runtime.power_of_two(most + 1, 2) // 2, steps)
+    return min(runtime.power_of_two_within(most), steps)
 
 
 def _descents(problems: Problems, ids: np.ndarray, grams: Grams, baseline: Baseline, options: Options) -> Descent:
