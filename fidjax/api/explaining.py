@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from fidjax.api.deployment import deployed
 from fidjax.api.inputs import named_classes, reading_for, table_roles
@@ -19,7 +20,7 @@ from fidjax.pipeline.explain import by_notion
 from fidjax.pipeline.prepare import prepare
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stored import write_parts
-from fidjax.runtime import running
+from fidjax.runtime import current, in_threads, running
 from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.roles import Sampling, as_names, split_of
@@ -29,6 +30,17 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _NO_ROW_VALUES = "LIN-FID has no importance for each row. Use fidjax.audit with notion='linear'."
+
+
+def _joined(parts: list[Float[np.ndarray, "part columns"]]) -> Float[np.ndarray, "rows columns"]:
+    """A column at a time, in threads: the first writing of so much new memory is slow."""
+    values = np.empty((sum(map(len, parts)), parts[0].shape[1]), order="F")
+
+    def fill(column: int) -> None:
+        np.concatenate([part[:, column] for part in parts], out=values[:, column])
+
+    list(in_threads(fill, range(values.shape[1]), current().cores))
+    return values
 
 
 @public_call(
@@ -99,9 +111,9 @@ def explain(
             chunk_rows=chunk_rows,
         )
         explained = by_notion(prepare(request))
-        values = np.concatenate(list(explained.parts.results(lambda rows: np.array(rows.importances), only=())))
+        values = _joined(list(explained.parts.results(lambda rows: rows.importances.to_numpy(), only=())))
     columns = table.empty.columns if explained.importances == list(table.empty.columns) else explained.importances
-    result = pd.DataFrame(values, table.row_labels(), columns)
+    result = pd.DataFrame(values, table.row_labels(), columns, copy=False)
     result.attrs["fidjax"] = explained.description
     return result
 

@@ -120,6 +120,13 @@ def _ranks(values: Float[np.ndarray, "rows"]) -> Int[np.ndarray, "rows"]:
     return pd.factorize(values, sort=True)[0]
 
 
+def one_of_each(index: Int[np.ndarray, "rows"]) -> Int[np.ndarray, "values"]:
+    """A row that has each of the values, which run from 0 up without a gap."""
+    rows = np.empty(index.max(initial=-1) + 1, np.int64)
+    rows[index] = np.arange(len(index))
+    return rows
+
+
 def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray, "cells"], Int[np.ndarray, "rows"]]:
     """One row of each distinct combination of codes (from -1 up), in sorted order; and each row's place."""
     key, reach = np.zeros(len(codes[0]), np.int64), 1
@@ -130,6 +137,4 @@ def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray
         key, reach = key * width + code + 1, reach * width
     is_dense = reach <= len(key)
     index = ((np.bincount(key) > 0).cumsum() - 1).take(key) if is_dense else pd.factorize(key, sort=True)[0]
-    first = np.empty(index.max(initial=-1) + 1, np.int64)
-    first[index] = np.arange(len(index))
-    return first, index
+    return one_of_each(index), index

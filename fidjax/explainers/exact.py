@@ -33,6 +33,8 @@ class Exact(NamedTuple):
     """Beyond the rounding of the model's own sum."""
     again: Pieces | None = None
     """More slowly and more accurately."""
+    is_light: bool = False
+    """Whether its kernel is so quick that a device would mostly wait for one thread of the host."""
 
 
 def leeway(batch: Batch) -> float:
@@ -95,6 +97,7 @@ def by_trees(probe: Batch, background: Batch | None, rows: int) -> Exact | None:
         base=constant + planned.mean,
         tolerance=tolerance,
         again=lambda rows: credited(shap.exactly(trees.codes(rows))),
+        is_light=shap.walker is None,
     )
 
 

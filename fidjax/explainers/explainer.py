@@ -29,6 +29,7 @@ class Explainer:
     """From the rows and their target."""
     takes_target: bool = False
     groups: FeatureGroups = FeatureGroups()  # noqa: RUF009 (it is frozen)
+    in_threads: bool = False
 
     def batch(self, rows: Rows) -> Batch:
         return Batch(self.model, rows.features[self.model.columns])
@@ -38,9 +39,11 @@ class Explainer:
         importances = self.compute(batch or self.batch(rows), rows.target if rows.has_target else None)
         if list(importances.columns) == self.model.columns:
             given = rows.features.columns.drop(list(self.groups.one_hot), errors="ignore")
-            importances = importances.reindex(columns=given, fill_value=0.0)
+            if not given.equals(importances.columns):
+                importances = importances.reindex(columns=given, fill_value=0.0)
         values = importances.to_numpy()
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        if not (is_finite := np.isfinite(values)).all():
+            row, column = np.argwhere(~is_finite)[0]
             raise InputError(
                 f"The importance of {importances.columns[column]!r} in row {importances.index[row]} is "
                 f"{values[row, column]}. Fill in that row's missing values, or mend the model."
@@ -115,4 +118,4 @@ def make_explainer(
     def by_method(batch: Batch, _: pd.Series | None) -> pd.DataFrame:
         return pd.DataFrame(method.values(batch), batch.frame.index, batch.frame.columns, dtype=float, copy=False)
 
-    return Explainer(model, description, by_method)
+    return Explainer(model, description, by_method, in_threads=method.in_threads)

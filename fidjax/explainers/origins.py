@@ -28,6 +28,8 @@ class Origins(NamedTuple):
 
     def summed(self, values: Float[np.ndarray, "rows pieces"], width: int) -> Float[np.ndarray, "rows width"]:
         pieces = len(self.source)
+        if np.array_equal(self.source, np.arange(width)):
+            return values
         return values @ sparse.csr_array((np.ones(pieces), (np.arange(pieces), self.source)), (pieces, width))
 
 

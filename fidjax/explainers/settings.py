@@ -27,6 +27,8 @@ class Method(NamedTuple):
     name: str
     noise: Float[np.ndarray, "features"] | None = None
     """An error in each feature's values that all rows share."""
+    in_threads: bool = False
+    """Whether several parts should be explained at once."""
 
 
 class Description(TypedDict, total=False):

@@ -14,6 +14,7 @@ from fidjax.explainers.exact import TOLERANCE, Exact, by_library, by_slopes, by_
 from fidjax.explainers.origins import Origins, origins_of
 from fidjax.explainers.permutation import PermutationShap
 from fidjax.explainers.settings import Method
+from fidjax.models.fitting import LevelCodes, PlainColumns
 from fidjax.models.model import Batch, Model
 from fidjax.models.opening import spread_rows
 
@@ -73,7 +74,9 @@ def shap_method(
     origins = origins_of(model)
     if origins is not None and (exact := _exact(model, reference, background, rows)):
         mean_offset = Batch(model, reference if background is None else background).offset.mean()
-        return Method(_Checked(exact, origins, mean_offset), exact.name)
+        # A user's own transformer may not bear being called from several threads.
+        is_thread_safe = all(isinstance(step, PlainColumns | LevelCodes) for step in model.steps)
+        return Method(_Checked(exact, origins, mean_offset), exact.name, in_threads=exact.is_light and is_thread_safe)
     against = default_background(reference, seed) if background is None else background
     drawn = f", drawn from {len(reference):,}" if background is None and len(against) < len(reference) else ""
     return Method(

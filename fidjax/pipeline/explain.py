@@ -124,7 +124,7 @@ def by_notion(prepared: Prepared) -> Explained:
         return Explanation.joined([explain_span(rows.within(span)) for span in model.spans(len(rows))])
 
     checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
-    parts, names = prepared.parts.explained(explain_part, checkpoints)
+    parts, names = prepared.parts.explained(explain_part, checkpoints, explainer.in_threads)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)
     return Explained(

@@ -13,7 +13,7 @@ from fidjax.runtime.sizes import (
     row_bucket,
     spans,
 )
-from fidjax.runtime.threads import ahead, in_threads
+from fidjax.runtime.threads import ahead, in_threads, side_by_side
 
 __all__ = [
     "CPU_MEMORY",
@@ -35,6 +35,7 @@ __all__ = [
     "power_of_two_within",
     "row_bucket",
     "running",
+    "side_by_side",
     "spans",
     "use",
     "using",

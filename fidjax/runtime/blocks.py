@@ -36,14 +36,15 @@ class Resident(Generic[T]):
 
     arrays: T
     _copies: dict[tuple[Mesh, bool], T] = field(default_factory=dict)
+    _uploading: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[type, tuple[T]]:
         """A worker makes copies on its own devices."""
         return Resident, (self.arrays,)
 
     def on(self, mesh: Mesh, x64: bool) -> T:
-        if (mesh, x64) not in self._copies:
-            with jax.enable_x64(x64):
+        with self._uploading, jax.enable_x64(x64):
+            if (mesh, x64) not in self._copies:
                 self._copies[mesh, x64] = jax.device_put(self.arrays, NamedSharding(mesh, _WHOLE))
         return self._copies[mesh, x64]
 

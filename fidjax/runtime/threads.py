@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
+from fidjax.runtime.devices import current, using
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -24,6 +26,19 @@ def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> 
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def side_by_side(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """As `in_threads`, with the cores and the budget divided among them. One thread is the caller's own."""
+    if threads == 1:
+        return map(function, items)
+    share = current().divided(threads)
+
+    def within_share(item: T) -> U:
+        with using(share):
+            return function(item)
+
+    return in_threads(within_share, items, threads)
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:

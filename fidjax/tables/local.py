@@ -69,7 +69,9 @@ class LocalParts(TableParts):
     def first(self, function: Callable[[Rows], T]) -> T:
         return function(next(self._read(None)))
 
-    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
+    def explained(
+        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
+    ) -> tuple[Parts, list[Name]]:
         scratch, kept = None, list[Explanation | OnDisk]()
         if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
             scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
@@ -77,13 +79,17 @@ class LocalParts(TableParts):
         def explained(rows: Rows) -> Explanation | OnDisk:
             if checkpoints is not None:
                 return checkpoint(rows, explain, checkpoints)
-            return set_aside(explain(rows), Path(scratch.name) / f"{len(kept)}.npy") if scratch else explain(rows)
+            return (
+                set_aside(explain(rows), Path(scratch.name) / f"{rows.positions[0]}.npy") if scratch else explain(rows)
+            )
 
-        with step("Explaining the parts" if self.count > self.size else None, self.count) as advance:
-            for rows in runtime.ahead(self._read(None)):
-                kept.append(explained(rows))
-                names = same_names([kept[0].names, kept[-1].names])
-                advance(len(rows))
+        count = -(-self.count // self.size)
+        threads = min(runtime.current().parts_at_once, count) if in_threads else 1
+        with step("Explaining the parts" if count > 1 else None, count) as advance:
+            for explanation in runtime.side_by_side(explained, runtime.ahead(self._read(None)), threads):
+                kept.append(explanation)
+                names = same_names([kept[0].names, explanation.names])
+                advance(1)
         return replace(self, explanations=tuple(kept), scratch=scratch), names
 
     def reduce_keeping(

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import threading
 
 import catboost
 import lightgbm
@@ -10,11 +11,13 @@ import pandas as pd
 import pytest
 import xgboost
 from sklearn import ensemble
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fidjax
 from fidjax import runtime
 from fidjax.explainers import exact, shap
-from fidjax.explainers.trees import plan
+from fidjax.explainers.trees import plan, values
 from tests.helpers import interventional, shapley
 from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOOST, SEX, TEXT, YES
 
@@ -96,6 +99,37 @@ def test_the_accelerators_layout_changes_nothing(built, monkeypatch):
     take("tables", monkeypatch)
     monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
     np.testing.assert_allclose(fidjax.explain(model, CATEGORIES), own, atol=2e-5)
+
+
+@pytest.fixture
+def explaining_threads(monkeypatch):
+    """On a machine with room for several parts: the threads that explain, and the budget that each has."""
+    seen, explain = {}, values.TreeShap.__call__
+
+    def watched(self, codes):
+        seen[threading.current_thread()] = runtime.current().budget
+        return explain(self, codes)
+
+    take("tables", monkeypatch)
+    monkeypatch.setattr(values.TreeShap, "__call__", watched)
+    with runtime.using(runtime.Runtime(memory=3 * 2**30, cores=16)):
+        yield seen
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_parts_in_threads_keep_their_order_and_share_the_budget(built, explaining_threads, from_file, tmp_path):
+    model, own = booster("lightgbm")
+    CATEGORIES.to_parquet(path := tmp_path / "table.parquet")
+    ours = fidjax.explain(model, path if from_file else CATEGORIES, chunk_rows=50)
+    np.testing.assert_allclose(ours, own, atol=2e-5)
+    assert threading.current_thread() not in explaining_threads
+    assert set(explaining_threads.values()) == {2**30} and len(explaining_threads) <= 3
+
+
+def test_a_users_pipeline_is_called_from_one_thread(built, explaining_threads):
+    model = make_pipeline(StandardScaler(), xgboost.XGBRegressor(n_estimators=5)).fit(GAPS, AMOUNT)
+    fidjax.explain(model, GAPS, chunk_rows=50)
+    assert list(explaining_threads) == [threading.current_thread()]
 
 
 def test_tables_of_a_wide_table_keep_to_the_memory_budget(built, monkeypatch):

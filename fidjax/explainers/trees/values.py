@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 from jaxtyping import Float
 
 from fidjax import runtime
+from fidjax.encoding.profiles import one_of_each
 from fidjax.engine.treeshap import Walk, tree_shap
 from fidjax.engine.treetables import Tables, table_shap
 from fidjax.explainers.quadrature import quadrature
@@ -128,17 +129,16 @@ class TreeShap:
     def __call__(self, codes: Codes) -> Values:
         codes = np.ascontiguousarray(codes)
         # Rows on the same side of every threshold have the same values.
-        index, distinct = pd.factorize(np.array(codes.view(f"V{codes[0].nbytes}")[:, 0].tolist(), object))
-        if len(distinct) == len(codes):
+        as_bytes = pa.Array.from_buffers(pa.binary(codes[0].nbytes), len(codes), [None, pa.py_buffer(codes)])
+        index = as_bytes.dictionary_encode().indices.to_numpy()
+        if len(distinct := one_of_each(index)) == len(codes):
             return self._of_distinct(codes)
-        first = np.empty(len(distinct), int)
-        first[index] = np.arange(len(codes))
-        return self._of_distinct(codes[first])[index]
+        return self._of_distinct(codes[distinct])[index]
 
     def _of_distinct(self, codes: Codes) -> Values:
-        values = np.zeros(codes.shape) if self.walker is None else self.walker(codes)
-        if self.tables is not None:
-            values += _from_tables(codes, self.tables)
+        values = np.zeros(codes.shape) if self.tables is None else _from_tables(codes, self.tables).astype(float)
+        if self.walker is not None:
+            values += self.walker(codes)
         return values
 
     def exactly(self, codes: Codes) -> Values:
