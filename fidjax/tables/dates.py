@@ -136,4 +136,4 @@ def day_numbers(column: pd.Series) -> Float[np.ndarray, "rows"]:
 
 
 def day_text(number: float) -> str:
-    return str(_EPOCH + int(np.floor(number)))
+    return str(_EPOCH + np.timedelta64(int(np.floor(number)), "D"))
