@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from fidjax import runtime
 from fidjax.explainers.trees.values import Planned, TreeShap
 from fidjax.models.model import Batch
 from fidjax.models.trees import Trees
@@ -62,9 +63,10 @@ def _is_too_slow(planned: Planned, trees: Trees, background: Batch, rows: int) -
     by_permutation = _PREDICTION_SECONDS * predictions * len(trees.forest.roots) * len(planned.paths.levels)
     if planned.plan.seconds <= max(_SLOW_SECONDS, by_permutation):
         return False
+    hours = f"{planned.plan.seconds / 3600:.1f} {'core-hours' if runtime.current().on_cpu else 'hours'}"
     note(
-        f"Exact values of such deep trees against this background would take about {planned.plan.seconds / 3600:.1f} "
-        "core-hours, so they are estimated by permutation. With fewer background rows, or none, they are exact."
+        f"Exact values of such deep trees against this background would take about {hours}, "
+        "so they are estimated by permutation. With fewer background rows, or none, they are exact."
     )
     return True
 

@@ -18,6 +18,7 @@ import fidjax
 from fidjax import runtime
 from fidjax.explainers import exact, shap
 from fidjax.explainers.trees import plan, values
+from fidjax.models.opening import open_model
 from tests.helpers import interventional, shapley
 from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOOST, SEX, TEXT, YES
 
@@ -99,6 +100,19 @@ def test_the_accelerators_layout_changes_nothing(built, monkeypatch):
     take("tables", monkeypatch)
     monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
     np.testing.assert_allclose(fidjax.explain(model, CATEGORIES), own, atol=2e-5)
+
+
+def test_an_accelerator_walks_trees_whose_tables_would_keep_it_waiting(monkeypatch):
+    model = ensemble.RandomForestRegressor(10, max_depth=8, random_state=0).fit(GAPS, AMOUNT)
+    forest = open_model(model, GAPS).adapter.trees(0).forest
+    monkeypatch.setattr(plan, "_COMPILE", 0.0)
+
+    def walked(rows):
+        return values.Planned.of(forest, None, rows).plan.walked.sum()
+
+    on_a_cpu = walked(20_000)
+    monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
+    assert walked(20_000) > on_a_cpu == walked(20_000 * values.ACCELERATOR_CORES)
 
 
 @pytest.fixture

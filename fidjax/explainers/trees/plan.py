@@ -36,6 +36,8 @@ class Job(NamedTuple):
     """Of the walk's quadrature."""
     room: int
     """Bytes for the tables."""
+    cores: int = 1
+    """How many cores the device is worth. The tables are built on the host, however fast that is."""
 
 
 class Plan(NamedTuple):
@@ -74,10 +76,10 @@ class _Prices(NamedTuple):
         bits = paths.distinct + own_tests(paths)
         entries = 2.0 ** bits.clip(max=MAX_BITS)
         columns = np.minimum(bits, len(np.unique(paths.column[paths.splits])))
-        reading = job.rows * (_INDEX + columns * (_LOOKUP + _CACHE_MISS * entries))
+        reading = job.rows / job.cores * (_INDEX + columns * (_LOOKUP + _CACHE_MISS * entries))
         building = _BUILD * (paths.splits_below() + 1) * columns * entries
         time = np.where(bits <= MAX_BITS, reading + building, np.inf)
-        return cls(time, 4 * columns * entries + _TABLE_BYTES, _WALK * job.nodes * job.rows * job.walks)
+        return cls(time, 4 * columns * entries + _TABLE_BYTES, _WALK * job.nodes * job.rows * job.walks / job.cores)
 
 
 def _cheapest(paths: Paths, prices: _Prices, byte_price: float, may_walk: bool) -> Plan:

@@ -33,9 +33,8 @@ class Schedule:
         up = down + size - 1 - depth + len(paths.levels)
         self.segments = -(-(int(load.max()) + len(paths.levels)) // SEGMENT)
         splits = paths.splits
-        self.down, self.up = np.full(
-            (2, lanes, power_of_two(self.segments, 16 if lanes == 1 else 1) * SEGMENT), self.void
-        )
+        padded_segments = power_of_two(self.segments, 16) if lanes == 1 else bucket(self.segments, 2)
+        self.down, self.up = np.full((2, lanes, padded_segments * SEGMENT), self.void)
         self.down[lane[splits], down[splits]] = self.up[lane[splits], up[splits]] = splits
         self.sum_slot = np.where(paths.inner, pending + 2, 0)
         self.product_slot = self._product_slots()

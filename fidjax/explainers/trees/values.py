@@ -24,6 +24,8 @@ NODES = 8
 """The walk's quadrature nodes at most. A row that does not add up with them is done again, exactly."""
 ACCELERATOR_LANES = 128
 ACCELERATOR_TABLES = 1024
+ACCELERATOR_CORES = 100
+"""An H100 walks about as fast as this many cores."""
 
 Values = Float[np.ndarray, "rows columns"]
 
@@ -110,8 +112,10 @@ class Planned(NamedTuple):
         walks = 1 if background is None else len(np.unique(background, axis=0))
         # The entries are padded by up to a half, and the device has a copy.
         room = min(runtime.current().budget // 6, 2**31)
-        plan = choose_plan(paths, Job(rows, walks, _quick_nodes(paths), room))
-        return None if plan is None else cls(paths, background, plan, _mean(forest, paths, background))
+        cores = 1 if runtime.current().on_cpu else ACCELERATOR_CORES
+        if (plan := choose_plan(paths, Job(rows, walks, _quick_nodes(paths), room, cores))) is None:
+            return None
+        return cls(paths, background, plan, _mean(forest, paths, background))
 
 
 class TreeShap:
