@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from fidjax import runtime
 from fidjax.checks.cells import Tally, tally_rows
 from fidjax.checks.protocol import Membership, Tests
 from fidjax.engine.objective import impact_factor
@@ -114,7 +115,9 @@ def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: Su
     table = _labels(tallied, columns).join(searched.table)
     with step("Confirming"):
         found = table.index[table["status"] == OK]
-        table = with_impact(table.join(estimate(tallied, tallied.held_out, tests(found)).set_axis(found)), weights)
+        with runtime.several_parts_at_once():
+            estimates = estimate(tallied, tallied.held_out, tests(found))
+        table = with_impact(table.join(estimates.set_axis(found)), weights)
         training_impact = table["direction"] * table["train_fid"] * impact_factor(table["train_size"].to_numpy(float))
         promise = (training_impact - _OVERFIT * table["spread"] / tallied.training.cells.rows**0.5) * weights
         chosen = shortlist(table, promise)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from fidjax import runtime
 from fidjax.checks.cells import Tally
 from fidjax.checks.protocol import RowValues, Tests
 from fidjax.encoding.axes import Axis
@@ -175,7 +176,8 @@ def details_of(tallied: SummedTable, scoring: Scoring | None, tests: Tests, cand
         return sums
 
     only = set(candidates["feature"]) if portrait.is_mean else None
-    totals = tallied.held_out.total(part_sums, "Describing findings", only) if tests.subgroups else []
+    with runtime.several_parts_at_once():
+        totals = tallied.held_out.total(part_sums, "Describing findings", only) if tests.subgroups else []
     return [
         Details(
             _distribution(sums, own_edges)[: None if portrait.is_mean else 0],

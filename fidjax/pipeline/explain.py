@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from fidjax import runtime
 from fidjax._version import __version__
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
@@ -124,7 +126,8 @@ def by_notion(prepared: Prepared) -> Explained:
         return Explanation.joined([explain_span(rows.within(span)) for span in model.spans(len(rows))])
 
     checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
-    parts, names = prepared.parts.explained(explain_part, checkpoints, explainer.in_threads)
+    with runtime.several_parts_at_once(runtime.CPU_MEMORY) if explainer.in_threads else nullcontext():
+        parts, names = prepared.parts.explained(explain_part, checkpoints)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)
     return Explained(

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from fidjax import runtime
 from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Profiles, distinct_codes
 from fidjax.encoding.subgroups import Interval, Levels, Rule
@@ -184,4 +185,5 @@ def group_metrics(audited: Examined) -> pd.DataFrame:
         return _sums(rows, Profiles.of(rows.sensitive, kinds), groupings, measures)
 
     measured = tallied.held_out if prepared.has_seen_rows else HeldOut.of_all_rows(explained.parts, kinds)
-    return _table(measured.total(of_part, "Measuring groups", only=()), groupings)
+    with runtime.several_parts_at_once():
+        return _table(measured.total(of_part, "Measuring groups", only=()), groupings)

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from fidjax import checks
+from fidjax import checks, runtime
 from fidjax.checks.cells import SumByCell, Sums, Tally, tally_rows
 from fidjax.checks.protocol import Check, Portrait, Subject, Training
 from fidjax.encoding.profiles import Kinds, Profiles
@@ -114,7 +114,8 @@ def sum_cells(
         counts, fingerprints = added(a.counts, b.counts), a.fingerprints + b.fingerprints
         return _Partial(cells, counts, a.sample + b.sample, a.ends + b.ends, fingerprints)
 
-    total, held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
+    with runtime.several_parts_at_once():
+        total, held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
     whole, counts, sample, ends, fingerprints = total
     check_enough(counts.training, MIN_TRAINING_ROWS)
     if (cells := whole) is None:

@@ -13,7 +13,7 @@ from fidjax.runtime.sizes import (
     row_bucket,
     spans,
 )
-from fidjax.runtime.threads import ahead, in_threads, side_by_side
+from fidjax.runtime.threads import ahead, in_threads, map_parts, several_parts_at_once
 
 __all__ = [
     "CPU_MEMORY",
@@ -30,12 +30,13 @@ __all__ = [
     "current",
     "in_threads",
     "map_blocks",
+    "map_parts",
     "padded",
     "power_of_two",
     "power_of_two_within",
     "row_bucket",
     "running",
-    "side_by_side",
+    "several_parts_at_once",
     "spans",
     "use",
     "using",

@@ -16,7 +16,6 @@ HIGHEST = jax.lax.Precision.HIGHEST
 CPU_MEMORY = 2**30
 _UNKNOWN_DEVICE_MEMORY = 2**31
 """A quarter of a small card's, for one that does not tell its own."""
-_MOST_PARTS_AT_ONCE = 8
 _DEVICE_NAME = re.compile(r"(cpu|gpu|cuda|tpu)(?::(\d+))?")
 
 
@@ -36,6 +35,8 @@ class Runtime:
     """That of a cluster's workers, if it is not `device`."""
     cores: int = cpu_count()
     """Those that this call may keep busy."""
+    parts_at_once: int = 1
+    """Of a table. It is 1 wherever a user's code may run, which need not bear threads."""
 
     @property
     def devices(self) -> tuple[jax.Device, ...]:
@@ -80,14 +81,9 @@ class Runtime:
         """An accelerator gets its next block while it computes this one."""
         return self.threads if self.on_cpu else 2
 
-    @property
-    def parts_at_once(self) -> int:
-        """The parts that threads may work on together. A part is sized for the CPU's default budget."""
-        return max(1, min(self.cores // 2, self.budget // CPU_MEMORY, _MOST_PARTS_AT_ONCE))
-
     def divided(self, threads: int) -> "Runtime":
         """What each of this many threads may use."""
-        return replace(self, memory=self.budget // threads, cores=max(1, self.cores // threads))
+        return replace(self, memory=self.budget // threads, cores=max(1, self.cores // threads), parts_at_once=1)
 
     def describe(self) -> str:
         return f"{len(self.devices)} × {self.devices[0].device_kind}"

@@ -1,16 +1,20 @@
-"""Work on the host that overlaps: an ordered map over threads, and reading ahead."""
+"""Work on the host that overlaps: ordered maps over threads, and reading ahead."""
 
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from dataclasses import replace
 from typing import TypeVar
 
-from fidjax.runtime.devices import current, using
+from fidjax.runtime.devices import CPU_MEMORY, Runtime, current, using
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_MOST_PARTS_AT_ONCE = 8
 
 
 def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
@@ -28,17 +32,25 @@ def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def side_by_side(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
-    """As `in_threads`, with the cores and the budget divided among them. One thread is the caller's own."""
-    if threads == 1:
-        return map(function, items)
+def several_parts_at_once(bytes_each: int = CPU_MEMORY // 2) -> AbstractContextManager[Runtime]:
+    """In this block, a pass over a table gives its parts to as many threads as the cores and the budget allow."""
+    where = current()
+    threads = max(1, min(where.cores, where.budget // bytes_each, _MOST_PARTS_AT_ONCE))
+    return using(replace(where, parts_at_once=threads))
+
+
+def map_parts(function: Callable[[T], U], parts: Iterator[T], count: int) -> Iterator[U]:
+    """In order, and reading ahead. If several parts are allowed at once, they divide the cores and the budget."""
+    threads = min(current().parts_at_once, count)
+    if threads <= 1:
+        return map(function, ahead(parts))
     share = current().divided(threads)
 
-    def within_share(item: T) -> U:
+    def within_share(part: T) -> U:
         with using(share):
-            return function(item)
+            return function(part)
 
-    return in_threads(within_share, items, threads)
+    return in_threads(within_share, parts, threads)
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:

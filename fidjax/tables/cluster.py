@@ -117,9 +117,7 @@ class ClusterParts(TableParts):
     def first(self, function: Callable[[Rows], T]) -> T:
         return next(replace(self, pieces=self.pieces[:1]).map(function))[1]
 
-    def explained(
-        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
-    ) -> tuple[Parts, list[Name]]:
+    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
         outcomes = self._tasks(lambda rows: explain(rows).attached_to(rows))
         # Persisted parts keep their recipe, so those of a lost worker are made again.
         outcomes = dask.persist(*outcomes, optimize_graph=False, scheduler=self.client)

@@ -10,7 +10,6 @@ import joblib
 import numpy as np
 
 from fidjax import runtime
-from fidjax.notices import step
 from fidjax.tables.checkpoints import OnDisk, checkpoint, set_aside
 from fidjax.tables.dates import with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, View, fold, same_names
@@ -41,6 +40,10 @@ class LocalParts(TableParts):
     def _in_memory(self) -> bool:
         return all(isinstance(role.source, FrameSource) for role in self.roles.given.values())
 
+    @property
+    def _part_count(self) -> int:
+        return -(-self.count // self.size)
+
     def _read(self, only: Only) -> Iterator[Rows]:
         roles = self.roles.given
         columns = {
@@ -64,14 +67,12 @@ class LocalParts(TableParts):
             yield rows
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        return ((len(rows), function(rows)) for rows in runtime.ahead(self._read(only)))
+        return runtime.map_parts(lambda rows: (len(rows), function(rows)), self._read(only), self._part_count)
 
     def first(self, function: Callable[[Rows], T]) -> T:
         return function(next(self._read(None)))
 
-    def explained(
-        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
-    ) -> tuple[Parts, list[Name]]:
+    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
         scratch, kept = None, list[Explanation | OnDisk]()
         if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
             scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
@@ -83,13 +84,9 @@ class LocalParts(TableParts):
                 set_aside(explain(rows), Path(scratch.name) / f"{rows.positions[0]}.npy") if scratch else explain(rows)
             )
 
-        count = -(-self.count // self.size)
-        threads = min(runtime.current().parts_at_once, count) if in_threads else 1
-        with step("Explaining the parts" if count > 1 else None, count) as advance:
-            for explanation in runtime.side_by_side(explained, runtime.ahead(self._read(None)), threads):
-                kept.append(explanation)
-                names = same_names([kept[0].names, explanation.names])
-                advance(1)
+        for explanation in self.results(explained, "Explaining the parts" if self._part_count > 1 else None):
+            kept.append(explanation)
+            names = same_names([kept[0].names, explanation.names])
         return replace(self, explanations=tuple(kept), scratch=scratch), names
 
     def reduce_keeping(
@@ -100,23 +97,24 @@ class LocalParts(TableParts):
         room = budget = runtime.current().budget
         kept: list[_KeptPart] = []
 
-        def keep(rows: Rows) -> Rows | Path | None:
+        def of_part(rows: Rows) -> tuple[int, T, Rows | None]:
+            return len(rows), function(rows), view(rows) if room >= 0 else None
+
+        def keep(chosen: Rows) -> Rows | Path:
             nonlocal room
-            if room < 0:
-                return None
-            chosen = view(rows)
             room -= 8 * len(chosen) * sum(np.prod(field.shape[1:], dtype=int) for field in vars(chosen).values())
             if scratch is None or room >= budget * 3 // 4:
                 return chosen
             try:
-                joblib.dump(chosen, path := Path(scratch.name) / str(rows.positions[0]))
+                joblib.dump(chosen, path := Path(scratch.name) / str(len(kept)))
             except OSError:  # a full disk costs only the second reading
                 room = -1
             return path
 
         def results() -> Iterator[T]:
-            for count, result, content in self.results(lambda rows: (len(rows), function(rows), keep(rows)), label):
-                kept.extend([] if content is None else [_KeptPart(count, content)])
+            for count, result, chosen in self.results(of_part, label):
+                if chosen is not None and room >= 0:
+                    kept.append(_KeptPart(count, keep(chosen)))
                 yield result
 
         total = fold(results(), merge)
@@ -141,5 +139,7 @@ class _KeptParts(Parts):
         return vars(self) | {"parts": tuple(part.loaded() for part in self.parts), "scratch": None}
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        loaded = runtime.ahead(part.loaded() for part in self.parts)
-        return ((part.stands_for, function(cast(Rows, part.content))) for part in loaded)
+        def of_part(part: _KeptPart) -> tuple[int, T]:
+            return part.stands_for, function(cast(Rows, part.content))
+
+        return runtime.map_parts(of_part, (part.loaded() for part in self.parts), len(self.parts))

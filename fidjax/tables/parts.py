@@ -141,13 +141,8 @@ class TableParts(Parts):
     """Parts as they are read from the user's tables."""
 
     @abstractmethod
-    def explained(
-        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
-    ) -> tuple[Parts, list[Name]]:
-        """These parts with what `explain` says of them, which is computed once; and the importances' names.
-
-        With `in_threads`, this process may explain several parts at once. A cluster always does.
-        """
+    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
+        """These parts with what `explain` says of them, which is computed once; and the importances' names."""
 
 
 @dataclass(frozen=True)

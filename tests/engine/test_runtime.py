@@ -61,6 +61,32 @@ def test_reading_ahead_keeps_the_order_and_the_error():
         list(runtime.ahead(items()))
 
 
+@pytest.mark.parametrize(("cores", "memory", "threads"), [(16, 2**30, 2), (3, 2**34, 3), (16, 2**29, 1), (1, 2**34, 1)])
+def test_parts_at_once_divide_the_cores_and_the_budget(cores, memory, threads):
+    together = threading.Barrier(threads, timeout=30)
+
+    def share(part):
+        together.wait()
+        return part, runtime.current()
+
+    with runtime.using(runtime.Runtime(memory=memory, cores=cores)), runtime.several_parts_at_once():
+        parts, shares = zip(*runtime.map_parts(share, iter(range(6)), 6), strict=True)
+    assert parts == tuple(range(6))
+    assert set(shares) == {runtime.Runtime(memory=memory // threads, cores=cores // threads)}
+
+
+def test_parts_at_once_give_the_audit_of_one_at_a_time(planted, noisy, tmp_path):
+    pd.DataFrame(noisy).add_prefix("x").join(planted.sensitive).to_parquet(path := tmp_path / "values.parquet")
+
+    def searched(cores):
+        with runtime.using(runtime.Runtime(memory=2**32, cores=cores)):
+            return fidjax.search(path, list(planted.sensitive), method="marginal", chunk_rows=500)
+
+    alone, together = searched(1), searched(4)
+    same_audit(together, alone)
+    pd.testing.assert_frame_equal(together.group_metrics, alone.group_metrics)
+
+
 def test_ctrl_c_ends_every_block_after_its_turn(monkeypatch):
     turns, original = [], runtime.blocks.compiled
 
