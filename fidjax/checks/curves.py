@@ -92,6 +92,7 @@ def fit_curve(axis: Axis, column: pd.Series, values: Float[np.ndarray, "rows"], 
     return Curve(axis, _heights(_sums(axis, column, values[:, None], weights))[:, 0])
 
 
+@runtime.one_blas_thread()
 def fit_curves(training: TrainingRows, axes: dict[Name, Axis], points_of: Callable[[Rows], Points]) -> Curves:
     """In one pass."""
     with_knots = {name: axis for name, axis in axes.items() if axis.knots is not None}

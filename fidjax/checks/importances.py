@@ -247,6 +247,7 @@ class ImportanceCheck:
                 sums.inside.score[at], sums.inside.information[at] = totals @ members, mass @ members
         return sums
 
+    @runtime.one_blas_thread()
     def estimate(self, baseline: MeanMagnitudes, rows: HeldOutRows, tests: Tests) -> Estimates:
         tallies, kinds = rows.cells(self._held_out_sums, 3 * self.cell_bytes), rows.kinds
         moments = fold((self._moments(cells, tests) for cells in tallies), added)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fidjax import runtime
 from fidjax.encoding.profiles import Profiles
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import Confirmed
@@ -12,6 +13,7 @@ from fidjax.searches.outcome import Searched
 from fidjax.searches.stability import Question, stabilities
 
 
+@runtime.one_blas_thread()
 def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Confirmed, seed: int) -> dict[int, float]:
     """By the finding's id."""
     findings, influence = findings_of(confirmed.candidates), tallied.portrait.influence

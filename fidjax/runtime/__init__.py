@@ -1,5 +1,6 @@
 """Where kernels run: the devices, the memory budget, and the one driver that feeds them blocks."""
 
+from fidjax.runtime.blas import one_blas_thread
 from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
 from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
 from fidjax.runtime.sizes import (
@@ -31,6 +32,7 @@ __all__ = [
     "in_threads",
     "map_blocks",
     "map_parts",
+    "one_blas_thread",
     "padded",
     "power_of_two",
     "power_of_two_within",

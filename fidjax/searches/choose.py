@@ -102,6 +102,7 @@ class _Judge:
         return pruned_rule(rule, z_squared, self.price) if is_free else rule
 
 
+@runtime.one_blas_thread()
 def choose(problems: Problems, options: Options, noise: Float[np.ndarray, "columns"] | float = 0.0) -> list[Choice]:
     """By our own searches. Only "best" charges for complexity; the others give what their names promise."""
     contenders, space = _contenders(problems, options), problems.space

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 
 import fidjax
 from benchmarks.traffic import counted
@@ -85,6 +86,21 @@ def test_parts_at_once_give_the_audit_of_one_at_a_time(planted, noisy, tmp_path)
     alone, together = searched(1), searched(4)
     same_audit(together, alone)
     pd.testing.assert_frame_equal(together.group_metrics, alone.group_metrics)
+
+
+def test_blas_gets_its_threads_back_when_the_last_of_overlapping_calls_ends():
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    def threads():
+        return {library["num_threads"] for library in blas.info()}
+
+    first, second = runtime.one_blas_thread(), runtime.one_blas_thread()
+    with blas.limit(limits=2):
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert 1 in threads()
+        second.__exit__(None, None, None)
+        assert threads() == {2}
 
 
 def test_ctrl_c_ends_every_block_after_its_turn(monkeypatch):

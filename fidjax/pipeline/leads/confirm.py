@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fidjax import runtime
 from fidjax.checks.leads.backing import Backing, Departure, OwnCurve, OwnImportance, backing_scores
 from fidjax.checks.leads.claims import Claim, claims_stability, error_shares, find_claims
 from fidjax.checks.leads.probe import Evidence, LeadWording
@@ -108,6 +109,7 @@ def _also(story: Story, leads: dict[Claim, Lead], sample: Readings) -> str | Non
     return " ".join([*list(told.values())[:_ALSO], *[f"It shows in {', '.join(more)} too."] * bool(more)]) or None
 
 
+@runtime.one_blas_thread()
 def confirm_leads(
     sample: Readings | None, tallied: SummedTable, searched: Searched, confirmed: Confirmed, options: Options
 ) -> Leads:
