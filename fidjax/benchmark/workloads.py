@@ -114,14 +114,15 @@ def workloads(data: Path | None) -> list[Workload]:
     """`data` is a folder with the Folktables file. Without it, a simulated table of its shape stands in."""
     census = _simulated_census() if data is None else fidjax.datasets.folktables(data)
     rows, on = (len(census.X) // 16, len(census.X) // 4, len(census.X)), f"of {census.name}"
+    # The later ones are the first to run out of time.
     return [
         Workload("games of 5,000 rounds", "games", (950, 9500), functools.partial(_games, census)),
         Workload("search", "features", (10, 100, 1000), functools.partial(_search, census)),
         Workload(f"default audit {on}", "rows", rows[-1:], functools.partial(_audit, census, "shap")),
+        Workload("tree SHAP of a booster", "rows", _BOOSTER_ROWS, _our_tree_shap),
+        Workload(f"audit {on} with a 100-tree forest", "rows", rows, functools.partial(_forest_audit, census), 2.0),
+        Workload("tree SHAP by Woodelf", "rows", _BOOSTER_ROWS, _woodelf_tree_shap),
+        Workload("tree SHAP by XGBoost", "rows", (3000, *_BOOSTER_ROWS), _xgboost_tree_shap),
         Workload(f"LIME audit {on}", "rows", rows[-1:], functools.partial(_audit, census, "lime")),
         Workload(f"LIN-FID audit {on}", "rows", rows[-1:], functools.partial(_audit, census, "linear")),
-        Workload("tree SHAP of a booster", "rows", _BOOSTER_ROWS, _our_tree_shap),
-        Workload("the same by XGBoost", "rows", (3000, *_BOOSTER_ROWS), _xgboost_tree_shap),
-        Workload("the same by Woodelf", "rows", _BOOSTER_ROWS, _woodelf_tree_shap),
-        Workload(f"audit {on} with a 100-tree forest", "rows", rows, functools.partial(_forest_audit, census), 2.0),
     ]

@@ -25,7 +25,7 @@ NODES = 8
 ACCELERATOR_LANES = 128
 ACCELERATOR_TABLES = 1024
 ACCELERATOR_CORES = 100
-"""An H100 walks about as fast as this many cores."""
+"""An estimate. Both kernels are bound by memory, and a card moves about this many times the bytes that a core does."""
 
 Values = Float[np.ndarray, "rows columns"]
 
