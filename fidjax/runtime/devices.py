@@ -36,7 +36,7 @@ class Runtime:
     cores: int = cpu_count()
     """Those that this call may keep busy."""
     parts_at_once: int = 1
-    """Of a table. It is 1 wherever a user's code may run, which need not bear threads."""
+    """How many parts of a table a pass may give to threads. Only `several_parts_at_once` raises it."""
 
     @property
     def devices(self) -> tuple[jax.Device, ...]:

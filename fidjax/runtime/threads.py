@@ -33,7 +33,10 @@ def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> 
 
 
 def several_parts_at_once(bytes_each: int = CPU_MEMORY // 2) -> AbstractContextManager[Runtime]:
-    """In this block, a pass over a table gives its parts to as many threads as the cores and the budget allow."""
+    """In this block, a pass over a table gives its parts to as many threads as the cores and the budget allow.
+
+    Use it only around code that is safe in threads. A user's function or pipeline need not be.
+    """
     where = current()
     threads = max(1, min(where.cores, where.budget // bytes_each, _MOST_PARTS_AT_ONCE))
     return using(replace(where, parts_at_once=threads))

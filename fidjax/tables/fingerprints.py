@@ -20,9 +20,8 @@ def _words(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
         return pd.util.hash_pandas_object(column.dt.as_unit("us"), index=False).to_numpy()
     if not (is_number(column) or is_flag(column)):
         return cell_hashes(column)
-    given = column.to_numpy() if column.dtype == np.float32 else numbers(column, str(column.name))
-    values = np.add(given, 0.0, dtype=np.float64)  # -0.0 is 0.0
-    if np.isnan(given.min(initial=0)):
+    values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
+    if np.isnan(values.min(initial=0)):
         values[np.isnan(values)] = np.nan  # of which there are many kinds
     bits = values.view(np.uint64)
     bits ^= bits >> np.uint64(32)

@@ -29,15 +29,14 @@ _TABLE_BYTES = 4096
 
 
 class Job(NamedTuple):
-    rows: int
+    rows: float
+    """As many as one core would explain in the time that the device takes for the real ones."""
     walks: int
     """How often each row would be walked: once for each distinct background row."""
     nodes: int
     """Of the walk's quadrature."""
     room: int
     """Bytes for the tables."""
-    cores: int = 1
-    """How many cores the device is worth. The tables are built on the host, however fast that is."""
 
 
 class Plan(NamedTuple):
@@ -76,10 +75,10 @@ class _Prices(NamedTuple):
         bits = paths.distinct + own_tests(paths)
         entries = 2.0 ** bits.clip(max=MAX_BITS)
         columns = np.minimum(bits, len(np.unique(paths.column[paths.splits])))
-        reading = job.rows / job.cores * (_INDEX + columns * (_LOOKUP + _CACHE_MISS * entries))
+        reading = job.rows * (_INDEX + columns * (_LOOKUP + _CACHE_MISS * entries))
         building = _BUILD * (paths.splits_below() + 1) * columns * entries
         time = np.where(bits <= MAX_BITS, reading + building, np.inf)
-        return cls(time, 4 * columns * entries + _TABLE_BYTES, _WALK * job.nodes * job.rows * job.walks / job.cores)
+        return cls(time, 4 * columns * entries + _TABLE_BYTES, _WALK * job.nodes * job.rows * job.walks)
 
 
 def _cheapest(paths: Paths, prices: _Prices, byte_price: float, may_walk: bool) -> Plan:

@@ -112,10 +112,10 @@ class Planned(NamedTuple):
         walks = 1 if background is None else len(np.unique(background, axis=0))
         # The entries are padded by up to a half, and the device has a copy.
         room = min(runtime.current().budget // 6, 2**31)
+        # An accelerator makes the rows cheaper, but not the tables, which the host builds.
         cores = 1 if runtime.current().on_cpu else ACCELERATOR_CORES
-        if (plan := choose_plan(paths, Job(rows, walks, _quick_nodes(paths), room, cores))) is None:
-            return None
-        return cls(paths, background, plan, _mean(forest, paths, background))
+        plan = choose_plan(paths, Job(rows / cores, walks, _quick_nodes(paths), room))
+        return None if plan is None else cls(paths, background, plan, _mean(forest, paths, background))
 
 
 class TreeShap:
