@@ -55,6 +55,28 @@ def tree_shap() -> Figures:
     return figures | {"shapiq_ms_per_row (100 rows)": 1000 * theirs, "times_shapiq": theirs * len(X) / seconds}
 
 
+def interventional() -> Figures:
+    """Exact values against 100 background rows. Our own estimate is timed too, since a user may choose it."""
+    import shap
+
+    X, forest = task("compas-d").X, paper_forest("compas-d")
+    background, rows = X.sample(100, random_state=0), X[:200]
+    values, seconds = timed(lambda: fidjax.explain(forest, X, background=background))
+    estimating = timed(lambda: fidjax.explain(lambda table: forest.predict(table), X, background=background))[1]
+    explainer = shap.TreeExplainer(forest, background)
+    theirs, their_seconds = timed(lambda: explainer.shap_values(rows, check_additivity=False))
+    change = forest.predict(rows) - forest.predict(background).mean()
+    return {
+        "explainer": values.attrs["fidjax"]["explainer"],
+        "ms_per_row": 1000 * seconds / len(X),
+        "permutation_ms_per_row": 1000 * estimating / len(X),
+        "shap_ms_per_row (200 rows)": 1000 * their_seconds / len(rows),
+        "largest_additivity_error": np.abs(values[: len(rows)].sum(axis=1) - change).max(),
+        "shaps_largest_additivity_error": np.abs(theirs.sum(axis=1) - change).max(),
+        "largest_difference_from_shap": np.abs(values[: len(rows)] - theirs).max(axis=None),
+    }
+
+
 def games() -> Figures:
     one, train = task("compas-r"), ~held_out(task("compas-r"))
     values, S = (
@@ -258,6 +280,7 @@ def default_search() -> Figures:
 if __name__ == "__main__":
     cases = (
         tree_shap,
+        interventional,
         games,
         cold_audit,
         lime,

@@ -63,6 +63,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     # Most kernels run in float32. The local searches can end in neighbouring subgroups when it rounds another way.
     return [
         Case("tree SHAP by the walk", lambda: fidjax.explain(forest, wide), 1e-4),
+        Case("tree SHAP leaf by leaf", lambda: fidjax.explain(forest, wide[:500], background=wide[-20:]), 1e-4),
         Case("tree SHAP from tables", lambda: fidjax.explain(booster, X, background=X), 1e-4),
         Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
         Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-4),

@@ -58,7 +58,7 @@ def _note_mismatch(probe: Batch) -> None:
 
 
 def _is_too_slow(planned: Planned, trees: Trees, background: Batch, rows: int) -> bool:
-    """Deep trees must be walked once for each background row, which can take far longer than predictions do."""
+    """Each leaf of a deep tree meets every row and background row, which can take far longer than predictions do."""
     predictions = 2 * len(trees.forest.cuts) * max(len(background.frame), 100) * rows
     by_permutation = _PREDICTION_SECONDS * predictions * len(trees.forest.roots) * len(planned.paths.levels)
     if planned.plan.seconds <= max(_SLOW_SECONDS, by_permutation):

@@ -134,6 +134,10 @@ from sklearn.ensemble import RandomForestRegressor
 several, one = both(model=RandomForestRegressor(5, random_state=0))
 same_audit(several, one)
 print(several.info["device"], one.info["device"])
+wide = np.random.default_rng(0).normal(size=(300, 20))
+forest = RandomForestRegressor(3, random_state=0).fit(wide, wide.sum(1))
+several, one = (fidjax.explain(forest, wide, background=wide[:9], device=device) for device in ("cpu", "cpu:1"))
+np.testing.assert_allclose(several, one, atol=1e-5)
 several, one = (audit.findings.iloc[0] for audit in both(notion="linear"))
 assert several["feature"] == one["feature"] and np.isclose(several["fid"], one["fid"], rtol=0.05)
 """

@@ -23,9 +23,9 @@ from tests.helpers import interventional, shapley
 from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOOST, SEX, TEXT, YES
 
 WAYS = {
-    "tables": {"_WALK": 1e9},
+    "tables": {"_WALK": 1e9, "_LEAF": 1e9},
     "walk": {"_INDEX": 1e9},
-    "both": {"_WALK": 1e3, "_COMPILE": 0.0, "MAX_BITS": 3},
+    "both": {"_WALK": 1e3, "_LEAF": 1e3, "_COMPILE": 0.0, "MAX_BITS": 3},
 }
 
 

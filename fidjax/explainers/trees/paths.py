@@ -1,4 +1,4 @@
-"""What lies above each node of a forest. The walk and the tables both start from it."""
+"""What lies above each node of a forest. Every way to tree SHAP starts from it."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.models.trees import Forest
+from fidjax.runtime import padded, power_of_two
 
 ByNode = Int[np.ndarray, "nodes"]
 _TOP = np.iinfo(np.int32).max
@@ -45,6 +46,14 @@ class Paths:
 
     def children(self, splits: Int[np.ndarray, "n"]) -> tuple[Int[np.ndarray, "n"], Int[np.ndarray, "n"]]:
         return self.forest.nodes.left[splits], self.forest.nodes.right[splits]
+
+    def leaves(self) -> Int[np.ndarray, "leaves"]:
+        """Those below a split."""
+        return np.flatnonzero(~self.inner & (self.parent != self.void))
+
+    def padded_sets(self) -> Bool[np.ndarray, "sets codes"] | None:
+        """As a kernel takes them. None if no split is on categories."""
+        return padded(self.sets, power_of_two(len(self.sets), 4096)) if len(self.sets) > 1 else None
 
     def _earlier_edges(self) -> ByNode:
         """For each split, the nearest edge above it that tests the same column."""
@@ -87,29 +96,26 @@ class Paths:
         high = np.where(nodes.category[splits] > 0, _TOP, self.forest.rank[splits])
         return Conditions(np.zeros_like(high), high, nodes.missing_left[splits], nodes.category[splits])
 
-    def shares(self, row: Int[np.ndarray, "columns"] | None = None) -> Float[np.ndarray, "nodes"]:
-        """The share of each split that goes along each edge: by training cover, or as one row goes."""
+    def shares(self) -> Float[np.ndarray, "nodes"]:
+        """The share of each split's training cover that goes along each edge."""
         left, right = self.children(self.splits)
         share, cover = np.ones(self.void + 1), self.forest.nodes.cover
-        if row is None:
-            both = cover[left] + cover[right]  # a symmetric tree has splits that no row reached
-            share[left] = np.divide(cover[left], both, out=np.full(len(both), 0.5), where=both > 0)
-        else:
-            share[left] = self.forest.goes_left(self.splits, row[self.column[self.splits]])
+        both = cover[left] + cover[right]  # a symmetric tree has splits that no row reached
+        share[left] = np.divide(cover[left], both, out=np.full(len(both), 0.5), where=both > 0)
         share[right] = 1 - share[left]
         return share
 
-    def column_shares(self, share: Float[np.ndarray, "nodes"]) -> Float[np.ndarray, "nodes"]:
+    def column_shares(self) -> Float[np.ndarray, "nodes"]:
         """The product of the shares of each edge and of those above it that test the same column."""
-        product = np.ones(self.void + 1)
+        share, product = self.shares(), np.ones(self.void + 1)
         for level in self.levels:
             for child in self.children(level):
                 product[child] = product[self.earlier[level]] * share[child]
         return product
 
-    def means(self, share: Float[np.ndarray, "nodes"]) -> Float[np.ndarray, "nodes"]:
+    def means(self) -> Float[np.ndarray, "nodes"]:
         """Of the leaves below each node."""
-        mean = np.append(self.forest.nodes.value, 0.0)
+        share, mean = self.shares(), np.append(self.forest.nodes.value, 0.0)
         for level in reversed(self.levels):
             left, right = self.children(level)
             mean[level] = share[left] * mean[left] + share[right] * mean[right]

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.engine.treetables import MAX_BITS
+from fidjax.explainers.trees.leaves import LEAST_FEATURES
 from fidjax.explainers.trees.paths import ByNode, Paths
 from fidjax.models.trees import Forest
 
@@ -22,8 +23,12 @@ _BUILD = 20.0
 """To add one leaf to one entry."""
 _WALK = 3.0
 """For one row, split and quadrature node."""
+_LEAF = 2.0
+"""For one row, leaf and feature on its path, against a background."""
+_LEAF_AND_BACKGROUND_ROW = 0.16
+"""What each background row adds to that."""
 _COMPILE = 1.5e9
-"""Of either kernel."""
+"""Of a kernel."""
 _TABLE_BYTES = 4096
 """Beside its entries: its tests, and a block of rows' places in it."""
 
@@ -31,8 +36,8 @@ _TABLE_BYTES = 4096
 class Job(NamedTuple):
     rows: float
     """As many as one core would explain in the time that the device takes for the real ones."""
-    walks: int
-    """How often each row would be walked: once for each distinct background row."""
+    background_rows: int | None
+    """The distinct ones."""
     nodes: int
     """Of the walk's quadrature."""
     room: int
@@ -63,6 +68,14 @@ def own_tests(paths: Paths) -> ByNode:
     return np.log2(splits + 1).round().astype(int) if paths.forest.is_symmetric else splits
 
 
+def _split_time(paths: Paths, job: Job) -> float:
+    """For one row and a split that is in no table: to walk it or, against a background, to add its share of leaves."""
+    if job.background_rows is None:
+        return _WALK * job.nodes
+    features = paths.distinct[paths.leaves()].clip(LEAST_FEATURES).sum() / max(len(paths.splits), 1)
+    return features * (_LEAF + _LEAF_AND_BACKGROUND_ROW * job.background_rows)
+
+
 class _Prices(NamedTuple):
     """Of one table for each node's whole subtree, and of walking one split."""
 
@@ -78,7 +91,7 @@ class _Prices(NamedTuple):
         reading = job.rows * (_INDEX + columns * (_LOOKUP + _CACHE_MISS * entries))
         building = _BUILD * (paths.splits_below() + 1) * columns * entries
         time = np.where(bits <= MAX_BITS, reading + building, np.inf)
-        return cls(time, 4 * columns * entries + _TABLE_BYTES, _WALK * job.nodes * job.rows * job.walks)
+        return cls(time, 4 * columns * entries + _TABLE_BYTES, job.rows * _split_time(paths, job))
 
 
 def _cheapest(paths: Paths, prices: _Prices, byte_price: float, may_walk: bool) -> Plan:

@@ -1,18 +1,17 @@
 """Lay a forest out as the steps that the tree SHAP kernel scans."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from fidjax.engine.treeshap import SEGMENT, Walk
 from fidjax.explainers.trees.paths import Paths
-from fidjax.runtime import bucket, padded, power_of_two
+from fidjax.runtime import bucket, power_of_two
 
 
 class Schedule:
     def __init__(self, paths: Paths, lanes: int) -> None:
         self.paths, self.void = paths, paths.void
         self.tests = np.stack(paths.conditions, -1)
-        self.sets = padded(paths.sets, power_of_two(len(paths.sets), 4096)) if len(paths.sets) > 1 else None
         self._order(min(lanes, len(paths.forest.roots)))
 
     def _order(self, lanes: int) -> None:
@@ -52,10 +51,10 @@ class Schedule:
                     free.append(slot[up])
         return np.array(slot)
 
-    def walk(self, share: Float[np.ndarray, "nodes"], dtype: type) -> Walk:
-        """The kernel's steps, given the share of each split that goes along each edge."""
+    def walk(self, dtype: type) -> Walk:
+        """The kernel's steps."""
         paths, nodes = self.paths, self.paths.forest.nodes
-        mean, cover = paths.means(share), paths.column_shares(share)
+        mean, cover = paths.means(), paths.column_shares()
         centre = mean.copy()
         for level in paths.levels:
             for child in paths.children(level):

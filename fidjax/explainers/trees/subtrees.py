@@ -102,7 +102,7 @@ class Subtrees:
             masks[place] |= 1 << bit
             shares[place] *= passing
 
-        column_share = paths.column_shares(share)
+        column_share = paths.column_shares()
         for bit, edges in enumerate(self._above[table].T):
             leaves = np.flatnonzero(edges != paths.void)
             add_test(leaves, bit, column_share[edges[leaves]])

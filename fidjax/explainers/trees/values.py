@@ -1,4 +1,4 @@
-"""Tree SHAP of a forest: from tables where they pay, and by the walk for the rest."""
+"""Tree SHAP of a forest: from tables where they pay, and for the rest by the walk or leaf by leaf."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,16 +9,16 @@ from jaxtyping import Float
 
 from fidjax import runtime
 from fidjax.encoding.profiles import one_of_each
-from fidjax.engine.treeshap import Walk, tree_shap
+from fidjax.engine.treeshap import tree_shap
 from fidjax.engine.treetables import Tables, table_shap
 from fidjax.explainers.quadrature import quadrature
+from fidjax.explainers.trees.leaves import ByLeaves
 from fidjax.explainers.trees.paths import Paths
 from fidjax.explainers.trees.plan import Job, Plan, choose_plan, is_walkable
 from fidjax.explainers.trees.schedule import Schedule
 from fidjax.explainers.trees.subtrees import Subtrees
 from fidjax.explainers.trees.tables import build_tables
 from fidjax.models.trees import Codes, Forest
-from fidjax.notices import step
 
 NODES = 8
 """The walk's quadrature nodes at most. A row that does not add up with them is done again, exactly."""
@@ -47,35 +47,25 @@ def _centred(forest: Forest) -> Forest:
 
 
 class Walker:
-    """It walks once by the training cover, or once for each distinct background row."""
+    """Path-dependent values, by the training cover."""
 
-    def __init__(self, paths: Paths, background: Codes | None, nodes: int, dtype: type) -> None:
+    def __init__(self, paths: Paths, nodes: int, dtype: type) -> None:
         self.schedule = Schedule(paths, 1 if runtime.current().on_cpu else ACCELERATOR_LANES)
-        self.nodes, self.dtype, self.background = nodes, np.dtype(dtype), background
-        self.by_cover = runtime.Resident(self.schedule.walk(paths.shares(), dtype)) if background is None else None
-        self.sets = runtime.Resident(self.schedule.sets)
-
-    def _run(self, codes: Codes, walk: Walk | runtime.Resident[Walk], label: str | None) -> Values:
-        schedule = self.schedule
-        each = len(schedule.down) * self.dtype.itemsize * (2 * schedule.slots * self.nodes + 2 * codes.shape[1])
-        block = runtime.block_size(each, len(codes), 512)
-        shared = walk, np.int32(schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
-        return runtime.map_blocks(
-            tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label=label, slots=schedule.slots
-        )
+        self.nodes, self.dtype = nodes, np.dtype(dtype)
+        self.walk, self.sets = runtime.Resident(self.schedule.walk(dtype)), runtime.Resident(paths.padded_sets())
 
     def __call__(self, codes: Codes) -> Values:
-        codes, total = codes.astype(np.int32), np.zeros(codes.shape)
-        if self.by_cover is not None:
-            return self._run(codes, self.by_cover, "Tree SHAP")
-        assert self.background is not None
-        starts, counts = np.unique(self.background, axis=0, return_counts=True)
-        with step("Tree SHAP", len(starts)) as advance:
-            for start, count in zip(starts, counts, strict=True):
-                walk = self.schedule.walk(self.schedule.paths.shares(start), self.dtype.type)
-                total += count / len(self.background) * self._run(codes, walk, None)
-                advance(1)
-        return total
+        codes, slots, lanes = codes.astype(np.int32), self.schedule.slots, len(self.schedule.down)
+        each = lanes * self.dtype.itemsize * (2 * slots * self.nodes + 2 * codes.shape[1])
+        block = runtime.block_size(each, len(codes), 512)
+        shared = self.walk, np.int32(self.schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
+        return runtime.map_blocks(
+            tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label="Tree SHAP", slots=slots
+        )
+
+
+def _without_tables(paths: Paths, background: Codes | None, nodes: int, dtype: type) -> Walker | ByLeaves:
+    return Walker(paths, nodes, dtype) if background is None else ByLeaves(paths, background, dtype)
 
 
 def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
@@ -91,7 +81,7 @@ def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
 
 def _mean(forest: Forest, centred: Paths, background: Codes | None) -> float:
     if background is None:
-        return float(centred.means(centred.shares())[forest.roots].sum() + np.clip(0, *forest.leaf_ranges()).sum())
+        return float(centred.means()[forest.roots].sum() + np.clip(0, *forest.leaf_ranges()).sum())
     spans = runtime.spans(len(background), 64 * len(forest.roots))
     return float(sum(forest.totals(background[span]).sum() for span in spans) / len(background))
 
@@ -109,12 +99,12 @@ class Planned(NamedTuple):
     def of(cls, forest: Forest, background: Codes | None, rows: int) -> "Planned | None":
         """For about this many rows in all. None if it cannot be done within the memory budget."""
         paths = Paths(_centred(forest))
-        walks = 1 if background is None else len(np.unique(background, axis=0))
+        background_rows = None if background is None else len(np.unique(background, axis=0))
         # The entries are padded by up to a half, and the device has a copy.
         room = min(runtime.current().budget // 6, 2**31)
         # An accelerator makes the rows cheaper, but not the tables, which the host builds.
         cores = 1 if runtime.current().on_cpu else ACCELERATOR_CORES
-        plan = choose_plan(paths, Job(rows / cores, walks, _quick_nodes(paths), room))
+        plan = choose_plan(paths, Job(rows / cores, background_rows, _quick_nodes(paths), room))
         return None if plan is None else cls(paths, background, plan, _mean(forest, paths, background))
 
 
@@ -128,7 +118,7 @@ class TreeShap:
             self.tables = runtime.Resident(build_tables(Subtrees(self.paths, plan.tabled), self.background))
         if plan.walked.any():
             rest = Paths(plan.walked_forest(self.paths.forest)) if len(plan.tabled) else self.paths
-            self.walker = Walker(rest, self.background, _quick_nodes(rest), np.float32)
+            self.walker = _without_tables(rest, self.background, _quick_nodes(rest), np.float32)
 
     def __call__(self, codes: Codes) -> Values:
         codes = np.ascontiguousarray(codes)
@@ -149,4 +139,4 @@ class TreeShap:
         """Slowly, in float64 and with all the quadrature nodes. Tables have those already."""
         if self.walker is None or not is_walkable(self.paths.forest):
             return self(codes)
-        return Walker(self.paths, self.background, _exact_nodes(self.paths), np.float64)(codes)
+        return _without_tables(self.paths, self.background, _exact_nodes(self.paths), np.float64)(codes)

@@ -1,0 +1,101 @@
+"""Lay a forest out leaf by leaf, and explain rows against a whole background with it."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import beta
+
+from fidjax import runtime
+from fidjax.engine.treeleaves import Background, Edges, Leaves, add_leaves, begin_leaves, end_leaves
+from fidjax.explainers.trees.paths import Paths
+from fidjax.models.trees import Codes
+
+LEAST_FEATURES = 8
+"""Shorter paths are padded to this many."""
+_CPU_STEP = 1024
+"""Leaves times background rows in one step, so that it stays in cache."""
+_ACCELERATOR_STEP = 8192
+_TURN = 2**24
+"""Leaves times features times background rows in one call: under a second for a CPU's block."""
+
+
+def _edges(paths: Paths) -> Edges:
+    low, high, missing_passes, in_set = paths.conditions
+    fields = paths.column[paths.parent].astype(np.int32), low, high, missing_passes > 0, in_set
+    size = runtime.power_of_two(len(low), 4096)
+    return Edges._make([*(runtime.padded(field, size) for field in fields), paths.padded_sets()])
+
+
+def _background(codes: Codes, dtype: np.dtype) -> Background:
+    distinct, counts = np.unique(codes.astype(np.int32), axis=0, return_counts=True)
+    size = -(-len(distinct) // 16) * 16
+    shares = runtime.padded(counts / len(codes), size).astype(dtype)
+    return Background(runtime.padded(distinct, size).T, shares)  # type: ignore[arg-type]
+
+
+def _last_edges(paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int) -> Int[np.ndarray, "leaves features"]:
+    """Climbs from the leaves. A column's place is the number of distinct ones above its first split."""
+    place = paths.distinct.copy()
+    for level in paths.levels:
+        repeats = level[paths.earlier[level] != paths.void]
+        place[repeats] = place[paths.parent[paths.earlier[repeats]]]
+    found = np.full((len(leaves), features), paths.void, np.int32)
+    row, edge = np.arange(len(leaves)), leaves
+    while len(row):
+        split = paths.parent[edge]
+        is_first = found[row, place[split]] == paths.void
+        found[row[is_first], place[split[is_first]]] = edge[is_first]
+        climbs = paths.parent[split] != paths.void
+        row, edge = row[climbs], split[climbs]
+    return found
+
+
+def _in_steps(paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int, others: int, dtype: np.dtype) -> Leaves:
+    at_once = runtime.power_of_two_within((_CPU_STEP if runtime.current().on_cpu else _ACCELERATOR_STEP) // others)
+    steps = -(-len(leaves) // at_once)
+    size = runtime.bucket(steps, 256) * at_once
+    edges = np.full((size, features), paths.void, np.int32)
+    edges[: len(leaves)] = _last_edges(paths, leaves, features)
+    values = runtime.padded(paths.forest.nodes.value[leaves], size)
+    counts = np.arange(features + 1)
+    weights = np.vstack([np.zeros(features + 1), beta(counts[1:, None], counts + 1)])
+    by_step = edges.reshape(-1, at_once, features), values.reshape(-1, at_once).astype(dtype)
+    steps_in_a_turn = max(1, _TURN // (at_once * features * others))
+    return Leaves._make([*by_step, weights.astype(dtype), np.int32(steps), np.int32(steps_in_a_turn)])
+
+
+class ByLeaves:
+    """Leaves are grouped by the number of features on their paths, so that short paths do not pay for long ones."""
+
+    def __init__(self, paths: Paths, background: Codes, dtype: type) -> None:
+        self.dtype = np.dtype(dtype)
+        self.edges = runtime.Resident(_edges(paths))
+        self.background = runtime.Resident(_background(background, self.dtype))
+        self.others = len(self.background.arrays.shares)
+        leaves = paths.leaves()
+        leaves = leaves[paths.forest.nodes.value[leaves] != 0]
+        buckets = np.array([runtime.bucket(count, LEAST_FEATURES) for count in range(paths.distinct.max() + 1)])
+        widths = buckets[paths.distinct[leaves]]
+        self.groups = [
+            runtime.Resident(_in_steps(paths, leaves[widths == width], width, self.others, self.dtype))
+            for width in np.unique(widths).tolist()
+        ]
+
+    def _of_group(self, codes: Codes, group: runtime.Resident[Leaves]) -> Float[np.ndarray, "rows columns"]:
+        leaves = group.arrays
+        _, at_once, features = leaves.last_edges.shape
+        each = 2 * self.dtype.itemsize * at_once * (self.others + 2 * features) + 32 * codes.shape[1]
+        turns = math.ceil(leaves.step_count / leaves.steps_in_a_turn)
+        return runtime.map_blocks(
+            runtime.Turns(begin_leaves, add_leaves, end_leaves, turns),
+            len(codes),
+            lambda ids: (codes[ids],),
+            (group, self.edges, self.background),
+            block=runtime.block_size(each, len(codes), 256),
+            label=f"Tree SHAP, paths of up to {features} features",
+        )
+
+    def __call__(self, codes: Codes) -> Float[np.ndarray, "rows columns"]:
+        codes = codes.astype(np.int32)
+        return sum((self._of_group(codes, group) for group in self.groups), np.zeros(codes.shape))
