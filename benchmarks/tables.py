@@ -128,7 +128,7 @@ def _appendices(results: dict[str, Figures]) -> Iterator[Row]:
 
 def _figures(results: dict[str, Figures], path: Path) -> None:
     figure = Figure((15, 13), layout="constrained")
-    ax = figure.subplot_mosaic([["2"] * 4, ["K", "L fid", "L size", "N"], ["O", "P shap", "P lime", "P linear"]])
+    ax = figure.subplot_mosaic([["ratios"] * 4, ["gain", "fid", "size", "gap"], ["path", "shap", "lime", "linear"]])
     keys = [key for key in paper.TABLE_1 if ".".join(key) in results]
     bars = {"paper": [paper.TABLE_1[key][1:3] for key in keys]}
     for setting in SETTINGS:
@@ -138,29 +138,30 @@ def _figures(results: dict[str, Figures], path: Path) -> None:
         heights = [
             abs(np.log10(abs(inside / everyone))) if everyone and inside else np.nan for everyone, inside in pairs
         ]
-        ax["2"].bar(np.arange(len(keys)) + 0.27 * (at - 1), heights, 0.27, label=name)
-    ax["2"].set_xticks(range(len(keys)), ["\n".join(key) for key in keys])
-    ax["2"].set(title="Figure 2: |log₁₀ of the subgroup's mean over everyone's|")
-    ax["2"].legend(frameon=False)
+        ax["ratios"].bar(np.arange(len(keys)) + 0.27 * (at - 1), heights, 0.27, label=name)
+    ax["ratios"].set_xticks(range(len(keys)), ["\n".join(key) for key in keys])
+    ax["ratios"].set(title="|log₁₀ of the subgroup's mean over everyone's| (the paper's Figure 2)")
+    ax["ratios"].legend(frameon=False)
     for key, result in results.items():
         for colour, own in zip(("C1", "C2"), (result[s] for s in SETTINGS), strict=True):
             pairs, single = pd.DataFrame(own["pairs"], dtype=float), pd.DataFrame(own.get("marginal", []))
             if len(pairs):
-                ax["L fid"].loglog(pairs["train_fid"].abs(), pairs["fid"].abs(), ".", color=colour, markersize=3)
-                ax["L size"].plot(pairs["train_size"], pairs["size"], ".", color=colour, markersize=3)
+                ax["fid"].loglog(pairs["train_fid"].abs(), pairs["fid"].abs(), ".", color=colour, markersize=3)
+                ax["size"].plot(pairs["train_size"], pairs["size"], ".", color=colour, markersize=3)
             if len(single):
-                ax["K"].loglog(single["marginal_fid"].astype(float).abs(), single["fid"].abs(), ".", color=colour)
+                ax["gain"].loglog(single["marginal_fid"].astype(float).abs(), single["fid"].abs(), ".", color=colour)
             if key in ("compas-r.shap", "compas-r.linear") and "path" in own:
                 steps = pd.DataFrame(own["path"], dtype=float)
-                panel, column = ("N", "gap") if "gap" in steps else ("O", "size")
+                panel, column = ("gap", "gap") if "gap" in steps else ("path", "size")
                 ax[panel].loglog(steps["step"] + 1, steps[column], color=colour)
-                ax[panel].set(title=f"{panel}: {key}, top candidate", xlabel="round or step", ylabel=column)
-        if (panel := f"P {key.split('.')[1]}") in ax and "consistency" in result:
+        if (panel := key.split(".")[1]) in ax and "consistency" in result:
             ax[panel].plot(*result["consistency"], ".")
-            ax[panel].set(title=f"{panel}: mean importance", xlabel="training", ylabel="held out")
-    ax["K"].set(title="K: held-out |FID|", xlabel="marginal", ylabel="rich")
-    for panel in ("L fid", "L size"):
-        ax[panel].set(title=panel.replace(" ", ": "), xlabel="training", ylabel="held out")
+            ax[panel].set(title=f"Mean importance: {panel}", xlabel="training", ylabel="held out")
+    ax["gain"].set(title="Held-out |FID|", xlabel="best subgroup of one attribute", ylabel="subgroup found")
+    ax["fid"].set(title="|FID|", xlabel="training", ylabel="held out")
+    ax["size"].set(title="Subgroup's size", xlabel="training", ylabel="held out")
+    ax["gap"].set(title="A game on COMPAS", xlabel="round", ylabel="duality gap")
+    ax["path"].set(title="LIN-FID on COMPAS", xlabel="step", ylabel="subgroup's size")
     figure.savefig(path, dpi=80)
 
 
