@@ -30,8 +30,8 @@ class Edges(NamedTuple):
 
 
 class Background(NamedTuple):
-    codes: Int[Array, "columns others"]
-    shares: Float[Array, "others"]
+    codes: Int[Array, "columns background_rows"]
+    shares: Float[Array, "background_rows"]
     """Of each distinct row."""
 
 
@@ -64,8 +64,8 @@ def _fails(
 
 def _credits(
     own: Bool[Array, "features rows"],
-    theirs: Bool[Array, "features others"],
-    shares: Float[Array, "others"],
+    theirs: Bool[Array, "features background_rows"],
+    shares: Float[Array, "background_rows"],
     weights: Float[Array, "counts counts"],
 ) -> Float[Array, "features rows"]:
     """For a leaf whose value is 1. `own` and `theirs` are the features that the rows and the background fail."""

@@ -34,34 +34,21 @@ def _background(codes: Codes, dtype: np.dtype) -> Background:
     return Background(runtime.padded(distinct, size).T, shares)  # type: ignore[arg-type]
 
 
-def _last_edges(paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int) -> Int[np.ndarray, "leaves features"]:
-    """Climbs from the leaves. A column's place is the number of distinct ones above its first split."""
-    place = paths.distinct.copy()
-    for level in paths.levels:
-        repeats = level[paths.earlier[level] != paths.void]
-        place[repeats] = place[paths.parent[paths.earlier[repeats]]]
-    found = np.full((len(leaves), features), paths.void, np.int32)
-    row, edge = np.arange(len(leaves)), leaves
-    while len(row):
-        split = paths.parent[edge]
-        is_first = found[row, place[split]] == paths.void
-        found[row[is_first], place[split[is_first]]] = edge[is_first]
-        climbs = paths.parent[split] != paths.void
-        row, edge = row[climbs], split[climbs]
-    return found
-
-
-def _in_steps(paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int, others: int, dtype: np.dtype) -> Leaves:
-    at_once = runtime.power_of_two_within((_CPU_STEP if runtime.current().on_cpu else _ACCELERATOR_STEP) // others)
+def _in_steps(
+    paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int, background_rows: int, dtype: np.dtype
+) -> Leaves:
+    at_once = runtime.power_of_two_within(
+        (_CPU_STEP if runtime.current().on_cpu else _ACCELERATOR_STEP) // background_rows
+    )
     steps = -(-len(leaves) // at_once)
     size = runtime.bucket(steps, 256) * at_once
     edges = np.full((size, features), paths.void, np.int32)
-    edges[: len(leaves)] = _last_edges(paths, leaves, features)
+    edges[: len(leaves)] = paths.edges_above(leaves, features)
     values = runtime.padded(paths.forest.nodes.value[leaves], size)
     counts = np.arange(features + 1)
     weights = np.vstack([np.zeros(features + 1), beta(counts[1:, None], counts + 1)])
     by_step = edges.reshape(-1, at_once, features), values.reshape(-1, at_once).astype(dtype)
-    steps_in_a_turn = max(1, _TURN // (at_once * features * others))
+    steps_in_a_turn = max(1, _TURN // (at_once * features * background_rows))
     return Leaves._make([*by_step, weights.astype(dtype), np.int32(steps), np.int32(steps_in_a_turn)])
 
 
@@ -72,20 +59,24 @@ class ByLeaves:
         self.dtype = np.dtype(dtype)
         self.edges = runtime.Resident(_edges(paths))
         self.background = runtime.Resident(_background(background, self.dtype))
-        self.others = len(self.background.arrays.shares)
         leaves = paths.leaves()
         leaves = leaves[paths.forest.nodes.value[leaves] != 0]
         buckets = np.array([runtime.bucket(count, LEAST_FEATURES) for count in range(paths.distinct.max() + 1)])
         widths = buckets[paths.distinct[leaves]]
         self.groups = [
-            runtime.Resident(_in_steps(paths, leaves[widths == width], width, self.others, self.dtype))
+            runtime.Resident(_in_steps(paths, leaves[widths == width], width, self.background_rows, self.dtype))
             for width in np.unique(widths).tolist()
         ]
+
+    @property
+    def background_rows(self) -> int:
+        """The distinct ones, and their padding."""
+        return len(self.background.arrays.shares)
 
     def _of_group(self, codes: Codes, group: runtime.Resident[Leaves]) -> Float[np.ndarray, "rows columns"]:
         leaves = group.arrays
         _, at_once, features = leaves.last_edges.shape
-        each = 2 * self.dtype.itemsize * at_once * (self.others + 2 * features) + 32 * codes.shape[1]
+        each = 2 * self.dtype.itemsize * at_once * (self.background_rows + 2 * features) + 32 * codes.shape[1]
         turns = math.ceil(leaves.step_count / leaves.steps_in_a_turn)
         return runtime.map_blocks(
             runtime.Turns(begin_leaves, add_leaves, end_leaves, turns),

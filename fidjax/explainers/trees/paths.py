@@ -1,5 +1,6 @@
 """What lies above each node of a forest. Every way to tree SHAP starts from it."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,28 @@ class Paths:
         high = np.where(nodes.category[splits] > 0, _TOP, self.forest.rank[splits])
         return Conditions(np.zeros_like(high), high, nodes.missing_left[splits], nodes.category[splits])
 
+    @cached_property
+    def _column_places(self) -> ByNode:
+        """For each edge, its column's number among the distinct ones on its path, from the root down."""
+        place = np.zeros(self.void + 1, int)
+        for level in self.levels:
+            before = self.earlier[level]
+            for child in self.children(level):
+                place[child] = np.where(before == self.void, self.distinct[level], place[before])
+        return place
+
+    def edges_above(self, nodes: Int[np.ndarray, "n"], width: int) -> Int[np.ndarray, "n width"]:
+        """The last edge on each column above each node, which sums up those before it; then `void`."""
+        edges, rows, edge = np.full((len(nodes), width), self.void), np.arange(len(nodes)), nodes
+        while (has_parent := self.parent[edge] != self.void).any():
+            rows, edge = rows[has_parent], edge[has_parent]
+            place = self._column_places[edge]
+            is_last = edges[rows, place] == self.void
+            edges[rows[is_last], place[is_last]] = edge[is_last]
+            edge = self.parent[edge]
+        return edges
+
+    @cached_property
     def shares(self) -> Float[np.ndarray, "nodes"]:
         """The share of each split's training cover that goes along each edge."""
         left, right = self.children(self.splits)
@@ -107,7 +130,7 @@ class Paths:
 
     def column_shares(self) -> Float[np.ndarray, "nodes"]:
         """The product of the shares of each edge and of those above it that test the same column."""
-        share, product = self.shares(), np.ones(self.void + 1)
+        share, product = self.shares, np.ones(self.void + 1)
         for level in self.levels:
             for child in self.children(level):
                 product[child] = product[self.earlier[level]] * share[child]
@@ -115,7 +138,7 @@ class Paths:
 
     def means(self) -> Float[np.ndarray, "nodes"]:
         """Of the leaves below each node."""
-        share, mean = self.shares(), np.append(self.forest.nodes.value, 0.0)
+        share, mean = self.shares, np.append(self.forest.nodes.value, 0.0)
         for level in reversed(self.levels):
             left, right = self.children(level)
             mean[level] = share[left] * mean[left] + share[right] * mean[right]

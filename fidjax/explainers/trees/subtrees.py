@@ -45,27 +45,11 @@ def _placed(paths: Paths, roots: Int[np.ndarray, "tables"]) -> _Placed:
     return _Placed(table, bit)
 
 
-def _edges_above(paths: Paths, roots: Int[np.ndarray, "tables"]) -> Int[np.ndarray, "tables bits"]:
-    """The last edge on each column above each root, which sums up those before it; then `void`."""
-    place = np.zeros(paths.void + 1, int)
-    for level in paths.levels:
-        before = paths.earlier[level]
-        for child in paths.children(level):
-            place[child] = np.where(before == paths.void, paths.distinct[level], place[before])
-    edges, tables, edge = np.full((len(roots), MAX_BITS), paths.void), np.arange(len(roots)), roots
-    while (has_parent := paths.parent[edge] != paths.void).any():
-        tables, edge = tables[has_parent], edge[has_parent]
-        is_last = edges[tables, place[edge]] == paths.void
-        edges[tables[is_last], place[edge[is_last]]] = edge[is_last]
-        edge = paths.parent[edge]
-    return edges
-
-
 class Subtrees:
     def __init__(self, paths: Paths, roots: Int[np.ndarray, "tables"]) -> None:
         self.paths, self.roots = paths, roots
         self.bits = (paths.distinct + own_tests(paths))[roots]
-        self._placed, self._above = _placed(paths, roots), _edges_above(paths, roots)
+        self._placed, self._above = _placed(paths, roots), paths.edges_above(roots, MAX_BITS)
         self.is_test = np.arange(MAX_BITS) < self.bits[:, None]
         self.column, self.conditions = self._tests()
         self.feature = paths.forest.owner[self.column]
@@ -93,7 +77,7 @@ class Subtrees:
         """Those of value 0 add nothing, and are left out."""
         paths, (table_of, bit_of), nodes = self.paths, self._placed, self.paths.forest.nodes
         found = np.flatnonzero((table_of[:-1] >= 0) & (nodes.left < 0) & (nodes.value != 0))
-        table, share = table_of[found], paths.shares()
+        table, share = table_of[found], paths.shares
         wanted = 2 ** paths.distinct[self.roots[table]] - 1
         masks, shares = np.zeros((len(found), MAX_BITS), int), np.ones((len(found), MAX_BITS))
 
