@@ -76,14 +76,14 @@ class ByLeaves:
     def _of_group(self, codes: Codes, group: runtime.Resident[Leaves]) -> Float[np.ndarray, "rows columns"]:
         leaves = group.arrays
         _, at_once, features = leaves.last_edges.shape
-        each = 2 * self.dtype.itemsize * at_once * (self.background_rows + 2 * features) + 32 * codes.shape[1]
+        bytes_per_row = 2 * self.dtype.itemsize * at_once * (self.background_rows + 2 * features) + 32 * codes.shape[1]
         turns = math.ceil(leaves.step_count / leaves.steps_in_a_turn)
         return runtime.map_blocks(
             runtime.Turns(begin_leaves, add_leaves, end_leaves, turns),
             len(codes),
             lambda ids: (codes[ids],),
             (group, self.edges, self.background),
-            block=runtime.block_size(each, len(codes), 256),
+            block=runtime.block_size(bytes_per_row, len(codes), 256),
             label=f"Tree SHAP, paths of up to {features} features",
         )
 

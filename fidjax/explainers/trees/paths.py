@@ -108,7 +108,10 @@ class Paths:
         return place
 
     def edges_above(self, nodes: Int[np.ndarray, "n"], width: int) -> Int[np.ndarray, "n width"]:
-        """The last edge on each column above each node, which sums up those before it; then `void`."""
+        """For each node, the last edge on its path that tests each column, padded with `void`.
+
+        That edge's `conditions` include those of the earlier edges that test the same column.
+        """
         edges, rows, edge = np.full((len(nodes), width), self.void), np.arange(len(nodes)), nodes
         while (has_parent := self.parent[edge] != self.void).any():
             rows, edge = rows[has_parent], edge[has_parent]

@@ -56,8 +56,8 @@ class Walker:
 
     def __call__(self, codes: Codes) -> Values:
         codes, slots, lanes = codes.astype(np.int32), self.schedule.slots, len(self.schedule.down)
-        each = lanes * self.dtype.itemsize * (2 * slots * self.nodes + 2 * codes.shape[1])
-        block = runtime.block_size(each, len(codes), 512)
+        bytes_per_row = lanes * self.dtype.itemsize * (2 * slots * self.nodes + 2 * codes.shape[1])
+        block = runtime.block_size(bytes_per_row, len(codes), 512)
         shared = self.walk, np.int32(self.schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
         return runtime.map_blocks(
             tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label="Tree SHAP", slots=slots
@@ -71,9 +71,9 @@ def _without_tables(paths: Paths, background: Codes | None, nodes: int, dtype: t
 def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
     tables, lanes = resident.arrays, 1 if runtime.current().on_cpu else ACCELERATOR_TABLES
     questions = 0 if tables.memberships is None else len(tables.memberships.column)
-    each = 2 * len(tables.tests.column) + 8 * questions + 16 * codes.shape[1] + 32 * lanes
+    bytes_per_row = 2 * len(tables.tests.column) + 8 * questions + 16 * codes.shape[1] + 32 * lanes
     # The tables have the other half of the budget.
-    block = runtime.block_size(2 * each, max(len(codes), 2048), 2048)
+    block = runtime.block_size(2 * bytes_per_row, max(len(codes), 2048), 2048)
     return runtime.map_blocks(
         table_shap, len(codes), lambda ids: (codes[ids],), (resident,), block=block, label="Tree SHAP", lanes=lanes
     )
