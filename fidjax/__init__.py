@@ -14,14 +14,14 @@ from fidjax.errors import FidjaxWarning, InputError
 
 if TYPE_CHECKING:
     from fidjax import benchmark, datasets, engine, followup, plots
+    from fidjax.api.audit_result import Audit, load
     from fidjax.api.auditing import audit
     from fidjax.api.comparing import compare
+    from fidjax.api.comparison_result import Comparison
     from fidjax.api.explaining import explain, write_importances
     from fidjax.api.searching import search
     from fidjax.pipeline.details import Details
     from fidjax.pipeline.leads.details import LeadDetails
-    from fidjax.results.audit import Audit, load
-    from fidjax.results.comparison import Comparison
     from fidjax.searches.custom import SearchInput
     from fidjax.tables.opening import read_table
 
@@ -52,12 +52,12 @@ __all__ = [
 _HOMES = {
     "audit": "api.auditing",
     "compare": "api.comparing",
-    "Comparison": "results.comparison",
+    "Comparison": "api.comparison_result",
     "explain": "api.explaining",
     "write_importances": "api.explaining",
     "search": "api.searching",
-    "Audit": "results.audit",
-    "load": "results.audit",
+    "Audit": "api.audit_result",
+    "load": "api.audit_result",
     "read_table": "tables.opening",
     "Details": "pipeline.details",
     "LeadDetails": "pipeline.leads.details",

@@ -12,7 +12,7 @@ from fidjax.tables.sources import FrameSource
 from tests.helpers import ROOT, same_audit
 
 LAYERS = """types errors numerals files notices runtime engine datasets tables encoding models explainers
-searches inference checks pipeline results api followup plots benchmark report cli"""
+searches inference checks pipeline results plots report api followup benchmark cli"""
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
 
@@ -36,14 +36,7 @@ def test_imports_run_one_way_and_in_no_circle():
     def layer(module):
         return rank.get(".".join(module.split(".")[:2]), -1)
 
-    upward = {(own, other) for own in found for other in found[own] if 0 <= layer(own) < layer(other)}
-    assert upward == {
-        ("fidjax.results.audit", "fidjax.report.page"),
-        ("fidjax.results.audit", "fidjax.api.rechecking"),
-        ("fidjax.results.comparison", "fidjax.report.comparison"),
-    }
-    for own, other in upward:
-        found[own].remove(other)
+    assert [(own, other) for own in found for other in found[own] if 0 <= layer(own) < layer(other)] == []
     graphlib.TopologicalSorter(found).prepare()
     assert not any("pandas" in found[module] for module in found if module.startswith("fidjax.engine"))
 

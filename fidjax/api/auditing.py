@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fidjax.api.audit_result import Audit
+from fidjax.api.from_run import audit_of
 from fidjax.api.parameters import public_call
 from fidjax.api.requests import table_request
 from fidjax.checks.leads import named_checks
@@ -13,8 +15,6 @@ from fidjax.engine import GameSettings, LinearSettings
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
 from fidjax.pipeline.run import run_audit
-from fidjax.results.audit import Audit
-from fidjax.results.from_run import audit_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes

@@ -2,13 +2,13 @@
 
 from numbers import Real
 
+from fidjax.api.audit_result import Audit
+from fidjax.api.comparison_result import Comparison
 from fidjax.api.parameters import public_call
 from fidjax.errors import InputError, check_count
 from fidjax.pipeline.changes.align import Version
 from fidjax.pipeline.changes.run import run_comparison
-from fidjax.results.audit import Audit
 from fidjax.results.changes import change_rules, info_of, tidy_changes
-from fidjax.results.comparison import Comparison
 
 NEGLIGIBLE = 0.05
 

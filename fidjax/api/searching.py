@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from fidjax.api.audit_result import Audit
+from fidjax.api.from_run import audit_of
 from fidjax.api.inputs import open_importances, reading_for, search_roles
 from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
@@ -10,8 +12,6 @@ from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
-from fidjax.results.audit import Audit
-from fidjax.results.from_run import audit_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes

@@ -5,6 +5,7 @@ from pathlib import Path
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import fidjax
+from fidjax.api.audit_result import Audit
 from fidjax.api.inputs import named_classes
 from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
@@ -12,7 +13,6 @@ from fidjax.cli.outcome import Outcome, tell
 from fidjax.cli.workplace import AUDIT_FILES, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.notices import step
 from fidjax.results import overview
-from fidjax.results.audit import Audit
 from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.sources import FrameSource
 

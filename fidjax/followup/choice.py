@@ -6,11 +6,11 @@ from typing import TypeGuard
 import numpy as np
 from jaxtyping import Float
 
+from fidjax.api.audit_result import Audit
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.pipeline.masks import Mask
 from fidjax.pipeline.passes import HeldOut
-from fidjax.results.audit import Audit
 from fidjax.tables.rows import Rows
 from fidjax.types import Column
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from fidjax.api.audit_result import Audit
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.leads.claims import best_single_condition
 from fidjax.checks.leads.readings import Readings
@@ -22,7 +23,6 @@ from fidjax.pipeline.leads.confirm import Lead, least_size
 from fidjax.pipeline.modelling import Features, make_model
 from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import SummedTable, tally
-from fidjax.results.audit import Audit
 from fidjax.searches.game import own_oracle
 from fidjax.searches.options import Options
 from fidjax.searches.problems import pad

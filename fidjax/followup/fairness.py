@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from fidjax.api.audit_result import Audit
 from fidjax.checks.protocol import Membership
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import InputError
@@ -17,7 +18,6 @@ from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.passes import HeldOut, held_out_rows
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.tally import sum_cells
-from fidjax.results.audit import Audit
 from fidjax.searches.problems import Space, pad
 from fidjax.searches.wording import plain_words
 from fidjax.tables.parts import Parts, added

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from fidjax.api.audit_result import Audit
 from fidjax.errors import InputError, check_columns, listed
 from fidjax.followup.trials import Trial
 from fidjax.notices import note
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
-from fidjax.results.audit import Audit
 from fidjax.tables.frames import is_number
 from fidjax.tables.parts import View
 from fidjax.tables.rows import Rows

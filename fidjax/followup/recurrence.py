@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fidjax.api.audit_result import Audit
 from fidjax.checks.leads.claims import Claim
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.errors import InputError, check_count
@@ -16,7 +17,6 @@ from fidjax.notices import step
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import Run, run_audit
 from fidjax.pipeline.stored import record_of
-from fidjax.results.audit import Audit
 from fidjax.searches.problems import Space
 from fidjax.searches.stability import SAME_SUBGROUP
 from fidjax.tables.rows import Split

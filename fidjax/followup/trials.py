@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fidjax.api.audit_result import Audit
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.protocol import Tests
 from fidjax.errors import InputError
@@ -22,7 +23,6 @@ from fidjax.pipeline.confirm import estimate
 from fidjax.pipeline.explain import explainer_of, settings_like
 from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.run import Run
-from fidjax.results.audit import Audit
 from fidjax.tables.parts import View
 from fidjax.tables.rows import Rows
 from fidjax.types import Column

@@ -7,11 +7,11 @@ from matplotlib.ticker import MaxNLocator
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.plots.lead import draw_bars, draw_curves
 from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, in_percent, labels, legend_above, nothing, text
-from fidjax.results.audit import Audit
+from fidjax.results.protocols import AuditLike
 from fidjax.results.words import measure_name, quantity
 
 
-def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
+def distribution(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     """Draw the audited quantity inside a subgroup and outside it. The end bins hold the tails.
 
     For a lead, it is the distribution of the column, or of what its evidence is drawn against.
@@ -52,7 +52,7 @@ def distribution(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     return legend_above(ax)
 
 
-def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
+def dependence(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     """Draw the mean importance, or its magnitude, against the feature's value.
 
     Where the subgroup's curve parts from everyone else's, the model uses the same values differently. For a
@@ -90,7 +90,7 @@ def dependence(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
     return draw_curves(details.dependence, "importance", row["feature"], drawn, ax)
 
 
-def composition(audit: Audit, id: int, ax: Axes | None = None) -> Axes:
+def composition(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     """Draw who is in a subgroup, for the attributes on which it differs most from everyone.
 
     Parameters

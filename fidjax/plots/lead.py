@@ -25,8 +25,7 @@ from fidjax.plots.style import (
     nothing,
     text,
 )
-from fidjax.results.audit import Audit
-from fidjax.results.comparison import Comparison
+from fidjax.results.protocols import AuditLike, ComparisonLike
 
 _SHORT_LABEL = 16
 _WIDE_GAP = 0.5
@@ -108,7 +107,7 @@ def _draw_carriers(table: pd.DataFrame, unit: str, ax: Axes) -> Axes:
     return ax
 
 
-def evidence(audit: Audit | Comparison, id: int, ax: Axes | None = None) -> Axes:
+def evidence(audit: AuditLike | ComparisonLike, id: int, ax: Axes | None = None) -> Axes:
     """Draw the one picture that shows the evidence for a lead or a change, from held-out rows.
 
     It is the column's distribution for a fault of recording, the parts of the gap for a proxy, and otherwise a curve
@@ -136,9 +135,9 @@ def evidence(audit: Audit | Comparison, id: int, ax: Axes | None = None) -> Axes
     """
     if not isinstance(details := audit.details(id), LeadDetails):
         raise InputError(f"{id} is a candidate, and no lead. Draw it with distribution or dependence.")
-    if isinstance(audit, Audit) and len(details.carriers):
+    if not isinstance(audit, ComparisonLike) and len(details.carriers):
         return _draw_carriers(details.carriers, audit.info["unit"], axes(ax))
-    sides = SIDES if isinstance(audit, Audit) else TIMES
+    sides = TIMES if isinstance(audit, ComparisonLike) else SIDES
     if len(details.dependence):
         return draw_curves(details.dependence, "mean", details.across, details.drawn, axes(ax), sides)
     return draw_bars(details, axes(ax), sides)

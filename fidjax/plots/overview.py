@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from fidjax.errors import check_choice, check_columns
 from fidjax.inference.verdicts import CONFIRMED
 from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, in_percent, labels, nothing, text
-from fidjax.results.audit import Audit
+from fidjax.results.protocols import AuditLike
 from fidjax.results.words import claim
 from fidjax.types import Name
 
@@ -16,7 +16,7 @@ def _errors(table: pd.DataFrame) -> list[pd.Series]:
     return [table["fid"] - table["ci_low"], table["ci_high"] - table["fid"]]
 
 
-def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
+def findings(audit: AuditLike, top: int = 10, ax: Axes | None = None) -> Axes:
     """Draw the first findings' FIDs, with their 95% intervals.
 
     Parameters
@@ -52,7 +52,7 @@ def findings(audit: Audit, top: int = 10, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
+def features(audit: AuditLike, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw each feature's largest held-out |FID|, as the paper's Figure 2 does. Those with a finding are marked.
 
     Parameters
@@ -90,7 +90,7 @@ def features(audit: Audit, top: int = 20, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def sizes(audit: Audit, feature: Name, ax: Axes | None = None) -> Axes:
+def sizes(audit: AuditLike, feature: Name, ax: Axes | None = None) -> Axes:
     """Draw one feature's held-out FID against the subgroup's size, for each measure and direction.
 
     Parameters
@@ -166,7 +166,7 @@ def marginal(comparison: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _against(axes(ax), single, rich, xlabel="held-out FID, marginal", ylabel="held-out FID, rich")
 
 
-def generalisation(audit: Audit, of: str = "fid", ax: Axes | None = None) -> Axes:
+def generalisation(audit: AuditLike, of: str = "fid", ax: Axes | None = None) -> Axes:
     """Draw every candidate's training figure against its held-out one.
 
     Parameters

@@ -6,12 +6,12 @@ from fidjax import plots
 from fidjax.report.markup import page, picture
 from fidjax.report.record import comparison_record
 from fidjax.results.changes import headline
-from fidjax.results.comparison import Comparison
+from fidjax.results.protocols import ComparisonLike
 
 PICTURED = 12
 
 
-def render(comparison: Comparison) -> str:
+def render(comparison: ComparisonLike) -> str:
     changes = comparison.changes
     pictured = changes.index[changes["check"] != "columns"][:PICTURED]
     return page(

@@ -14,7 +14,7 @@ from fidjax.report.markup import page, picture
 from fidjax.report.opening import opening
 from fidjax.report.record import audit_record
 from fidjax.results import overview, words
-from fidjax.results.audit import Audit
+from fidjax.results.protocols import AuditLike
 
 FEATURED = 5
 FIRST_LEADS = 4
@@ -31,7 +31,7 @@ class _Featured(NamedTuple):
     """Each one's name, and then its value and interval for the subgroup and for everyone."""
 
 
-def _featured(audit: Audit, id: int) -> _Featured:
+def _featured(audit: AuditLike, id: int) -> _Featured:
     details, row = audit.details(id), audit.findings.loc[id]
     pictures = [
         (plots.distribution, details.distribution, "How much it matters, inside the group and outside"),
@@ -62,7 +62,7 @@ def _short_plain_terms(fid: float, info: Info) -> str | None:
     return told and told.replace(POINTS, "points")
 
 
-def render(audit: Audit) -> str:
+def render(audit: AuditLike) -> str:
     findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in candidates["verdict"].value_counts().items())

@@ -151,7 +151,7 @@ class Comparison:
         >>> before, after = (fidjax.search({"debt": [0, 1, 2, last] * 100}, people, sizes="auto") for last in (3, 9))
         >>> fidjax.compare(before, after).report("changes.html")
         """
-        from fidjax.report.comparison import render
+        from fidjax.report.comparison import render  # matplotlib is slow to import
 
         check_harmless([path], self._inputs)
         page = render(self)

@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 from rich.console import Group
 
+from fidjax.api.rechecking import Given, recheck
 from fidjax.checks.leads.definitions import Definition
 from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
@@ -359,8 +360,6 @@ class Audit:
         >>> audit.recheck(task.X)[["key", "verdict"]].to_numpy().tolist()
         [['recording: x2: sex = male', 'gone']]
         """
-        from fidjax.api.rechecking import Given, recheck
-
         given = Given(
             X, y, model, sensitive, weights, groups, ignore, importances, background, threshold, offset, client
         )
@@ -403,7 +402,7 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.report("report.html")
         """
-        from fidjax.report.page import render
+        from fidjax.report.page import render  # matplotlib is slow to import
 
         self._check_harmless(path)
         page = render(self)

@@ -1,11 +1,11 @@
 """Turning the records of a finished run into an `Audit`."""
 
+from fidjax.api.audit_result import Audit
 from fidjax.checks.leads.definitions import definition_of
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.run import Run
-from fidjax.results.audit import Audit
 from fidjax.results.leads import lead_record, tidy_leads
 from fidjax.results.table import tidy
 

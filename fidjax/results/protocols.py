@@ -1,0 +1,32 @@
+"""What plots and reports read of a result. `Audit` and `Comparison` draw with those, so they cannot be imported here."""
+
+from typing import Protocol, runtime_checkable
+
+import pandas as pd
+
+from fidjax.pipeline.details import Details
+from fidjax.pipeline.leads.details import LeadDetails
+from fidjax.pipeline.summary import Info
+from fidjax.results.changes import ComparisonInfo
+
+
+class AuditLike(Protocol):
+    candidates: pd.DataFrame
+    leads: pd.DataFrame
+    group_metrics: pd.DataFrame
+    info: Info
+    notes: list[str]
+
+    @property
+    def findings(self) -> pd.DataFrame: ...
+
+    def details(self, id: int) -> Details | LeadDetails: ...
+
+
+@runtime_checkable
+class ComparisonLike(Protocol):
+    changes: pd.DataFrame
+    info: ComparisonInfo
+    notes: list[str]
+
+    def details(self, id: int) -> LeadDetails: ...
