@@ -27,7 +27,7 @@ from fidjax.datasets import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = Path(os.environ.get("FIDJAX_RESULTS", ROOT / "benchmarks" / "results"))
-RELEASE = "484b0be"
+RELEASE = "00233b7"
 Figures = dict[str, Any]
 
 
