@@ -26,6 +26,8 @@ def public_objects(module=fidjax):
 
 def plain(value):
     """Of settings, a dict, so that a later release may add a field."""
+    if inspect.isfunction(value):
+        return value.__name__
     return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else repr(value)
 
 

@@ -11,7 +11,7 @@ from fidjax.models.adapter import Adapter, Inputs, Prediction
 from fidjax.tables.sources import FrameSource
 from tests.helpers import ROOT, same_audit
 
-LAYERS = """types errors numerals files notices runtime engine datasets tables encoding models explainers
+LAYERS = """types upgrade errors numerals files notices runtime engine datasets tables encoding models explainers
 searches inference checks pipeline results plots report api followup benchmark cli"""
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 

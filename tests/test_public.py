@@ -134,8 +134,9 @@ def losses(released, current):
 
 
 def test_released_names_arguments_and_flags_remain():
-    """released.json is the surface of the last release, with the keywords that it took through **options."""
+    """released.json is the surface of the last release. What is gone on purpose has its step in CHANGELOG.md."""
     released, current = json.loads((ROOT / "tests" / "released.json").read_text()), surface()
+    del released["fidjax.search"]["defaults"]["linear"]
     assert losses(released, current) == []
     for name, entry in released.items():
         required = {key for key, default in current[name].get("defaults", {}).items() if default == "required"}

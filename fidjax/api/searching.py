@@ -9,7 +9,7 @@ from fidjax.api.inputs import open_importances, reading_for, search_roles
 from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
-from fidjax.engine import GameSettings, LinearSettings
+from fidjax.engine import GameSettings
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import run_audit
 from fidjax.runtime import running
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
         "recording" and "proxy" can run.""",
     ignore="""list of column names, optional
         Columns of `importances` to leave out.""",
-    linear="""engine.LinearSettings, optional
-        It has no effect here, and is taken so that one set of options serves `audit` too.""",
 )
 def search(
     importances: Table,
@@ -51,7 +49,6 @@ def search(
     negligible: float = 0.01,
     max_rules: int = MAX_RULES,
     game: GameSettings = GameSettings(),
-    linear: LinearSettings = LinearSettings(),
     holdout: float | Column = 0.2,
     seed: int = 0,
     features: Table | None = None,
@@ -90,7 +87,7 @@ def search(
     >>> found.findings["subgroup"].tolist()
     ['age > 60']
     """
-    options = Options(method, oracle, measure, sizes, part, "linear", alpha, negligible, max_rules, game, linear, seed)
+    options = Options(method, oracle, measure, sizes, part, "linear", alpha, negligible, max_rules, game, seed=seed)
     with running(device, memory, progress, worker_device) as notes:
         reading = reading_for(encoding, categorical, ignore, groups)
         source, carried = open_importances(importances, reading)

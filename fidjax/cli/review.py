@@ -153,9 +153,9 @@ def recheck(
     machine: MachineFlags,
 ) -> Outcome:
     audit = fidjax.load(saved_audit(earlier))
-    is_watched, settings = _watched(audit.leads, must_be_gone), audit.info.get("settings")
-    codes = [*codes_of(audit.info), settings["groups"]] if settings else []
-    ignored = list(map(str, settings["ignore"])) if settings else []
+    is_watched, settings = _watched(audit.leads, must_be_gone), audit.info["settings"]
+    codes = [*codes_of(audit.info), settings["groups"]]
+    ignored = list(map(str, settings["ignore"]))
     check_writable(
         results.out, [RECHECK_FILE], [saved_audit(earlier), file, importances, model.model, model.background]
     )

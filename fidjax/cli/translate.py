@@ -49,7 +49,6 @@ class _OptionKeywords(TypedDict):
     negligible: float
     max_rules: int
     game: GameSettings
-    linear: LinearSettings
 
 
 class SearchKeywords(_OptionKeywords):
@@ -156,8 +155,11 @@ def search_keywords(flags: SearchFlags) -> SearchKeywords:
         negligible=flags.negligible,
         max_rules=flags.max_rules,
         game=PAPER_GAME if flags.paper_constants else GameSettings(),
-        linear=PAPER_LINEAR if flags.paper_constants else LinearSettings(),
     )
     Options(**keywords)  # refuses a mistake before a large file is read
     names = None if flags.checks is None else [] if flags.checks == "none" else names_in([flags.checks])
     return SearchKeywords(**keywords, checks=named_checks(names))
+
+
+def linear_settings(flags: SearchFlags) -> LinearSettings:
+    return PAPER_LINEAR if flags.paper_constants else LinearSettings()

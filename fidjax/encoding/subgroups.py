@@ -188,9 +188,7 @@ _TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Rule, Thres
 def to_plain(part: object) -> Json:
     """A subgroup as lists, dicts and numbers."""
     if isinstance(part, Interval | Levels | Subgroup):
-        # Version 1 of the saved audit knows no dates.
-        fields = {key: own for key, own in vars(part).items() if own or key not in ("is_date", "dates")}
-        return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in fields.items()}}
+        return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in vars(part).items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part
 
 

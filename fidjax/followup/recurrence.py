@@ -68,7 +68,7 @@ def _best_overlap(own: _Result, others: list[_Result], space: Space) -> float:
 def _free_to_split(run: Run) -> Request:
     request, counts = run.prepared.request, run.tallied.counts
     roles, estimator = request.roles, request.estimator
-    if roles.importances and (record := record_of(roles.importances.source)) and record.get("split"):
+    if roles.importances and (record := record_of(roles.importances.source)) and record["split"]:
         raise InputError("These importances come from a model that was fitted on one split. Audit without them.")
     if roles.holdout is None:
         return replace(request, resume=None)

@@ -66,7 +66,7 @@ def _fitted_here(request: Request, features: Features, settings: ExplainSettings
     smooth, offsets = settings.needs_gradients, sample.features.get(offset)
     # The model of a stored file must come out the same to the last digits, so it is fitted just as it was then.
     record = record_of(request.roles.importances.source) if request.roles.importances else None
-    may_be_sparse = record is None or record.get("sparse_levels", False)
+    may_be_sparse = record is None or record["sparse_levels"]
     return fit_model(
         request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets, may_be_sparse
     )

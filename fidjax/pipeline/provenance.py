@@ -36,7 +36,7 @@ class Settings(TypedDict):
     y: PlainName | None
     weights: PlainName | None
     groups: PlainName | None
-    holdout: float | PlainName
+    holdout: float | PlainName | None
     ignore: list[PlainName]
     """With the columns that were set aside."""
     categorical: list[PlainName]

@@ -37,7 +37,7 @@ def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
 
 def _stored_split(request: Request) -> SplitRecord | None:
     record = record_of(request.roles.importances.source) if request.roles.importances else None
-    return record.get("split") if record else None
+    return record["split"] if record else None
 
 
 def with_stored_split(request: Request) -> Request:
@@ -46,7 +46,7 @@ def with_stored_split(request: Request) -> Request:
         return request
     name, record = given.source.name, record_of(given.source)
     # An audit fits the default model again, which shows another split. A search cannot.
-    if record and "split" not in record and record["default_model"] and request.settings is None:
+    if record and record["split_is_unknown"] and request.settings is None:
         note(f"{name} does not record its split. Give the seed and the holdout that it was written with.")
     if (stored := _stored_split(request)) is None:
         return request

@@ -6,7 +6,7 @@ import operator
 import zlib
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows, uniforms
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Estimator, Json, Name
+from fidjax.upgrade import upgraded_importances
 
 VERSION = 1
 _PROBE_ROWS = 1024
@@ -52,10 +53,17 @@ class Record(TypedDict):
     outputs: list[float]
     settings: dict[str, Json]
     default_model: bool
-    sparse_levels: NotRequired[bool]
-    """Whether the default model could take its one-hot columns as a sparse matrix. Early files lack it."""
-    split: NotRequired[SplitRecord | None]
-    """None for a model that was fitted elsewhere. Early files lack it."""
+    sparse_levels: bool
+    """Whether the default model could take its one-hot columns as a sparse matrix."""
+    split: SplitRecord | None
+    """None for a model that was fitted elsewhere."""
+
+
+class LoadedRecord(Record):
+    """With what `upgraded_importances` says of the file."""
+
+    split_is_unknown: bool
+    may_hash_names: bool
 
 
 def _fingerprints(parts: Parts, names: Collection[str], hashes: _Hashes = cell_hashes) -> dict[str, str]:
@@ -165,12 +173,12 @@ def description_of(source: Source) -> Description:
     return source.frame.attrs.get("fidjax", {}) if isinstance(source, FrameSource) else {}
 
 
-def record_of(source: Source) -> Record | None:
+def record_of(source: Source) -> LoadedRecord | None:
     if not isinstance(source, ParquetSource) or not (record := _stored(source, b"fidjax")):
         return None
     if record["version"] > VERSION:
         raise InputError(f"{source.name} was written by a newer fidjax. Upgrade to read it.")
-    return record
+    return upgraded_importances(record)
 
 
 def check_fresh(
@@ -180,8 +188,7 @@ def check_fresh(
     if (record := record_of(source)) is None:
         return
     changed = list(record["columns"])
-    # Early files hashed numbers and flags by their names, if those came in an object column.
-    for hashes in (cell_hashes, level_hashes):
+    for hashes in (cell_hashes, level_hashes) if record["may_hash_names"] else (cell_hashes,):
         found = _fingerprints(parts, changed, hashes) if changed else {}
         changed = [name for name, value in found.items() if value != record["columns"][name]]
     if changed:

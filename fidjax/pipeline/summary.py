@@ -45,37 +45,37 @@ class Info(TypedDict):
     """`Audit.info`, whose docstring explains the keys."""
 
     data: str
-    date: NotRequired[str]
-    data_hash: NotRequired[str]
-    model_hash: NotRequired[str | None]
-    model_file: NotRequired[ModelFile | None]
-    target: NotRequired[str | None]
-    target_class: NotRequired[str | None]
+    date: str | None
+    data_hash: str | None
+    model_hash: str | None
+    model_file: ModelFile | None
+    target: str | None
+    target_class: str | None
     notion: str
     explainer: str
     model: NotRequired[str]
     output: str
     unit: str
-    plain_unit: NotRequired[PlainUnit | None]
+    plain_unit: PlainUnit | None
     fitted_here: NotRequired[bool]
     score: dict[str, float]
-    out_of_fold_score: NotRequired[dict[str, float] | None]
+    out_of_fold_score: dict[str, float] | None
     rows: int
     training_rows: int
     held_out_rows: int
     weighted: bool
-    effective_rows: NotRequired[Sides]
-    groups: NotRequired[Sides | None]
+    effective_rows: Sides | None
+    groups: Sides | None
     features: int
     sensitive: dict[str, str]
-    checks: NotRequired[list[str]]
-    checks_without_lead: NotRequired[list[str]]
-    checks_left_out: NotRequired[dict[str, str]]
-    least_size: NotRequired[float | None]
-    untested_leads: NotRequired[int | None]
+    checks: list[str]
+    checks_without_lead: list[str]
+    checks_left_out: dict[str, str]
+    least_size: float | None
+    untested_leads: int | None
     uses_directly: NotRequired[list[str]]
-    mismatches: NotRequired[list[str]]
-    settings: NotRequired[Settings]
+    mismatches: list[str]
+    settings: Settings
     options: dict[str, Json]
     device: str
     versions: dict[str, str]

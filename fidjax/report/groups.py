@@ -84,7 +84,7 @@ def _introduction(groups: pd.DataFrame, info: Info) -> str:
             "TPR and FPR are the selection rates of those who do and do not have that outcome. Calibration is the mean "
             "predicted probability less the observed rate."
         )
-    if info.get("out_of_fold_score"):
+    if info["out_of_fold_score"]:
         told.append("The model was fitted on these rows, so its errors here are too small.")
     return " ".join(told)
 

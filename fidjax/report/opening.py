@@ -25,28 +25,26 @@ class Opening(NamedTuple):
 
 
 def _predicted(info: Info) -> str:
-    target, positive = info.get("target"), info.get("target_class")
-    if "target" not in info:
-        return f"The model's {info['output']}."
+    target, positive = info["target"], info["target_class"]
     if target is None:
         return "No target was given." + f" The audit is of the model's class {positive}." * (positive is not None)
     return f"The value of {target}." if positive is None else f"Whether {target} is {positive}."
 
 
 def _model(info: Info) -> str:
-    if "model" not in info or ("settings" in info and info["settings"]["model"] is None):
+    if "model" not in info or info["settings"]["model"] is None:
         return "None: the audit is of " + (
             "a regression's slopes." if info["notion"] == "linear" else "given importances."
         )
     origin = "fitted for this audit" if info.get("fitted_here") else "as it was given"
-    threshold = info["settings"]["threshold"] if "settings" in info else None
+    threshold = info["settings"]["threshold"]
     cut = "" if threshold is None else f", with the threshold {threshold:g}"
     return " ".join(filter(None, (f"{info['model']}, {origin}{cut}.", overview.direct_use(info))))
 
 
 def _how_well(info: Info) -> str:
     score, rows, aside = info["score"], "held-out rows", ""
-    if honest := info.get("out_of_fold_score"):
+    if honest := info["out_of_fold_score"]:
         score, rows, aside = (
             honest,
             "new rows",
@@ -81,12 +79,12 @@ def _least_selected(groups: pd.DataFrame, info: Info) -> str | None:
 
 def _unchecked(candidates: pd.DataFrame, info: Info) -> list[str]:
     by_reason: dict[str, list[str]] = {}
-    for check, reason in info.get("checks_left_out", {}).items():
+    for check, reason in info["checks_left_out"].items():
         by_reason.setdefault(reason, []).append(_SOUGHT[check])
     told = [f"{'; '.join(sought).capitalize()}: {reason}." for reason, sought in by_reason.items()]
-    if (untested := info.get("untested_leads", 0)) is None:
+    if (untested := info["untested_leads"]) is None:
         told.append("No lead could be tested, since too few rows were held out.")
-    elif least := info.get("least_size"):
+    elif least := info["least_size"]:
         rest = f", and {counted(untested, 'possible lead')} with too few rows" * bool(untested)
         told.append(f"Groups of under {rough_percent(least)} of the rows{rest}.")
     if count := candidates["p_adjusted"].isna().sum():
@@ -102,5 +100,5 @@ def opening(candidates: pd.DataFrame, groups: pd.DataFrame, info: Info) -> Openi
         "Data": f"{counted(info['rows'], 'row')} and {counted(info['features'], 'feature')}.",
         "Least selected": _least_selected(groups, info),
     }
-    sound = [f"{_SOUGHT[check].capitalize()}." for check in info.get("checks_without_lead", [])]
+    sound = [f"{_SOUGHT[check].capitalize()}." for check in info["checks_without_lead"]]
     return Opening({name: fact for name, fact in facts.items() if fact}, sound, _unchecked(candidates, info))

@@ -57,7 +57,7 @@ def _featured(audit: AuditLike, id: int) -> _Featured:
 
 def _short_plain_terms(fid: float, info: Info) -> str | None:
     """For a table's cell."""
-    unit = info.get("plain_unit")
+    unit = info["plain_unit"]
     told = in_plain_terms(fid, unit) if unit and unit["link"] != "identity" else None
     return told and told.replace(POINTS, "points")
 
@@ -80,7 +80,7 @@ def render(audit: AuditLike) -> str:
         groups=group_table(audit.group_metrics, info),
         headline=overview.headline(candidates),
         shortfall=overview.shortfall(candidates, info),
-        unit=info["unit"].replace("the target's unit", f"the unit of {info.get('target') or 'the target'}"),
+        unit=info["unit"].replace("the target's unit", f"the unit of {info['target'] or 'the target'}"),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],
         found=len(findings),
         table=[

@@ -18,10 +18,10 @@ def _listing(values: Mapping[str, Json], between: str = " = ") -> str:
 
 
 def _hashes(info: Info | VersionInfo) -> dict[str, str]:
-    file = info.get("model_file")
+    file = info["model_file"]
     hashes = {
-        "Data hash": info.get("data_hash"),
-        "Model hash": info.get("model_hash") and f"{info['model_hash']} (of what it gives for these rows)",
+        "Data hash": info["data_hash"],
+        "Model hash": info["model_hash"] and f"{info['model_hash']} (of what it gives for these rows)",
         "Model file": file and f"{file['name']}, SHA-256 {file['sha256']}",
     }
     return {name: str(text) for name, text in hashes.items() if text}
@@ -38,7 +38,7 @@ def audit_record(info: Info) -> dict[str, str]:
     return {
         **overview.facts(info),
         **_hashes(info),
-        **({"Settings": _listing(info["settings"])} if "settings" in info else {}),
+        "Settings": _listing(info["settings"]),
         "Search": _listing(options),
         "Run on": f"{info['device']}; {_listing(info['versions'], ' ')}",
     }

@@ -10,14 +10,14 @@ from fidjax.searches.outcome import OK
 
 
 def _held_out_units(info: Info) -> str:
-    return f"{'effective ' * info['weighted']}held-out {'groups' if info.get('groups') else 'rows'}"
+    return f"{'effective ' * info['weighted']}held-out {'groups' if info['groups'] else 'rows'}"
 
 
 def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
     """None if no check ran."""
-    if not (checks := info.get("checks")):
+    if not (checks := info["checks"]):
         return None
-    if (untested := info.get("untested_leads", 0)) is None:
+    if (untested := info["untested_leads"]) is None:
         return "No lead could be tested: too little is held out."
     rest = f" {counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." * bool(untested)
     if len(leads):
@@ -33,7 +33,7 @@ def direct_use(info: Info) -> str | None:
 
 
 def in_short(candidates: pd.DataFrame, leads: pd.DataFrame, info: Info) -> str:
-    told = *info.get("mismatches", ()), leads_headline(leads, info), direct_use(info), headline(candidates)
+    told = *info["mismatches"], leads_headline(leads, info), direct_use(info), headline(candidates)
     return " ".join(filter(None, (*told, shortfall(candidates, info))))
 
 
@@ -41,7 +41,7 @@ def _how_checked(info: Info) -> str:
     checks, told = info["checks"], [", ".join(info["checks"])]
     if {"reliability", "outcome", "use", "direct"} & set(checks):
         told.append("what the data supports comes from a reference model, cross-fitted on the training rows")
-    if info.get("out_of_fold_score") is not None:
+    if info["out_of_fold_score"] is not None:
         told.append("a model fitted out of fold stood in for yours")
     elif "model" in info and not info.get("fitted_here") and {"outcome", "use", "proxy", "direct"} & set(checks):
         told.append("your model, as it is, gave only the importances and its own errors")
@@ -92,9 +92,9 @@ def shortfall(candidates: pd.DataFrame, info: Info) -> str:
 
 def _rows(info: Info) -> str:
     told = f"{info['training_rows']:,} training and {info['held_out_rows']:,} held-out rows"
-    if groups := info.get("groups"):
+    if groups := info["groups"]:
         told += f" in {groups['training']:,} and {groups['held_out']:,} groups"
-    effective = info.get("effective_rows")
+    effective = info["effective_rows"]
     if effective and (effective["training"], effective["held_out"]) != (info["training_rows"], info["held_out_rows"]):
         return f"{told}, weighted (effective rows: {effective['training']:,} and {effective['held_out']:,})"
     return told + ", weighted" * info["weighted"]
@@ -104,7 +104,7 @@ def _score(info: Info) -> str:
     def listing(score: dict[str, float]) -> str:
         return ", ".join(f"{name} {figure(value)}" for name, value in score.items()) or "not available"
 
-    if (out_of_fold := info.get("out_of_fold_score")) is not None:
+    if (out_of_fold := info["out_of_fold_score"]) is not None:
         return f"score on rows that it was fitted on: {listing(info['score'])}; out of fold: {listing(out_of_fold)}"
     is_unsure = bool(info["score"]) and not info.get("fitted_here")
     return f"held-out score: {listing(info['score'])}{' (it may have been fitted on these rows)' * is_unsure}"
@@ -116,5 +116,5 @@ def facts(info: Info) -> dict[str, str]:
         "Sensitive": ", ".join(info["sensitive"]),
         "Model": f"{info.get('model', 'not stated')}; {_score(info)}",
         "Importance": f"{info['explainer']}; output: {info['output']}; unit: {info['unit']}",
-        **({"Checks": _how_checked(info)} if info.get("checks") else {}),
+        **({"Checks": _how_checked(info)} if info["checks"] else {}),
     }

@@ -1,4 +1,4 @@
-"""What plots and reports read of a result. `Audit` and `Comparison` draw with those, so they cannot be imported here."""
+"""What plots and reports read of an `Audit` or a `Comparison`. Those classes import them, and not the reverse."""
 
 from typing import Protocol, runtime_checkable
 

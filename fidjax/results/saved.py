@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidjax.checks.leads.definitions import Definition
-from fidjax.encoding.subgroups import Subgroup, Union, from_plain, to_plain
+from fidjax.encoding.subgroups import Subgroup, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.pipeline.details import Details
@@ -24,10 +24,10 @@ from fidjax.pipeline.summary import Info
 from fidjax.results.leads import tidy_leads
 from fidjax.results.table import tidy
 from fidjax.types import Json
+from fidjax.upgrade import upgraded_audit
 
 FORMAT = "fidjax-audit"
 VERSION = 2
-"""Version 2 adds leads, marks, dates and unions of rules. An audit with none is written as version 1."""
 _NOT_NUMBERS = "metric", "attribute", "level", "inside", "column"
 
 
@@ -81,11 +81,9 @@ def _marks_to_plain(marks: dict[int, Mark]) -> dict[str, Json]:
 
 def write(path: str | Path, contents: Contents) -> None:
     codes, features = pd.factorize(contents.candidates["feature"])
-    has_unions = any(isinstance(subgroup, Union) for subgroup in contents.subgroups)
-    has_dates = "date" in contents.info["sensitive"].values()
     manifest = {
         "format": FORMAT,
-        "version": VERSION if has_unions or has_dates or len(contents.leads) or contents.marks else 1,
+        "version": VERSION,
         "info": contents.info,
         "notes": contents.notes,
         "features": list(features),
@@ -93,10 +91,10 @@ def write(path: str | Path, contents: Contents) -> None:
         "details": {str(id): _details_to_plain(details) for id, details in contents.details.items()},
         "stability": {str(id): share for id, share in contents.stability.items()},
         "group_metrics": _table_to_plain(contents.group_metrics),
+        "leads": records(contents.leads),
+        "marks": _marks_to_plain(contents.marks),
+        "definitions": [definition._asdict() for definition in contents.definitions],
     }
-    if manifest["version"] == VERSION:
-        manifest |= {"leads": records(contents.leads), "marks": _marks_to_plain(contents.marks)}
-        manifest["definitions"] = [definition._asdict() for definition in contents.definitions]
     table = pa.Table.from_pandas(contents.candidates.assign(feature=codes), preserve_index=False)
     pq.write_table(table.replace_schema_metadata(), buffer := io.BytesIO())
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -117,17 +115,18 @@ def read(path: str | Path) -> Contents:
                     f"{path} has format version {manifest['version']}, which is newer than this fidjax. Upgrade it."
                 )
             table = pq.read_table(pa.BufferReader(archive.read("candidates.parquet"))).to_pandas()
+        manifest = upgraded_audit(manifest)
         table["feature"] = pd.Series([manifest["features"][code] for code in table["feature"]], dtype=object)
         subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
-        if len(subgroups) != len(table) + len(manifest.get("leads", [])):
+        if len(subgroups) != len(table) + len(manifest["leads"]):
             raise ValueError("its parts disagree")
-        leads = tidy_leads(manifest.get("leads", []), subgroups)
+        leads = tidy_leads(manifest["leads"], subgroups)
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
-        marks = {int(id): Mark(**mark) for id, mark in manifest.get("marks", {}).items()}
-        stability = {int(id): share for id, share in manifest.get("stability", {}).items()}
-        plain_groups = manifest.get("group_metrics", {"rows": [], "columns": []})
-        by_group = tidy_group_metrics(pd.DataFrame(plain_groups["rows"], columns=plain_groups["columns"]))
-        definitions = [Definition(**own) for own in manifest.get("definitions", [])]
+        marks = {int(id): Mark(**mark) for id, mark in manifest["marks"].items()}
+        stability = {int(id): share for id, share in manifest["stability"].items()}
+        groups = manifest["group_metrics"]
+        by_group = tidy_group_metrics(pd.DataFrame(groups["rows"], columns=groups["columns"]))
+        definitions = [Definition(**own) for own in manifest["definitions"]]
         info, notes = manifest["info"], manifest["notes"]
         return Contents(tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group, definitions)
     except InputError:

@@ -29,7 +29,7 @@ class AuditTables(NamedTuple):
 
     @property
     def mismatches(self) -> list[str]:
-        return self.info.get("mismatches", [])
+        return self.info["mismatches"]
 
     @property
     def other_notes(self) -> list[str]:

@@ -61,7 +61,7 @@ def sentences(row: pd.Series, info: Info) -> list[str]:
         f"In this group, {percent(row['size'])} of the rows, its {mean}{quantity(row['measure'], info)} is "
         f"{figure(row['in_subgroup'])}, against {figure(row['population'])} for everyone: a difference of "
         f"{figure(row['fid'], True)} (95% interval {figure(row['ci_low'])} to {figure(row['ci_high'])})."
-        + (f" That is {plain}." if (plain := in_plain_terms(row["fid"], info.get("plain_unit"))) else ""),
+        + (f" That is {plain}." if (plain := in_plain_terms(row["fid"], info["plain_unit"])) else ""),
     ]
     if row["verdict"] != CONFIRMED:
         return [*told, f"This is no finding: its verdict is '{row['verdict']}'."]

@@ -47,11 +47,25 @@ def test_format_1_opens(tmp_path):
     loaded.report(tmp_path / "report.html")
 
 
-def test_an_audit_is_written_in_the_oldest_version_that_holds_it(planted_audit, empty, tmp_path):
-    for audit, version in ((empty, 1), (planted_audit, 2), (fidjax.load(HERE / "format-2.fidjax"), 2)):
-        audit.save(tmp_path / "audit.fidjax")
-        with zipfile.ZipFile(tmp_path / "audit.fidjax") as archive:
-            assert json.loads(archive.read("audit.json"))["version"] == version
+@pytest.mark.parametrize("sample", sorted(HERE.glob("format-*.fidjax")), ids=lambda path: path.stem)
+def test_an_old_audit_has_todays_keys_and_is_saved_in_the_newest_version(sample, empty, tmp_path):
+    loaded = fidjax.load(sample)
+    assert loaded.info.keys() >= empty.info.keys() - {"uses_directly"}
+    assert loaded.info["settings"].keys() == empty.info["settings"].keys()
+    loaded.save(tmp_path / "audit.fidjax")
+    with zipfile.ZipFile(tmp_path / "audit.fidjax") as archive:
+        assert json.loads(archive.read("audit.json"))["version"] == 2
+    assert fidjax.load(tmp_path / "audit.fidjax").to_json() == loaded.to_json()
+
+
+def test_the_last_release_has_the_same_hash_of_the_data_and_its_leads_can_be_rechecked():
+    loaded, row = fidjax.load(HERE / "format-2-whole.fidjax"), np.arange(800)
+    X = pd.DataFrame({"age": 20 + row % 50, "debt": row * 37 % 101 / 8, "pay": row * 53 % 97 / 4})
+    y, spoilt = X["debt"] + X["pay"] + row * 7 % 11 > 23, X.assign(debt=X["debt"].mask(X["age"] > 59))
+    assert [loaded.recheck(own)["verdict"].item() for own in (spoilt, X)] == ["persists", "gone"]
+    again = fidjax.audit(spoilt, y, sensitive=["age"], method="marginal", sizes="auto", holdout=0.4)
+    assert again.info["data_hash"] == loaded.info["data_hash"]
+    pd.testing.assert_frame_equal(again.group_metrics, loaded.group_metrics)
 
 
 def test_format_2_opens():
