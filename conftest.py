@@ -16,11 +16,6 @@ gc.set_threshold(50_000)
 
 # The workers fill the cores, and OpenMP's and BLAS's threads would only spin while they wait for one.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-# For the same reason, nothing is gained by cutting a kernel into pieces to compile. The older emitters compile in half
-# the time, which is most of a small test's. An unknown flag would end the run.
-if jax.__version__.startswith("0.10."):
-    FLAGS = "--xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false"
-    os.environ["XLA_FLAGS"] = f"{FLAGS} {os.environ.get('XLA_FLAGS', '')}".strip()
 
 # Workers, notebooks and child processes share their compiled kernels, and so does the next run.
 COMPILED = {

@@ -1,7 +1,7 @@
 """Where kernels run: the devices, the memory budget, and the one driver that feeds them blocks."""
 
 from fidjax.runtime.blas import one_blas_thread
-from fidjax.runtime.blocks import Resident, Turns, map_blocks, without_mesh
+from fidjax.runtime.blocks import Resident, Turns, jit, map_blocks, without_mesh
 from fidjax.runtime.devices import CPU_MEMORY, HIGHEST, Runtime, as_worker, current, running, use, using
 from fidjax.runtime.sizes import (
     aligned,
@@ -30,6 +30,7 @@ __all__ = [
     "bucket",
     "current",
     "in_threads",
+    "jit",
     "map_blocks",
     "map_parts",
     "one_blas_thread",

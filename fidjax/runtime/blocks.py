@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
@@ -23,6 +23,8 @@ Static = tuple[tuple[str, Hashable], ...]
 _SPLIT, _WHOLE = PartitionSpec("blocks"), PartitionSpec()
 _KERNELS_WITH_A_MODEL = 12
 """Each holds its model's program, and every audit of a user's function has a new one. So few are kept."""
+_QUICK_COMPILING = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+"""XLA's older emitters compile in half the time, and their code is as fast. Later versions have only the new ones."""
 
 
 def without_mesh() -> AbstractContextManager[None]:
@@ -67,6 +69,12 @@ class Turns(NamedTuple):
     times: int
 
 
+def jit(function: Callable[..., T], device: jax.Device, static: Iterable[str] = ()) -> Callable[..., T]:
+    """`jax.jit` for an outermost call, with the options that compile fastest on this device."""
+    options = _QUICK_COMPILING if device.platform == "cpu" else {}
+    return jax.jit(function, static_argnames=tuple(static), compiler_options=options)
+
+
 def _jitted(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None) -> Kernel:
     def run(block: tuple[PyTree, ...], shared: tuple[PyTree, ...]) -> object:
         if model is not None:
@@ -77,9 +85,8 @@ def _jitted(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None) ->
             return kernel(*block, *shared, **dict(static))
 
     run.__name__ = kernel.__name__
-    if mesh.size == 1:
-        return jax.jit(run)
-    return jax.jit(jax.shard_map(run, mesh=mesh, in_specs=(_SPLIT, _WHOLE), out_specs=_SPLIT, check_vma=False))
+    spread = jax.shard_map(run, mesh=mesh, in_specs=(_SPLIT, _WHOLE), out_specs=_SPLIT, check_vma=False)
+    return jit(run if mesh.size == 1 else spread, mesh.devices.flat[0])
 
 
 _own_kernels = functools.lru_cache(maxsize=256)(_jitted)
