@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 Name: TypeAlias = Hashable
 """A column's name: text, or its number in a table without names."""
 
-Table: TypeAlias = Any
+TableLike: TypeAlias = Any
 """A pandas, Polars, Arrow or Dask table, an array, a dict of columns, or a path."""
 
 Column: TypeAlias = Any

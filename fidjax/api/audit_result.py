@@ -31,7 +31,7 @@ from fidjax.results.leads import tidy_leads, with_marks
 from fidjax.results.members import members_in
 from fidjax.results.table import write_csv
 from fidjax.runtime import running
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -178,7 +178,7 @@ class Audit:
             raise InputError(f"Candidate {id} has no subgroup: {self.candidates.at[id, 'status']}.")
         return subgroup
 
-    def members(self, id: int, table: Table) -> Float[np.ndarray, "rows"]:
+    def members(self, id: int, table: TableLike) -> Float[np.ndarray, "rows"]:
         """Give each row's membership of the subgroup of a lead or a candidate.
 
         Parameters
@@ -286,16 +286,16 @@ class Audit:
 
     def recheck(
         self,
-        X: Table,
+        X: TableLike,
         y: Column | None = None,
         *,
         model: Estimator | None = None,
-        sensitive: Table | None = None,
+        sensitive: TableLike | None = None,
         weights: Column | None = None,
         groups: Column | None = None,
         ignore: Collection[Name] = (),
-        importances: Table | None = None,
-        background: Table | None = None,
+        importances: TableLike | None = None,
+        background: TableLike | None = None,
         threshold: float | None = None,
         offset: Column | None = None,
         client: "Client | None" = None,

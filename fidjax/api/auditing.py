@@ -20,7 +20,7 @@ from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
 from fidjax.tables.roles import Sampling
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 
 @public_call()
 def audit(
-    X: Table,
+    X: TableLike,
     y: Column | None = None,
     *,
-    sensitive: Table,
+    sensitive: TableLike,
     model: Estimator | None = None,
     notion: Notion = "shap",
     holdout: float | Column = 0.2,
@@ -40,8 +40,8 @@ def audit(
     groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
-    importances: Table | None = None,
-    background: Table | None = None,
+    importances: TableLike | None = None,
+    background: TableLike | None = None,
     output: str | None = None,
     target_class: object = None,
     threshold: float | None = None,

@@ -18,7 +18,7 @@ from fidjax.results import saved, views, words
 from fidjax.results.changes import ComparisonInfo
 from fidjax.results.members import members_in
 from fidjax.results.table import write_csv
-from fidjax.types import Table
+from fidjax.types import TableLike
 
 
 @dataclass(eq=False, repr=False)
@@ -63,7 +63,7 @@ class Comparison:
             raise InputError(f"There is no change {id!r}. Take an id from the index of changes.")
         return int(id)
 
-    def members(self, id: int, table: Table) -> Float[np.ndarray, "rows"]:
+    def members(self, id: int, table: TableLike) -> Float[np.ndarray, "rows"]:
         """Give each row's membership of the subgroup that changed.
 
         Parameters

@@ -17,7 +17,7 @@ from fidjax.models.opening import by_recorded_name, recorded_inputs
 from fidjax.tables.roles import names_columns, role_of
 from fidjax.tables.rows import Role, Roles, check_aligned
 from fidjax.tables.sources import FrameSource, Source, whole
-from fidjax.types import Column, Estimator, Table
+from fidjax.types import Column, Estimator, TableLike
 
 OFFSET = "offset"
 """The feature that an offset becomes, if it is no column of the table."""
@@ -61,7 +61,7 @@ def _with_own_inputs(features: Role, roles: Roles, model: Estimator) -> Role:
     return features._replace(columns=[name for name in table.empty.columns if name in {*features.columns, *others}])
 
 
-def _check_stored_zeros(X: Table, model: Estimator) -> None:
+def _check_stored_zeros(X: TableLike, model: Estimator) -> None:
     if library_of(model, "xgboost") and X.count_nonzero() < X.nnz:
         raise InputError(
             "X stores some zeros, which XGBoost takes as numbers, and leaves out others, which it takes as missing. "
@@ -70,7 +70,7 @@ def _check_stored_zeros(X: Table, model: Estimator) -> None:
 
 
 def deployed(
-    X: Table, roles: Roles, model: Estimator | None, threshold: float | None = None, offset: Column | None = None
+    X: TableLike, roles: Roles, model: Estimator | None, threshold: float | None = None, offset: Column | None = None
 ) -> Deployed:
     if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
         raise InputError(f"threshold must be one number, not {threshold!r}.")

@@ -24,7 +24,7 @@ from fidjax.runtime import current, in_threads, running
 from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.roles import Sampling, as_names, split_of
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -53,11 +53,11 @@ def _joined(parts: list[Float[np.ndarray, "part columns"]]) -> Float[np.ndarray,
 )
 def explain(
     model: Estimator,
-    X: Table,
+    X: TableLike,
     notion: Notion = "shap",
     *,
     y: Column | None = None,
-    background: Table | None = None,
+    background: TableLike | None = None,
     output: str | None = None,
     seed: int = 0,
     target_class: object = None,
@@ -128,7 +128,7 @@ def explain(
 )
 def write_importances(
     path: str | Path,
-    X: Table,
+    X: TableLike,
     y: Column | None = None,
     *,
     model: Estimator | None = None,
@@ -139,7 +139,7 @@ def write_importances(
     groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
-    background: Table | None = None,
+    background: TableLike | None = None,
     output: str | None = None,
     target_class: object = None,
     threshold: float | None = None,

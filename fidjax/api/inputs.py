@@ -18,7 +18,7 @@ from fidjax.tables.reading import Reading
 from fidjax.tables.roles import Sampling, as_names, is_file, names_columns, remaining, role_of, split_roles
 from fidjax.tables.rows import Role, Roles
 from fidjax.tables.sources import FrameSource, Source
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 
 def named_classes(y: Column | None, model: Estimator | None) -> list[str]:
@@ -52,7 +52,7 @@ class Importances(NamedTuple):
     """The values that a shap.Explanation carries."""
 
 
-def open_importances(importances: Table, reading: Reading = Reading()) -> Importances:  # noqa: B008 (it is frozen)
+def open_importances(importances: TableLike, reading: Reading = Reading()) -> Importances:  # noqa: B008 (it is frozen)
     is_explanation = hasattr(importances, "base_values")
     values = importances.values if is_explanation else importances
     if (isinstance(values, list) and values and np.ndim(values[0]) == 2) or len(getattr(values, "shape", ())) == 3:
@@ -63,7 +63,7 @@ def open_importances(importances: Table, reading: Reading = Reading()) -> Import
     if np.ndim(values) == 1 and not isinstance(names, str):
         raise InputError("The importances are of a single row. Give those of all rows.")
 
-    def table(array: Table) -> pd.DataFrame:
+    def table(array: TableLike) -> pd.DataFrame:
         columns = [names] if isinstance(names, str) else names
         return as_frame(pd.DataFrame(dense(array, None).copy(), columns=columns).infer_objects(), "importances")
 
@@ -94,10 +94,10 @@ def with_given(roles: Roles, source: Source, groups: FeatureGroups) -> Roles:
 
 
 def search_roles(
-    given: Table,
+    given: TableLike,
     source: Source,
     data: Source | None,
-    sensitive: Table,
+    sensitive: TableLike,
     sampling: Sampling,
     ignore: Collection[Name],
     groups: FeatureGroups,

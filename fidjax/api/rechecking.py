@@ -21,7 +21,7 @@ from fidjax.results.rechecks import tidy_recheck
 from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names
 from fidjax.tables.sources import Source
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,15 +34,15 @@ _HOLDOUT = 0.2
 class Given:
     """The arguments of `Audit.recheck`."""
 
-    X: Table
+    X: TableLike
     y: Column | None
     model: Estimator | None
-    sensitive: Table | None
+    sensitive: TableLike | None
     weights: Column | None
     groups: Column | None
     ignore: Collection[Name]
-    importances: Table | None
-    background: Table | None
+    importances: TableLike | None
+    background: TableLike | None
     threshold: float | None
     offset: Column | None
     client: "Client | None"
@@ -57,7 +57,7 @@ def _as_before(given: Column | None, name: Name | None, table: Source, argument:
     return name if name in table.empty.columns else None
 
 
-def _attributes(given: Given, info: Info, table: Source) -> Table:
+def _attributes(given: Given, info: Info, table: Source) -> TableLike:
     if given.sensitive is not None:
         return given.sensitive
     if not (names := [name for name in table.empty.columns if str(name) in info["sensitive"]]):

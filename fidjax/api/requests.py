@@ -11,13 +11,13 @@ from fidjax.pipeline.request import Request
 from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names, role_of, split_of, table_name
 from fidjax.tables.sources import Source
-from fidjax.types import Column, Estimator, Name, Table
+from fidjax.types import Column, Estimator, Name, TableLike
 
 
 def table_request(
-    X: Table,
+    X: TableLike,
     y: Column | None,
-    sensitive: Table,
+    sensitive: TableLike,
     sampling: Sampling,
     seed: int,
     *,
@@ -26,7 +26,7 @@ def table_request(
     feature_groups: GivenGroups | None,
     settings: ExplainSettings | None = None,
     model: Estimator | None = None,
-    importances: Table | None = None,
+    importances: TableLike | None = None,
     threshold: float | None = None,
     offset: Column | None = None,
     encoding: str | None = None,

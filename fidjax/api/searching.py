@@ -18,7 +18,7 @@ from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
 from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names, split_of, table_name
-from fidjax.types import Column, Name, Table
+from fidjax.types import Column, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
         Columns of `importances` to leave out.""",
 )
 def search(
-    importances: Table,
-    sensitive: Table,
+    importances: TableLike,
+    sensitive: TableLike,
     *,
     checks: Collection[str] | None = None,
     method: str | Search = "best",
@@ -51,7 +51,7 @@ def search(
     game: GameSettings = GameSettings(),
     holdout: float | Column = 0.2,
     seed: int = 0,
-    features: Table | None = None,
+    features: TableLike | None = None,
     weights: Column | None = None,
     groups: Column | None = None,
     categorical: Collection[Name] = (),

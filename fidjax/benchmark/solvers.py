@@ -43,7 +43,7 @@ from fidjax.tables.opening import open_source
 from fidjax.tables.rows import Role, check_aligned
 from fidjax.tables.schema import schema_of
 from fidjax.tables.sources import whole
-from fidjax.types import Name, Table
+from fidjax.types import Name, TableLike
 
 Settings = TypeVar("Settings", GameSettings, LinearSettings)
 GameRule: TypeAlias = GameSettings | game_posing.Player | tuple[GameSettings, game_posing.Player]
@@ -59,7 +59,7 @@ class _Cells(NamedTuple):
     """Of each row."""
 
 
-def _tables(**tables: Table) -> list[pd.DataFrame]:
+def _tables(**tables: TableLike) -> list[pd.DataFrame]:
     sources = {name: open_source(table, name) for name, table in tables.items()}
     check_aligned([(name, Role(source, [])) for name, source in sources.items()])
     return [whole(source) for source in sources.values()]
@@ -108,8 +108,8 @@ def _game_step(game: game_posing.GameProblem, state: rounds.GameState, _: Readin
 
 
 def games(
-    importances: Table,
-    sensitive: Table,
+    importances: TableLike,
+    sensitive: TableLike,
     *,
     oracles: Mapping[str, OracleMaker] | None = None,
     rules: Mapping[str, GameRule] | None = None,
@@ -199,9 +199,9 @@ def _linear_path(posed: posing.Posed, bands: Band) -> pd.DataFrame:
 
 
 def linear(
-    X: Table,
-    y: Table,
-    sensitive: Table,
+    X: TableLike,
+    y: TableLike,
+    sensitive: TableLike,
     *,
     subgroups: Mapping[str, tuple[Subgroup, posing.Start | None]] | None = None,
     rules: Mapping[str, LinearRule] | None = None,

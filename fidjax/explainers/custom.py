@@ -9,10 +9,10 @@ import pandas as pd
 from fidjax.errors import InputError, listed
 from fidjax.tables.frames import numbers
 from fidjax.tables.memory import as_frame
-from fidjax.types import Estimator, Name, Table
+from fidjax.types import Estimator, Name, TableLike
 
 
-def target_parameter(notion: Callable[..., Table]) -> inspect.Parameter | None:
+def target_parameter(notion: Callable[..., TableLike]) -> inspect.Parameter | None:
     """After the model and the rows: one that is named y, or a third that has no default."""
     try:
         further = list(inspect.signature(notion).parameters.values())[2:]
@@ -24,7 +24,9 @@ def target_parameter(notion: Callable[..., Table]) -> inspect.Parameter | None:
     return next(iter(named + required), None)
 
 
-def _called(notion: Callable[..., Table], model: Estimator, frame: pd.DataFrame, target: pd.Series | None) -> Table:
+def _called(
+    notion: Callable[..., TableLike], model: Estimator, frame: pd.DataFrame, target: pd.Series | None
+) -> TableLike:
     parameter = target_parameter(notion)
     if parameter is None or (target is None and parameter.default is not parameter.empty):
         return notion(model, frame)
@@ -39,7 +41,7 @@ def _own_name(name: Name) -> str:
 
 
 def custom_importances(
-    notion: Callable[..., Table], model: Estimator, frame: pd.DataFrame, target: pd.Series | None
+    notion: Callable[..., TableLike], model: Estimator, frame: pd.DataFrame, target: pd.Series | None
 ) -> pd.DataFrame:
     """Under the frame's own column names, unless the notion returns a table with other names."""
     result = _called(notion, model, frame, target)

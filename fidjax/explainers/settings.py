@@ -13,11 +13,11 @@ from fidjax.models.adapter import OUTPUTS
 from fidjax.models.model import Batch
 from fidjax.tables.opening import open_source
 from fidjax.tables.sources import whole
-from fidjax.types import Table
+from fidjax.types import TableLike
 
 NOTIONS = "shap", "lime", "grad", "integrated"
 
-Notion: TypeAlias = str | Callable[..., Table]
+Notion: TypeAlias = str | Callable[..., TableLike]
 Values = Callable[[Batch], Float[np.ndarray, "rows features"]]
 """Some rows → the importances of the model's columns."""
 
@@ -59,7 +59,7 @@ class ExplainSettings:
 
 def explain_settings(
     notion: Notion,
-    background: Table | None,
+    background: TableLike | None,
     output: object,
     target_class: object,
     samples: int | None,

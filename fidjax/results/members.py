@@ -8,10 +8,10 @@ from fidjax.encoding.subgroups import Subgroup
 from fidjax.tables.dates import date_orders, with_dates
 from fidjax.tables.opening import open_source
 from fidjax.tables.reading import Reading
-from fidjax.types import Table
+from fidjax.types import TableLike
 
 
-def members_in(table: Table, subgroup: Subgroup, kinds: Kinds) -> Float[np.ndarray, "rows"]:
+def members_in(table: TableLike, subgroup: Subgroup, kinds: Kinds) -> Float[np.ndarray, "rows"]:
     source = open_source(table, "table", Reading(codes=[name for name, kind in kinds.items() if kind == "category"]))
     columns = [name for name in source.empty.columns if str(name) in kinds]
     orders = date_orders(source, [name for name in columns if kinds[str(name)] == "date"])

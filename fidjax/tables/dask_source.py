@@ -16,7 +16,7 @@ from fidjax.tables.memory import as_frame
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.partitions import Contents, common_dtypes, with_dtypes
 from fidjax.tables.sources import Source
-from fidjax.types import Name, Table
+from fidjax.types import Name, TableLike
 
 try:
     import dask
@@ -75,12 +75,12 @@ def _as_before(piece: pd.DataFrame, before: _Glance, empty: pd.DataFrame, name: 
     return with_dtypes(as_frame(piece, name), empty)
 
 
-def _is_shuffled(frame: Table) -> bool:
+def _is_shuffled(frame: TableLike) -> bool:
     """By one of Dask's methods that put rows in the order in which they arrive."""
     return any(_RACING.search(type(step).__name__) for step in frame.optimize(fuse=False).expr.walk())
 
 
-def _from_array(array: Table, name: str) -> Table:
+def _from_array(array: TableLike, name: str) -> TableLike:
     if getattr(array, "ndim", None) not in (1, 2):
         raise InputError(f"{name} must be a Dask DataFrame, or a Dask array of rows and columns.")
     return dd.from_dask_array(array if array.ndim == 1 else array.rechunk({1: -1}))
@@ -88,7 +88,7 @@ def _from_array(array: Table, name: str) -> Table:
 
 class DaskSource(Source):
     def __init__(
-        self, frame: Table, name: str, lengths: Sequence[int] | None = None, codes: Collection[str] = ()
+        self, frame: TableLike, name: str, lengths: Sequence[int] | None = None, codes: Collection[str] = ()
     ) -> None:
         """`lengths` are given only for our own reading of Parquet."""
         if is_array := not hasattr(frame, "index"):

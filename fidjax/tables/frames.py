@@ -8,10 +8,10 @@ import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
 from fidjax.errors import InputError, listed
-from fidjax.types import Name, Table
+from fidjax.types import Name, TableLike
 
 
-def dense(matrix: Table, dtype: type | None = float) -> np.ndarray:
+def dense(matrix: TableLike, dtype: type | None = float) -> np.ndarray:
     """A sparse matrix, or anything else with a shape, as a NumPy array."""
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fidjax.errors import InputError
 from fidjax.tables import arrow
 from fidjax.tables.frames import check_names, dense
-from fidjax.types import Table
+from fidjax.types import TableLike
 
 _MAYBE_NUMBERS = "floating", "integer", "mixed-integer-float", "decimal", "mixed", "mixed-integer"
 
@@ -63,18 +63,18 @@ def standardised(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _from_columns(columns: list[Table], role: str) -> pd.DataFrame:
+def _from_columns(columns: list[TableLike], role: str) -> pd.DataFrame:
     frames = [as_frame(column, str(at)) for at, column in enumerate(columns)]
     if not all(frame.index.equals(frames[0].index) for frame in frames):
         raise InputError(f"The columns of {role} have different lengths or indexes. Put them in one table.")
     return pd.concat(frames, axis=1)
 
 
-def is_list_of_columns(data: Table) -> bool:
+def is_list_of_columns(data: TableLike) -> bool:
     return isinstance(data, list | tuple) and bool(data) and all(type(one).__name__ == "Series" for one in data)
 
 
-def _as_pandas(data: Table, role: str) -> pd.DataFrame:
+def _as_pandas(data: TableLike, role: str) -> pd.DataFrame:
     data = data.collect() if hasattr(data, "collect_schema") and hasattr(data, "collect") else data  # lazy Polars
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.to_frame(role if data.name is None else data.name) if isinstance(data, pd.Series) else data
@@ -93,7 +93,7 @@ def _as_pandas(data: Table, role: str) -> pd.DataFrame:
         raise InputError(f"{role} must be a table of rows and columns, or a path ({error}).") from None
 
 
-def as_frame(data: Table, role: str) -> pd.DataFrame:
+def as_frame(data: TableLike, role: str) -> pd.DataFrame:
     """A DataFrame from pandas, Polars, Arrow, NumPy, JAX, a sparse matrix, or a dict or a list of columns."""
     frame = _as_pandas(data, role)
     check_names(frame.columns, role)

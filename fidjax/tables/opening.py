@@ -23,7 +23,7 @@ from fidjax.tables.parquet import ParquetSource, naming_faults
 from fidjax.tables.reading import Reading
 from fidjax.tables.sources import FrameSource, Source, whole
 from fidjax.tables.typed import typed_chunks
-from fidjax.types import Table
+from fidjax.types import TableLike
 
 IN_MEMORY_BYTES = 2**27
 """A text file that takes more than this once it is typed goes to a temporary Parquet file."""
@@ -82,11 +82,11 @@ def _file_source(path: Path, reading: Reading) -> Source:
         return _text_source(_grid(path, start, reading), reading)
 
 
-def is_path(data: Table) -> bool:
+def is_path(data: TableLike) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def open_source(data: Table, role: str, reading: Reading = Reading()) -> Source:  # noqa: B008 (it is frozen)
+def open_source(data: TableLike, role: str, reading: Reading = Reading()) -> Source:  # noqa: B008 (it is frozen)
     """The source for a path, a Dask collection, or any table in memory."""
     if isinstance(data, Source):
         return data

@@ -12,14 +12,14 @@ from fidjax.tables.memory import is_list_of_columns
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.rows import Role, Roles, Split
 from fidjax.tables.sources import Source
-from fidjax.types import Column, Name, Table
+from fidjax.types import Column, Name, TableLike
 
 
 def as_names(value: str | int | Iterable[Name] | None) -> list[Name]:
     return [] if value is None else [value] if isinstance(value, str | int) else list(value)
 
 
-def names_columns(value: Column | Table, table: Source) -> bool:
+def names_columns(value: Column | TableLike, table: Source) -> bool:
     """Whether an argument names columns, rather than being a table or a path."""
     if isinstance(value, str):
         return value in table.empty.columns or not os.path.exists(value)
@@ -29,7 +29,7 @@ def names_columns(value: Column | Table, table: Source) -> bool:
     return isinstance(value, int)
 
 
-def role_of(value: Column | Table, table: Source, name: str, single: bool = False) -> Role:
+def role_of(value: Column | TableLike, table: Source, name: str, single: bool = False) -> Role:
     if names_columns(value, table) and not (single and not isinstance(value, str | int)):
         check_columns(as_names(value), table.empty.columns, name)
         role = Role(table, list(dict.fromkeys(as_names(value))))
@@ -80,10 +80,10 @@ def remaining(table: Source, roles: Roles, ignore: Collection[Name]) -> Role:
     return Role(table, columns)
 
 
-def is_file(given: Table) -> bool:
+def is_file(given: TableLike) -> bool:
     """The command line opens its files itself."""
     return is_path(given) or isinstance(given, Source)
 
 
-def table_name(source: Source, given: Table) -> str:
+def table_name(source: Source, given: TableLike) -> str:
     return source.name if is_file(given) else "a table"
