@@ -9,6 +9,7 @@ import fidjax
 from fidjax.models import families
 from fidjax.models.adapter import Adapter, Inputs, Prediction
 from fidjax.tables.sources import FrameSource
+from fidjax.tables.store import Store
 from tests.helpers import ROOT, same_audit
 
 LAYERS = """types upgrade errors numerals files notices runtime engine datasets tables encoding models explainers
@@ -41,23 +42,43 @@ def test_imports_run_one_way_and_in_no_circle():
     assert not any("pandas" in found[module] for module in found if module.startswith("fidjax.engine"))
 
 
-@pytest.mark.parametrize(
-    ("notion", "readings"),
-    [
-        ("grad", ["a glance for dates", "sample", "explain", "centre", "curves", "cells"]),
-        ("linear", ["a glance for dates", "sample", "cells", "curves", "the table of groups"]),
-    ],
-)
-def test_confirmation_reads_the_table_no_further_time(notion, readings, planted, monkeypatch):
-    X, opened, chunks = planted.X.assign(y=planted.y), [], FrameSource.chunks
-    monkeypatch.setattr(FrameSource, "chunks", lambda *given: opened.append(given) or chunks(*given))
-    options = {"ignore": ["sex", "race"], "model": LinearRegression() if notion == "grad" else None, "sizes": "auto"}
-    audit = fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, checks=(), **options)
-    assert audit.info["score"]
-    assert len(opened) == len(readings)
-    opened.clear()
-    assert len(fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, **options).leads)
-    assert len(opened) == len([*readings, "the sample for leads"])
+@pytest.fixture
+def passes(monkeypatch):
+    """A list with an entry for each reading of the table that goes past its first part, and for each pass over what
+    was kept of its held-out rows."""
+    seen, chunks, kept = [], FrameSource.chunks, Store.__iter__
+
+    def counted_chunks(source, *given):
+        for number, chunk in enumerate(chunks(source, *given)):
+            seen.extend(["table"] * (number == 1 and "x1" in source.empty))
+            yield chunk
+
+    monkeypatch.setattr(FrameSource, "chunks", counted_chunks)
+    monkeypatch.setattr(Store, "__iter__", lambda store: seen.append("kept") or kept(store))
+    return seen
+
+
+@pytest.mark.parametrize("notion", ["grad", "linear"])
+def test_an_audit_reads_the_table_twice(notion, planted, passes):
+    X = planted.X.assign(y=planted.y, weight=1 + planted.X["age"] / 100, unused=0)
+    options = {"ignore": ["sex", "race", "unused"], "weights": "weight", "sizes": "auto", "chunk_rows": 1500}
+    model = LinearRegression() if notion == "grad" else None
+    audit = fidjax.audit(X, "y", sensitive=["age", "sex", "race"], notion=notion, model=model, **options)
+    assert audit.info["score"] and len(audit.leads)
+    assert passes.count("table") == 2
+
+
+def test_the_findings_take_two_passes_over_the_held_out_rows(planted, passes, tmp_path):
+    X, path = planted.X[["age", "x1", "x2"]].assign(y=planted.y), tmp_path / "values.parquet"
+    fidjax.write_importances(path, X, "y")
+    passes.clear()
+    assert len(fidjax.audit(X, "y", sensitive="age", importances=path, chunk_rows=1500, **QUICK).findings)
+    assert passes == ["table", "table", "kept", "kept"]
+
+
+def test_a_search_of_importances_alone_reads_them_once(planted, noisy, passes):
+    fidjax.search(noisy, planted.sensitive, chunk_rows=1500, **QUICK)
+    assert passes.count("table") == 1
 
 
 def test_a_family_of_models_is_one_adapter(planted, monkeypatch):

@@ -227,8 +227,9 @@ class Audit:
         """
         run = self.run
         with run.resumed():
-            own = Mask.of(mask, run.prepared.request.roles)
-            return evaluate(run.tallied, own.marking(run.measured_rows(all_rows)), own, run.options.alpha)
+            subgroup = Mask.of(mask, run.prepared.request.roles)
+            parts = run.measured_rows(all_rows).viewed(subgroup.marked)
+            return evaluate(run.tallied, parts, subgroup, run.options.alpha)
 
     def details(self, id: int) -> Details | LeadDetails:
         """Give the tables behind the pictures of a lead or a candidate, and its fairness metrics.
@@ -256,7 +257,7 @@ class Audit:
             if pd.isna(self.candidates.at[id, "fid"]):
                 raise InputError(f"Candidate {id} has too few held-out rows to describe.")
             with self.run.resumed():
-                (self._details[int(id)],) = self.run.details([id])
+                self._details[int(id)] = self.run.details(int(id))
         return self._details[id]
 
     def describe(self, id: int) -> str:

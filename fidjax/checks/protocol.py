@@ -3,7 +3,7 @@
 A check says what to do with one part's rows. The pipeline makes the passes, and does the testing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -11,98 +11,61 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from fidjax.checks.cells import SumByCell, Sums, Tally
 from fidjax.checks.survey import Survey
 from fidjax.encoding.axes import Axis
-from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.encoding.memberships import Membership
+from fidjax.encoding.table import Encoder, Part
+from fidjax.encoding.tally import CellSums, Tally
+from fidjax.engine.pictures import Pictured
 from fidjax.explainers.settings import Description
 from fidjax.inference.estimates import Estimates
 from fidjax.models.outcome import Outcome
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Label, Searched
 from fidjax.searches.problems import Space
+from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Predictions, Rows
 from fidjax.tables.schema import Schema
-from fidjax.types import Name
 
-T = TypeVar("T")
+Totals = TypeVar("Totals")
 Baseline = TypeVar("Baseline")
+Columns = Int[np.ndarray, "columns"]
+"""Places among a check's labels."""
 
 
 @dataclass(frozen=True)
 class Subject:
     """What is known of an audit's table before its rows are summed."""
 
+    parts: Parts[Part]
+    encoder: Encoder
     sample: Rows | None
     """Training rows with the features' values, where those are known."""
     schema: Schema
-    importances: list[Name]
+    first_importances: pd.DataFrame
+    """Of a few rows. Their columns are what is audited."""
     description: Description
     outcome: Outcome | None
-    weighted: bool
-    kinds: Kinds
-
-
-class TrainingRows(Protocol):
-    def head(self, function: Callable[[Rows], np.ndarray], count: int) -> np.ndarray:
-        """The function's values for the table's first rows that have weight, held-out ones included."""
-
-    def total(self, function: Callable[[Rows], T], label: str | None = None) -> T:
-        """The sum of its results, which are arrays in records or lists, over all training rows."""
-
-
-class HeldOutRows(Protocol):
-    """The held-out rows that have weight."""
-
-    @property
-    def kinds(self) -> Kinds: ...
-
-    @property
-    def is_grouped(self) -> bool: ...
-
-    def total(self, function: Callable[[Rows], T], label: str | None = None) -> T: ...
-
-    def cells(self, sum_by_cell: SumByCell[Sums], cell_bytes: int) -> Iterator[Tally[Sums]]:
-        """Tallies that together hold each row once, and that each fit in memory."""
-
-
-class Membership(Protocol):
-    """A subgroup, or a user's mask."""
-
-    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]: ...
 
 
 class Tests(NamedTuple):
     """Subgroups to measure, each for one of the check's columns."""
 
     subgroups: Sequence[Membership]
-    columns: Int[np.ndarray, "tests"]
+    columns: Columns
 
     def take(self, span: slice) -> "Tests":
         return Tests(self.subgroups[span], self.columns[span])
 
 
 @dataclass(frozen=True)
-class Training(Generic[Sums, Baseline]):
+class Training(Generic[CellSums, Baseline]):
     """All that a check learnt from the training rows."""
 
-    cells: Tally[Sums]
+    cells: Tally[CellSums]
     space: Space
     baseline: Baseline
     survey: Survey
-
-
-class RowValues(NamedTuple):
-    """One column, row by row."""
-
-    feature: pd.Series | None
-    """The feature's own values, where they are known."""
-    drawn: Float[np.ndarray, "rows"]
-    """What is drawn against them; NaN for a row to leave out."""
-    quantity: Float[np.ndarray, "rows"] | None
-    """The audited quantity, if the FID is a difference of its means. It allows a histogram and a permutation test."""
-    information: Float[np.ndarray, "rows"] | float = 1.0
-    """Weighs what is drawn."""
 
 
 class Influence(NamedTuple):
@@ -110,31 +73,32 @@ class Influence(NamedTuple):
 
     by_cell: Sequence[Float[np.ndarray, "cells"]]
     """For each column."""
-    by_row: Callable[[Rows, int], Float[np.ndarray, "rows"]]
+    by_row: Callable[[Part, Columns], Float[np.ndarray, "columns rows"]]
     """Before weighting."""
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ColumnDisplay:
     """How a check's columns are ranked and pictured."""
 
     weights: Float[np.ndarray, "columns"]
     """Turn an impact into a share of the total importance."""
     axes: list[Axis | None]
-    values: Callable[[Rows, int], RowValues]
+    pictured: Callable[[Part, Columns], Pictured]
     is_mean: bool
-    """Whether `values` has a `quantity`, for which it reads only that column's own feature."""
+    """Whether the FID is a difference of means of the pictured `quantity`. That allows a histogram and a permutation
+    test."""
     floors: Float[np.ndarray, "columns"]
     """The least that the quantity can be."""
     predict: Callable[[Rows], Predictions] | None = None
     """The check's own predictions, for the metrics of an audit without a model."""
     influence: Influence | None = None
     """It allows a figure for a finding's stability."""
-    beyond_base_rate: Callable[[HeldOutRows, Tests], Estimates] | None = None
+    beyond_base_rate: Callable[[Parts[Part], Tests], Estimates] | None = None
     """Where a group's base rate alone can make a disparity: a measure of it that does not follow the base rate."""
 
 
-class Check(Protocol[Sums, Baseline]):
+class Check(Protocol[CellSums, Totals, Baseline]):
     """The pipeline calls the methods in this order. A check travels to workers, so it holds no rows and no sums."""
 
     @property
@@ -143,17 +107,20 @@ class Check(Protocol[Sums, Baseline]):
 
     @property
     def cell_bytes(self) -> int:
-        """The memory that one cell's sums need."""
+        """The memory that one cell needs."""
 
-    def tally(self, rows: Rows, index: Int[np.ndarray, "rows"], cells: int) -> Sums:
-        """One part's sums by cell."""
+    def sum_cells(self, part: Part, weights: Float[np.ndarray, "rows"]) -> CellSums:
+        """One part's sums by cell. Rows that must not count have the weight 0."""
 
-    def baseline(self, cells: Tally[Sums], rows: TrainingRows) -> Baseline:
+    def sum_all(self, part: Part, weights: Float[np.ndarray, "rows"]) -> Totals:
+        """Any sums that do not go by cell. Those of several parts are added."""
+
+    def baseline(self, cells: Tally[CellSums], totals: Totals, subject: Subject) -> Baseline:
         """Everyone's figures."""
 
-    def describe(self, training: Training[Sums, Baseline]) -> Portrait: ...
+    def describe(self, training: Training[CellSums, Baseline]) -> ColumnDisplay: ...
 
-    def search(self, training: Training[Sums, Baseline], options: Options) -> Searched:
+    def search(self, training: Training[CellSums, Baseline], options: Options) -> Searched:
         """A subgroup for each column × band × direction, in that order."""
 
-    def estimate(self, baseline: Baseline, rows: HeldOutRows, tests: Tests) -> Estimates: ...
+    def estimate(self, baseline: Baseline, held_out: Parts[Part], tests: Tests) -> Estimates: ...

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from fidjax.encoding.table import Part
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
@@ -46,12 +47,33 @@ def usual_distance(distances: Float[np.ndarray, "sample"]) -> float:
     return float(np.quantile(distances[distances > 0], 0.9, method="lower")) if distances.any() else 0.0
 
 
+def medians(values: Float[np.ndarray, "columns sample"]) -> Float[np.ndarray, "columns"]:
+    """Of the finite values; NaN where there are none. Sorting is several times faster than `np.nanmedian`."""
+    is_finite = np.isfinite(values)
+    ordered, counts = np.sort(np.where(is_finite, values, np.nan)), is_finite.sum(1, keepdims=True)
+    return np.take_along_axis(ordered, np.hstack([(counts - 1) // 2, counts // 2]), 1).mean(1)
+
+
+def may_have_strays(
+    distances: Float[np.ndarray, "columns sample"], furthest: Float[np.ndarray, "columns"], usual: float | None
+) -> Bool[np.ndarray, "columns"]:
+    """A quick test that most columns fail. Distances are from the median, and the furthest are those of all rows."""
+    if usual:
+        return furthest > _FAR * usual
+    differs = np.isfinite(distances) & (distances > 0)
+    return (differs & (distances >= furthest[:, None] / _FAR)).sum(1) <= 0.1 * differs.sum(1) + 1
+
+
 @dataclass(frozen=True)
 class Survey:
-    sample: Rows
-    """Some training rows that have weight."""
+    part: Part
+    """The first rows of the training sample."""
     share: float
     """Of the rows in the cells."""
     stray_features: dict[Name, Ordinary] = field(default_factory=dict)
     """The columns that hold a stray value, in any row."""
     stray_importances: dict[Name, Ordinary] = field(default_factory=dict)
+
+    @property
+    def sample(self) -> Rows:
+        return self.part.rows

@@ -65,7 +65,8 @@ class TotalImportance:
 
     @classmethod
     def of(cls, subject: Subject, noise: ByFeature) -> "TotalImportance":
-        names, sample, is_gradient = subject.importances, subject.sample, subject.description.get("notion") == "grad"
+        names, sample = list(subject.first_importances), subject.sample
+        is_gradient = subject.description.get("notion") == "grad"
         units = np.ones(len(names))
         if is_gradient and sample is None:
             note("Without the features' values, gradients in different units are ranked as if they had one.")

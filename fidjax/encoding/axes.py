@@ -1,14 +1,15 @@
 """A feature's values as places on an axis, for its curve and its pictures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from fidjax.engine.curves import MAX_KNOTS, MAX_LEVELS, Knots
 from fidjax.tables.frames import factorise, level_counts, numbers
 
-MAX_KNOTS = 128
 ROWS_PER_KNOT = 25
 
 
@@ -35,13 +36,17 @@ class Axis:
     def of(cls, column: pd.Series, is_number: bool, most: int | None = None) -> "Axis":
         """`most` limits the knots or the levels."""
         if not is_number:
-            return cls(None, tuple(level_counts(*factorise(column)).index[: most or 8 * MAX_KNOTS]))
+            return cls(None, tuple(level_counts(*factorise(column)).index[: most or MAX_LEVELS]))
         values = numbers(column, str(column.name))
         values = values[np.isfinite(values)]
         knots, most = np.unique(values), most or int(np.clip(len(values) // ROWS_PER_KNOT, 8, MAX_KNOTS))
         if len(knots) > most:
             knots = np.unique(np.quantile(values, np.linspace(0, 1, most), method="nearest"))
         return cls(knots if len(knots) else np.zeros(1))
+
+    @property
+    def is_number(self) -> bool:
+        return self.knots is not None
 
     @property
     def size(self) -> int:
@@ -69,3 +74,14 @@ class Axis:
     def interpolate(self, column: pd.Series, heights: Float[np.ndarray, "places"]) -> Float[np.ndarray, "rows"]:
         """The curve through these heights, at each value."""
         return height_at(self.position(column), heights)
+
+
+def knots_of(axes: Sequence[Axis | None]) -> Knots:
+    """For the kernels. None stands for a feature whose values are not known."""
+    known = [axis or Axis(np.zeros(1)) for axis in axes]
+    knots = np.full((len(known), MAX_KNOTS), np.inf)
+    for row, axis in zip(knots, known, strict=True):
+        if axis.knots is not None:
+            row[: len(axis.knots)] = axis.knots
+    counts = np.array([axis.size - 2 for axis in known], np.int32)
+    return Knots(knots, counts, np.array([not axis.is_number for axis in known], bool))

@@ -92,4 +92,4 @@ class FeatureGroups:
         return replace(rows, features=pd.concat([rows.features, *levels], axis=1)) if levels else rows
 
     def view(self, rows: Rows) -> Rows:
-        return replace(self.with_levels(rows), importances=self.summed(rows.importances))
+        return self.with_levels(rows).with_importances(self.summed(rows.importances))

@@ -78,8 +78,12 @@ class Profiles:
         decoded = {name: pd.Categorical.from_codes(self.columns[name], levels) for name, levels in self.levels.items()}
         return pd.DataFrame(self.columns | decoded, copy=True)
 
-    def take(self, rows: Int[np.ndarray, "n"]) -> "Profiles":
+    def take(self, rows: Int[np.ndarray, "n"] | slice) -> "Profiles":
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+
+    def equals(self, other: "Profiles") -> bool:
+        pairs = zip(self.columns.values(), other.columns.values(), strict=True)
+        return self.levels == other.levels and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
     def __add__(self, other: "Profiles") -> "Profiles":
         levels = {name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()}

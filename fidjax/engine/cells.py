@@ -18,8 +18,8 @@ from fidjax.engine.arrays import (
     namespace,
     require,
 )
-from fidjax.engine.chunks import sum_powers
-from fidjax.engine.powers import Power
+from fidjax.engine.chunks import Statistic, sum_powers
+from fidjax.engine.sums import Power, plain_scores
 from fidjax.errors import InputError, check_count
 
 _VALUES_AND_SQUARES = Power(1, 1), Power(1, 2)
@@ -140,8 +140,11 @@ def cell_sums(
     cell, amounts = np.asarray(rows.cell), np.asarray(rows.weights)
 
     def powers_of(known: Floats) -> np.ndarray:
+        if not matrix.shape[1]:
+            return np.zeros((2, rows.cells, 0))
         with jax.core.eval_context():  # known rows are summed now, also inside a jitted function
-            return sum_powers(cell, np.asarray(known), amounts, rows.cells, _VALUES_AND_SQUARES)[:, :, 0]
+            statistic = Statistic(plain_scores, np.asarray(known).T)
+            return sum_powers(statistic, cell, rows.cells, amounts, _VALUES_AND_SQUARES)[:, 0].T
 
     sums, squares = powers_of(matrix)
     # Looking at the sums first spares a pass over the values.

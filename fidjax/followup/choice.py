@@ -9,8 +9,8 @@ from jaxtyping import Float
 from fidjax.api.audit_result import Audit
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
+from fidjax.encoding.table import Part
 from fidjax.pipeline.masks import Mask
-from fidjax.pipeline.passes import HeldOut
 from fidjax.tables.rows import Rows
 from fidjax.types import Column
 
@@ -38,6 +38,6 @@ class Choice:
             return self.subgroup.shares[rows.positions]
         return self.subgroup.members(Profiles.of(rows.sensitive, self.kinds))
 
-    def among(self, held_out: HeldOut) -> HeldOut:
-        """These rows, with profiles that `subgroup` can read."""
-        return self.subgroup.marking(held_out) if isinstance(self.subgroup, Mask) else held_out
+    def marked(self, part: Part) -> Part:
+        """With profiles that `subgroup` can read."""
+        return self.subgroup.marked(part) if isinstance(self.subgroup, Mask) else part

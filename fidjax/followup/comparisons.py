@@ -16,7 +16,7 @@ from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
 from fidjax.followup.choice import Choice, is_id
-from fidjax.inference.ratios import Contrast
+from fidjax.inference.contrasts import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
 from fidjax.pipeline.leads.confirm import Lead, least_size
@@ -46,11 +46,11 @@ def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
             scores = claim.searched.scores(readings)
             return {prefix: readings.contrast(scores, rule) for prefix, rule in found.items()}
 
-        measured = run.honest.tallied.held_out.total(contrasts)
+        measured = run.honest.tallied.held_out_rows.total(contrasts)
     row: dict[str, object] = {"check": claim.check, "feature": claim.probe.feature}
     for prefix, contrast in measured.items():
-        value, reach = contrast.difference.value, contrast.difference.reach
-        figures = str(found[prefix]), contrast.size, value, value - reach, value + reach
+        value, half_width = contrast.difference.value, contrast.difference.half_width
+        figures = str(found[prefix]), contrast.size, value, value - half_width, value + half_width
         row |= {f"{prefix}{name}": figure for name, figure in zip(_OF_LEADS, figures, strict=True)}
     return pd.DataFrame([row], columns=["check", "feature", *(prefix + name for prefix in rules for name in _OF_LEADS)])
 
@@ -163,7 +163,7 @@ def other_notions(
         try:
             with run.resumed():
                 tallied = _tallied_under(run, features, settings, notion)
-                table = evaluate(tallied, choice.among(tallied.held_out), choice.subgroup, run.options.alpha)
+                table = evaluate(tallied, tallied.held_out.viewed(choice.marked), choice.subgroup, run.options.alpha)
             table = (table[table["feature"].isin(own)] if own else table).assign(status="ok")
             if table.empty:
                 raise InputError(f"This notion has no column {feature!r}.")

@@ -1,27 +1,29 @@
 """Fairness metrics of a subgroup, and the converse: the subgroup with the worst false-positive rate."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from fidjax.api.audit_result import Audit
-from fidjax.checks.protocol import Membership
-from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.memberships import EVERYONE, Membership, Subgroups
+from fidjax.encoding.table import Part
+from fidjax.encoding.tally import Tally
+from fidjax.engine.chunks import Statistic, sum_powers
+from fidjax.engine.sums import Power, plain_scores
 from fidjax.errors import InputError
 from fidjax.followup.choice import Choice, is_id
-from fidjax.inference.metrics import Scoring, metric_table
+from fidjax.inference.metrics import Scoring
 from fidjax.notices import note
 from fidjax.pipeline.confirm import evaluate
-from fidjax.pipeline.passes import HeldOut, held_out_rows
+from fidjax.pipeline.prepare import check_enough
+from fidjax.pipeline.request import MIN_TRAINING_ROWS
 from fidjax.pipeline.run import Run
-from fidjax.pipeline.tally import sum_cells
 from fidjax.searches.problems import Space, pad
 from fidjax.searches.wording import plain_words
-from fidjax.tables.parts import Parts, added
-from fidjax.tables.rows import Rows, uniforms
+from fidjax.tables.parts import Parts
+from fidjax.tables.rows import uniforms
 from fidjax.types import Column
 
 _MEMORISED = 0.5
@@ -34,13 +36,9 @@ def scoring_of(run: Run) -> Scoring:
     return run.explained.scoring
 
 
-def metrics_on(held_out: HeldOut, subgroup: Membership, scoring: Scoring) -> pd.DataFrame:
-    kinds = held_out.kinds
-    return metric_table(
-        held_out.total(
-            lambda rows: scoring.metric_sums(rows, subgroup.members(Profiles.of(rows.sensitive, kinds))), only=()
-        )
-    )
+def metrics_on(parts: Parts[Part], subgroup: Membership, scoring: Scoring) -> pd.DataFrame:
+    subgroups = Subgroups([subgroup])
+    return scoring.metric_tables(parts.total(lambda part: scoring.measure(part, subgroups)))[0]
 
 
 def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd.DataFrame:
@@ -82,7 +80,7 @@ def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd
     run, scoring = audit.run, scoring_of(audit.run)
     with run.resumed():
         choice = Choice.of(audit, subgroup)
-        return metrics_on(choice.among(run.measured_rows(all_rows)), choice.subgroup, scoring)
+        return metrics_on(run.measured_rows(all_rows).viewed(choice.marked), choice.subgroup, scoring)
 
 
 class FalsePositives(NamedTuple):
@@ -106,16 +104,34 @@ class FalsePositives(NamedTuple):
     fids: pd.DataFrame
 
 
-def _has_memorised(negatives: Parts) -> bool:
-    def by_side(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return np.bincount(rows.held, rows.weights * rows.predictions.label, 2), np.bincount(rows.held, rows.weights, 2)
+def _flagged_negatives(part: Part, is_counted: Bool[np.ndarray, "rows"]) -> Tally[Float[np.ndarray, "cells"]]:
+    """By cell, the weight of the rows with a negative target, and of those among them that the model flags."""
+    outcomes = part.table.outcomes
+    assert outcomes
+    weights = part.table.weight * is_counted * (outcomes.target[0] == 0)
+    statistic = Statistic(plain_scores, outcomes.decision)
+    flagged = sum_powers(statistic, part.table.cell, len(part.profiles), weights, (Power(1, 1),))
+    return Tally.of(part, weights, flagged.ravel())
 
-    (training_errors, held_out_errors), (training, held_out) = negatives.reduce(by_side, added)
-    return training_errors * held_out < _MEMORISED * held_out_errors * training
 
+def _false_positive_cells(run: Run, scoring: Scoring) -> tuple[Tally[Float[np.ndarray, "cells"]], Parts[Part]]:
+    """The cells that choose the subgroup, and the rows that measure it."""
+    tallied, split, share = run.tallied, run.tallied.parts.split, run.tallied.cell_share
+    parts, held_out = tallied.parts.viewed(tallied.encoder), tallied.held_out
+    cells = parts.total(lambda part: _flagged_negatives(part, split.is_drawn(part.rows, share)))
+    held_out_rate = scoring.by_name(held_out.total(lambda part: scoring.measure(part, EVERYONE)).everyone)["fpr"].ratio
+    if not cells.sums.sum() < _MEMORISED * held_out_rate.item() * cells.counts.mass.sum():
+        return cells, held_out
+    note(
+        "The model has memorised its training rows, so the subgroup was chosen on half of the held-out "
+        "rows, and its metrics come from the other half."
+    )
 
-def _flagged(rows: Rows, index: np.ndarray, cells: int) -> Float[np.ndarray, "cells"]:
-    return np.bincount(index, rows.weights * rows.predictions.label, cells)
+    def is_measured(part: Part) -> Bool[np.ndarray, "rows"]:
+        return uniforms(part.rows.keys, split.seed, 3) < 0.5
+
+    cells = held_out.total(lambda part: _flagged_negatives(part, ~is_measured(part)))
+    return cells, held_out.viewed(lambda part: part.where(is_measured(part)))
 
 
 def false_positives(audit: Audit) -> FalsePositives:
@@ -144,25 +160,11 @@ def false_positives(audit: Audit) -> FalsePositives:
     True
     """
     run, scoring = audit.run, scoring_of(audit.run)
-    if not scoring.classifier:
+    if not scoring.is_classifier:
         raise InputError("A false-positive rate needs a classifier. For a regression, use fairness.")
-    parts, held_out, seed = run.tallied.parts, run.tallied.held_out, run.options.seed
-
-    def negatives(rows: Rows) -> Rows:
-        return replace(rows, weights=rows.weights * (scoring.outcome(rows.target) == 0))
-
-    def halved(rows: Rows) -> Rows:
-        return replace(rows, held=uniforms(rows.keys, seed, 3) < 0.5)
-
     with run.resumed():
-        if _has_memorised(parts.viewed(negatives)):
-            parts = held_out.parts.viewed(halved)
-            held_out = replace(held_out, parts=parts.viewed(held_out_rows))
-            note(
-                "The model has memorised its training rows, so the subgroup was chosen on half of the held-out "
-                "rows, and its metrics come from the other half."
-            )
-        cells = sum_cells(parts.viewed(negatives), held_out.kinds, _flagged, 512).cells
+        cells, held_out = _false_positive_cells(run, scoring)
+        check_enough(cells.rows, MIN_TRAINING_ROWS)
         space = Space(cells.profiles, cells.counts.mass)
         costs = pad(cells.sums.sum() / space.mass.sum() - cells.sums / space.mass)
         inside = np.asarray(space.oracle(0 * costs, costs))[: len(space.mass)]

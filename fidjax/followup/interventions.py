@@ -123,7 +123,7 @@ def drop_feature(audit: Audit, id: int | Column, feature: Name | None = None) ->
 
     with trial.run.resumed():
         decided = replace(trial, column=None).decided_by(trial.fitted_on(flattened(trial.training)), flattened)
-        return _against_refit(trial, lambda rows: replace(decided(rows), importances=rows.importances * 0.0))
+        return _against_refit(trial, lambda rows: decided(rows).with_importances(rows.importances * 0.0))
 
 
 def _typical(column: pd.Series) -> object:

@@ -6,17 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from fidjax.api.audit_result import Audit
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.protocol import Tests
+from fidjax.encoding.memberships import Membership
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.table import Part
+from fidjax.engine.chunks import Statistic
+from fidjax.engine.sums import plain_scores
 from fidjax.errors import InputError
 from fidjax.followup.choice import Choice
 from fidjax.followup.fairness import scoring_of
-from fidjax.inference.metrics import MetricSums, metric_table
-from fidjax.inference.paired import PairedSums, paired_table, row_metrics
-from fidjax.inference.rates import Measure
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.contrasts import Contrast
+from fidjax.inference.measure import Measured, measure
+from fidjax.inference.metrics import paired_interval, with_limits
 from fidjax.models.fitting import seeded_copy
 from fidjax.models.model import Model
 from fidjax.pipeline.confirm import estimate
@@ -30,17 +35,28 @@ from fidjax.types import Column
 _SIDES = "subgroup", "everyone", "others"
 
 
-def _with_limits(side: str) -> list[str]:
-    return [side, f"{side}_low", f"{side}_high"]
+@dataclass(frozen=True)
+class _Sides:
+    """Those of `_SIDES`, as `measure` takes them."""
+
+    subgroup: Membership
+
+    def __len__(self) -> int:
+        return len(_SIDES)
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "sides cells"]:
+        inside = self.subgroup.members(profiles)
+        return np.array([inside, np.ones(len(inside)), 1 - inside])
 
 
 class _Sums(NamedTuple):
-    metrics: dict[str, list[MetricSums]]
-    """By heading, for the subgroup and for the others."""
-    paired: list[dict[str, PairedSums]]
-    """For each of `_SIDES`."""
-    importance: Contrast | None
-    """Of the paired differences."""
+    """Each is for the three sides."""
+
+    metrics: dict[str, Measured]
+    """By heading."""
+    paired: Measured
+    importance: Measured | None
+    """Of its paired differences."""
 
 
 @dataclass(frozen=True)
@@ -94,58 +110,57 @@ class Trial:
                 if explainer is not None:
                     importances[own] = explainer(shown)[rows.importances.columns]
             table = pd.DataFrame(importances, rows.importances.index, rows.importances.columns)
-            return replace(rows, importances=table, predicted=predicted)
+            return replace(rows.with_importances(table), predicted=predicted)
 
         return decided
 
+    def _encoded(self, view: View) -> Callable[[Part], Part]:
+        encoder, marked = self.run.tallied.encoder, self.choice.marked
+        return lambda part: marked(encoder(view(part.rows)))
+
     def _sums(self, views: dict[str, View]) -> _Sums:
-        choice, column, scoring = self.choice, self.column, scoring_of(self.run)
-        values = self.run.tallied.portrait.values
+        column, scoring, sides = self.column, scoring_of(self.run), _Sides(self.choice.subgroup)
+        pictured = self.run.tallied.display.pictured
+        encoded = {heading: self._encoded(view) for heading, view in views.items()}
 
-        def measures(rows: Rows) -> dict[str, Measure]:
-            found = row_metrics(rows.predictions, scoring.outcome(rows.target), scoring.classifier)
-            if column is not None and (quantity := values(rows, column).quantity) is not None:
-                found["importance"] = Measure(quantity, np.ones(len(rows), bool))
-            return found
-
-        def of_part(rows: Rows) -> _Sums:
-            decided, members = {heading: view(rows) for heading, view in views.items()}, choice.members(rows)
-            metrics = {
-                heading: [scoring.metric_sums(own, side) for side in (members, 1 - members)]
-                for heading, own in decided.items()
-            }
-            after, control = measures(decided["after"]), measures(decided["control"])
-            paired = [
-                {name: PairedSums.of(after[name], control[name], rows.weights * side, rows.buckets) for name in after}
-                for side in (members, 1, 1 - members)
-            ]
+        def of_part(part: Part) -> _Sums:
+            parts = {heading: view(part) for heading, view in encoded.items()}
+            after, control = parts["after"], parts["control"]
+            metrics = {heading: scoring.measure(one, sides) for heading, one in parts.items()}
+            paired = scoring.measure_paired(after, control, sides)
             if column is None:
                 return _Sums(metrics, paired, None)
-            changes = Scores.of_mean(after["importance"].values - control["importance"].values)
-            return _Sums(metrics, paired, Contrast.of(changes, rows.weights, members > 0.5, rows.buckets))
+            changes = pictured(after, np.array([column])).quantity - pictured(control, np.array([column])).quantity
+            return _Sums(metrics, paired, measure(after, Statistic(plain_scores, changes), sides))
 
         return self.run.tallied.held_out.total(of_part)
 
-    def _table(self, sums: list[MetricSums], view: View) -> pd.DataFrame:
-        table, others = map(metric_table, sums)
-        table[_with_limits("others")] = others[_with_limits("subgroup")]
+    def _table(self, measured: Measured, view: View) -> pd.DataFrame:
+        table, _, others = scoring_of(self.run).metric_tables(measured)
+        table[with_limits("others")] = others[with_limits("subgroup")]
         if self.column is not None:
             tallied, tests = self.run.tallied, Tests([self.choice.subgroup], np.array([self.column]))
-            figures = estimate(tallied, self.choice.among(tallied.held_out.viewed(view)), tests).iloc[0]
+            figures = estimate(tallied, tallied.held_out.viewed(self._encoded(view)), tests).iloc[0]
             means, fid = figures[["in_subgroup", "population", "fid"]], figures[["fid", "ci_low", "ci_high"]]
             table.loc["importance", ["subgroup", "everyone", "difference"]] = means.to_numpy()
-            table.loc["FID", _with_limits("subgroup")] = fid.to_numpy()
+            table.loc["FID", with_limits("subgroup")] = fid.to_numpy()
         return table
 
+    @np.errstate(invalid="ignore", divide="ignore")
     def results(self, after: View, control: View) -> pd.DataFrame:
         views: dict[str, View] = {"before": lambda rows: rows, "after": after, "control": control}
         sums = self._sums(views)
         tables = {heading: self._table(sums.metrics[heading], view) for heading, view in views.items()}
         effect = tables["after"] - tables["control"]
-        for side, paired in zip(_SIDES, sums.paired, strict=True):
-            limits = paired_table(paired).reindex(effect.index)
-            effect[_with_limits(side)] = limits.fillna({0: effect[side]}).to_numpy()
-        if (contrast := sums.importance) is not None:
+        paired = scoring_of(self.run).paired_limits(sums.paired.inside, sums.metrics["control"].inside)
+        changes = sums.importance.inside.take(slice(None), 0) if sums.importance else None
+        if changes is not None:
+            paired["importance"] = paired_interval(changes)
+        for at, side in enumerate(_SIDES):
+            limits = pd.DataFrame({name: figures[:, at] for name, figures in paired.items()}).T.reindex(effect.index)
+            effect[with_limits(side)] = limits.fillna({0: effect[side]}).to_numpy()
+        if changes is not None:
+            contrast = Contrast(*(changes.take(_SIDES.index(side)) for side in ("subgroup", "others")))
             fid = contrast.difference.scaled(1 - contrast.size)
-            effect.loc["FID", _with_limits("subgroup")] = fid.value + fid.reach * np.array([0, -1, 1])
+            effect.loc["FID", with_limits("subgroup")] = fid.value + fid.half_width * np.array([0, -1, 1])
         return pd.concat(tables | {"effect": effect}, axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax.inference.estimates import MIN_ROWS, Figures
-from fidjax.inference.groups import ByBucket, by_bucket, effective_count
+from fidjax.inference.sums import ByBucket, by_bucket, effective_count
 from fidjax.searches.problems import merged
 from fidjax.tables.rows import BUCKETS
 

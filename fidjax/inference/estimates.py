@@ -32,7 +32,7 @@ class Estimates(NamedTuple):
 
     @classmethod
     def joined(cls, pieces: Iterable["Estimates"]) -> "Estimates":
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        return cls(*np.hstack([np.zeros((len(cls._fields), 0)), *pieces]))
 
 
 def interval(

@@ -1,17 +1,14 @@
-"""The permutation test: deal the held-out profiles to the held-out rows at random.
-
-A part knows its rows' places among all held-out rows, so it adds its own share of every permutation.
-"""
-
-from dataclasses import dataclass
+"""The permutation test: give the held-out rows each other's profiles at random."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.engine.resample import permuted_sums
-from fidjax.inference.means import Moments, SubgroupMoments, disparity
+from fidjax.inference.means import disparity
+from fidjax.inference.measure import Measured
 from fidjax.inference.multiplicity import SHORTLIST
+from fidjax.inference.sums import Sums
 
 PERMUTATIONS = 999
 MAX_PERMUTED_ROWS = 4000
@@ -19,35 +16,32 @@ _FEW_TESTS = 8
 """A shortlist is padded to this length or to its full one, so that only two shapes are compiled."""
 
 
-@dataclass(frozen=True)
-class Dealer:
-    members: Float[np.ndarray, "tests cells"]
-    """Each 0 or 1."""
-    deck: Int[np.ndarray, "rows"]
-    """The cells of all held-out rows, in order of cell."""
-    seed: int
-
-    def moments(self, first: int, x: Float[np.ndarray, "tests rows"], w: Float[np.ndarray, "rows"]) -> SubgroupMoments:
-        """For the rows from place `first` on. The subgroups' sums have the axes [permutations, tests]."""
-        weights = np.broadcast_to(w, x.shape)
-        terms = {"w": weights, "ww": weights**2, "wx": w * x, "wwx": w**2 * x, "wwxx": (w * x) ** 2}
-        size, tests = runtime.power_of_two(len(w), 256), _FEW_TESTS if len(x) <= _FEW_TESTS else SHORTLIST
-        dealt = np.random.default_rng([self.seed, 3]).permuted(np.tile(self.deck, (PERMUTATIONS, 1)), axis=1)
-        dealt = runtime.padded(dealt[:, first : first + len(w)], size, 1)
-        members = runtime.padded(runtime.padded(self.members, tests), MAX_PERMUTED_ROWS, 1)
-        stacked = runtime.padded(runtime.padded(np.stack(list(terms.values()), -1), tests), size, 1)
-        block = runtime.block_size(16 * size, PERMUTATIONS, 128)
-        sums = runtime.map_blocks(
-            permuted_sums, PERMUTATIONS, lambda ids: (dealt[ids],), (members, stacked), block=block
-        )
-        # What the statistic does not use stays 0.
-        unused = dict.fromkeys(Moments._fields, np.zeros(len(x)))
-        inside = Moments(**unused | dict(zip(terms, np.moveaxis(sums[:, : len(x)], -1, 0), strict=True)))
-        everyone = Moments(**unused | {name: term.sum(1) for name, term in terms.items()} | {"wxx": x**2 @ w})
-        return SubgroupMoments(everyone, inside, squared=inside)
+def _sums(w: np.ndarray, ww: np.ndarray, wu: np.ndarray, wwu: np.ndarray, wwuu: np.ndarray, wuu: np.ndarray) -> Sums:
+    """Those that the test's statistic needs."""
+    unused = np.zeros(())
+    return Sums(rows=unused, w=w, wu=wu, wi=w, wuu=wuu, wuuu=unused, wwi=ww, wwuu=wwuu, wwui=wwu, wwii=ww)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def largest_statistics(permuted: SubgroupMoments) -> Float[np.ndarray, "permutations"]:
-    fid, error, _ = disparity(permuted)
+def largest_statistics(
+    members: Bool[np.ndarray, "tests cells"],
+    cell: Int[np.ndarray, "rows"],
+    values: Float[np.ndarray, "tests rows"],
+    weights: Float[np.ndarray, "rows"],
+    seed: int,
+) -> Float[np.ndarray, "permutations"]:
+    """The largest |FID| / error among the tests, in each permutation."""
+    w = np.broadcast_to(weights, values.shape)
+    terms = np.stack([w, w**2, w * values, w**2 * values, (w * values) ** 2], -1)
+    size, tests = runtime.power_of_two(len(cell), 256), _FEW_TESTS if len(values) <= _FEW_TESTS else SHORTLIST
+    permuted = np.random.default_rng([seed, 3]).permuted(np.tile(np.sort(cell), (PERMUTATIONS, 1)), axis=1)
+    permuted = runtime.padded(permuted, size, 1)
+    shared = (
+        runtime.padded(runtime.padded(1.0 * members, tests), MAX_PERMUTED_ROWS, 1),
+        runtime.padded(runtime.padded(terms, tests), size, 1),
+    )
+    block = runtime.block_size(16 * size, PERMUTATIONS, 128)
+    sums = runtime.map_blocks(permuted_sums, PERMUTATIONS, lambda ids: (permuted[ids],), shared, block=block)
+    inside = _sums(*np.moveaxis(sums[:, : len(values)], -1, 0), wuu=np.zeros(()))  # type: ignore[misc]
+    fid, error, _ = disparity(Measured(inside, _sums(*terms.sum(1).T, wuu=values**2 @ weights), inside))  # type: ignore[misc]
     return np.nan_to_num(np.abs(fid) / error).max(1)

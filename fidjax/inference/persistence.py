@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
+from fidjax.inference.contrasts import Estimate
 from fidjax.inference.estimates import LEVEL
-from fidjax.inference.ratios import Estimate
 
 PERSISTS, SHRANK, GONE, CANNOT_TELL = "persists", "shrank", "gone", "cannot tell"
 _NEXT_TO_NOTHING = 0.25
@@ -13,13 +13,13 @@ _RULED_OUT = 0.5
 _MUCH_THE_SAME = 0.75
 
 
-def persistence(left: Estimate, earlier_reach: float) -> str:
-    """`left` is the effect now, and `earlier_reach` half of its first interval's width, both over its first value."""
-    low, high = left.value - left.reach, left.value + left.reach
+def persistence(left: Estimate, earlier_half_width: float) -> str:
+    """`left` is the effect now, and `earlier_half_width` that of its first interval, both over its first value."""
+    low, high = left.value - left.half_width, left.value + left.half_width
     if max(-low, high) <= (_RULED_OUT if low <= 0 <= high else _NEXT_TO_NOTHING):
         return GONE
     if not low > 0:
         return CANNOT_TELL
     z = stats.norm.isf((1 - LEVEL) / 2)
-    is_smaller = 1 - left.value > np.hypot(z * left.error, earlier_reach)
+    is_smaller = 1 - left.value > np.hypot(z * left.error, earlier_half_width)
     return SHRANK if is_smaller and left.value <= _MUCH_THE_SAME else PERSISTS

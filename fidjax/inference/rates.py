@@ -1,25 +1,14 @@
 """A model's rates in many fixed groups at once, with their intervals: the table that every reviewer is asked for."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
+from fidjax.engine.outcomes import CALIBRATION_BINS
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.metrics import (
-    CALIBRATION_BINS,
-    MeanSums,
-    calibration_bins,
-    calibration_error,
-    t_interval,
-    wilson_interval,
-)
-from fidjax.tables.rows import Predictions
-
-ByRow = Float[np.ndarray, "rows"]
-Limits = Float[np.ndarray, "3 groups"]
-"""The estimates, and their lower and upper 95% limits."""
+from fidjax.inference.intervals import Limits, calibration_error, t_interval, wilson_interval
+from fidjax.inference.metrics import Scoring, with_limits
+from fidjax.inference.sums import Sums
 
 _SHARES = "selection_rate", "tpr", "fpr", "accuracy", "base_rate"
 _FEWEST_COUNTED = 5
@@ -27,64 +16,42 @@ _FEWEST_COUNTED = 5
 _LEAST_REFERENCE_SIZE, _LEAST_REFERENCE_ROWS = 0.02, 30
 
 
-class Measure(NamedTuple):
-    """The mean of some values, over the rows that count."""
-
-    values: ByRow
-    counted: Bool[np.ndarray, "rows"]
-
-
-def _bin_name(at: int) -> str:
-    return f"calibration bin {at}"
-
-
-def measures_of(predictions: Predictions | None, y: ByRow | None, is_classifier: bool) -> dict[str, Measure]:
-    """Those that the inputs allow. `y` is NaN where the target is missing."""
-    measures: dict[str, Measure] = {}
-    if predictions is not None:
-        score, decision = predictions
-        has_score = ~np.isnan(score)
-        if is_classifier:
-            measures["selection_rate"] = Measure(decision, np.ones(len(score), bool))
-        measures["mean_prediction"] = Measure(score, has_score)
-    if y is not None:
-        has_y = ~np.isnan(y)
-        measures["base_rate" if is_classifier else "mean_target"] = Measure(y, has_y)
-    if predictions is None or y is None:
-        return measures
-    if not is_classifier:
-        return measures | {"bias": Measure(score - y, has_y), "mean_absolute_error": Measure(np.abs(score - y), has_y)}
-    bins = calibration_bins(score)
-    return measures | {
-        "tpr": Measure(decision, y == 1),
-        "fpr": Measure(decision, y == 0),
-        "accuracy": Measure(1.0 * (decision == y), has_y),
-        "calibration_gap": Measure(score - y, has_y & has_score),
-        **{_bin_name(at): Measure(score - y, has_y & (bins == at)) for at in range(CALIBRATION_BINS)},
-    }
+def _statistics(is_classifier: bool, has_model: bool, has_target: bool) -> dict[str, str]:
+    """The columns that the inputs allow, and the statistic of each."""
+    names = {}
+    if has_model:
+        names = {"selection_rate": "selection_rate"} if is_classifier else {}
+        names["mean_prediction"] = "prediction"
+    if has_target:
+        names["base_rate" if is_classifier else "mean_target"] = "target"
+    if not (has_model and has_target):
+        return names
+    if is_classifier:
+        return names | {"tpr": "tpr", "fpr": "fpr", "accuracy": "accuracy", "calibration_gap": "error"}
+    return names | {"bias": "error", "mean_absolute_error": "absolute_error"}
 
 
 def _columns(name: str, limits: Limits) -> dict[str, Float[np.ndarray, "groups"]]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), limits, strict=True))
+    return dict(zip(with_limits(name), limits, strict=True))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def rate_table(sums: dict[str, MeanSums], everyone: MeanSums) -> pd.DataFrame:
-    """A row for each group. `everyone` counts all of a group's rows."""
-    bins = {_bin_name(at) for at in range(CALIBRATION_BINS)}
-    is_large_enough = np.asarray(everyone.effective_count) >= MIN_ROWS - 1e-9
-    columns: dict[str, Float[np.ndarray, "groups"]] = {}
+def rate_table(sums: Sums, scoring: Scoring, has_model: bool, has_target: bool) -> pd.DataFrame:
+    """A row for each group."""
+    means, columns = scoring.by_name(sums), dict[str, Float[np.ndarray, "groups"]]()
+    is_large_enough = means["rows"].effective_count >= MIN_ROWS - 1e-9
 
-    def estimable(limits: Limits, counted: MeanSums) -> Limits:
+    def estimable(limits: Limits, counted: Sums) -> Limits:
         return np.where(is_large_enough & (counted.effective_count >= _FEWEST_COUNTED - 1e-9), limits, np.nan)
 
-    for name, own in sums.items():
-        if name not in bins:
-            limits = np.clip(wilson_interval(own), 0, 1) if name in _SHARES else np.array(t_interval(own))
-            columns |= _columns(name, estimable(limits, own))
-    if "calibration_gap" in sums:
-        limits = np.clip(calibration_error([sums[name] for name in sorted(bins)]), 0, 1)
-        columns |= _columns("calibration_error", estimable(limits, sums["calibration_gap"]))
+    for column, name in _statistics(scoring.is_classifier, has_model, has_target).items():
+        limits = wilson_interval(means[name]) if column in _SHARES else t_interval(means[name])
+        columns |= _columns(
+            column, estimable(limits + scoring.centre * (name in ("target", "prediction")), means[name])
+        )
+    if "calibration_gap" in columns:
+        limits = calibration_error([means[name] for name in CALIBRATION_BINS])
+        columns |= _columns("calibration_error", estimable(limits, means["error"]))
     return pd.DataFrame(columns, pd.RangeIndex(len(is_large_enough)))
 
 

@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fidjax.inference.contrasts import NOT_ESTIMABLE, Contrast, Estimate
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.ratios import NOT_ESTIMABLE, Contrast, Estimate, RatioSums
+from fidjax.inference.sums import Sums
 
 LARGEST_MAGNITUDE = 2.0
 """Where every row has gone from one value to another."""
 
 
 class Shift(NamedTuple):
-    before: RatioSums
-    after: RatioSums
+    before: Sums
+    after: Sums
     is_paired: bool = False
     """Whether both are of the same rows, which then share their buckets."""
 

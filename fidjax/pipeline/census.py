@@ -1,15 +1,14 @@
-"""How many rows and groups each side of the split really has. With weights, groups or a mask, it costs one pass."""
+"""How many rows and groups each side of the split really has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import UInt64
+from jaxtyping import Bool, UInt64
 
 from fidjax.errors import InputError
 from fidjax.notices import note
 from fidjax.numerals import figure, rough_percent
-from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows
 
 _COUNTED_GROUPS = 2**20
@@ -35,10 +34,10 @@ class Side:
     """The smallest of the groups', in order."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "Side":
-        weights = rows.weights
-        heaviest = _Row(weights.max(), rows.positions[weights.argmax()]) if len(rows) else _Row(0.0, 0)
-        return cls(len(rows), weights.sum(), weights @ weights, heaviest, np.unique(rows.groups)[:_COUNTED_GROUPS])
+    def of(cls, rows: Rows, counted: Bool[np.ndarray, "rows"]) -> "Side":
+        weights, positions, groups = rows.weights[counted], rows.positions[counted], rows.groups[counted]
+        heaviest = _Row(weights.max(), positions[weights.argmax()]) if len(weights) else _Row(0.0, 0)
+        return cls(len(weights), weights.sum(), weights @ weights, heaviest, np.unique(groups)[:_COUNTED_GROUPS])
 
     def __add__(self, other: "Side") -> "Side":
         return Side(
@@ -58,14 +57,18 @@ class Side:
         count = len(self.hashes)
         return count if count < _COUNTED_GROUPS else round((count - 1) * 2.0**64 / float(self.hashes[-1]))
 
-    def numbered(self, rows: Rows) -> Rows:
-        """With the groups' places for their hashes, so that a few groups each get a bucket to themselves."""
-        return replace(rows, groups=np.searchsorted(self.hashes, rows.groups).astype(np.uint64))
+    def numbered(self, groups: UInt64[np.ndarray, "rows 1"]) -> UInt64[np.ndarray, "rows 1"]:
+        """The groups' places in place of their hashes, so that a few groups each get a bucket to themselves."""
+        return np.searchsorted(self.hashes, groups).astype(np.uint64)
 
 
 class Census(NamedTuple):
     training: Side
     held_out: Side
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Census":
+        return cls(*(Side.of(rows, (rows.held == held) & (rows.weights > 0)) for held in (False, True)))
 
 
 def _note_uneven_weights(side: Side, name: str, consequence: str) -> None:
@@ -78,18 +81,7 @@ def _note_uneven_weights(side: Side, name: str, consequence: str) -> None:
         )
 
 
-def take_census(parts: Parts) -> Census | None:
-    """None for plain rows that are split by a share."""
-    if not (parts.roles.weights or parts.roles.groups or parts.roles.holdout):
-        return None
-
-    def of_part(rows: Rows) -> Census:
-        return Census(*(Side.of(rows.where((rows.held == held) & (rows.weights > 0))) for held in (False, True)))
-
-    def merge(a: Census, b: Census) -> Census:
-        return Census(a.training + b.training, a.held_out + b.held_out)
-
-    census = parts.reduce(of_part, merge, only=())
+def check_census(census: Census) -> None:
     if len(np.intersect1d(census.training.hashes, census.held_out.hashes, assume_unique=True)):
         raise InputError(
             "Some groups have both training and held-out rows, so the held-out rows could confirm nothing. Hold out "
@@ -97,4 +89,3 @@ def take_census(parts: Parts) -> Census | None:
         )
     _note_uneven_weights(census.training, "training", "the search can miss a subgroup")
     _note_uneven_weights(census.held_out, "held-out", "few subgroups can be tested")
-    return census

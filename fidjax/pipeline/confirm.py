@@ -1,9 +1,9 @@
 """The fifth stage: measure each subgroup on the held-out rows, test it, and give its verdict.
 
-The check's estimates take one pass over those rows, or a few for LIN-FID. The permutation test takes two.
+The check's estimates take one pass over those rows, or a few for LIN-FID.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,21 +11,19 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from fidjax import runtime
-from fidjax.checks.cells import Tally, tally_rows
-from fidjax.checks.protocol import Membership, Tests
+from fidjax.checks.protocol import Tests
+from fidjax.encoding.memberships import Membership, Subgroups
+from fidjax.encoding.table import Part
 from fidjax.engine.objective import impact_factor
-from fidjax.inference.means import SubgroupMoments
 from fidjax.inference.multiplicity import adjusted, by_holm, detectable, shortlist
-from fidjax.inference.permutation import MAX_PERMUTED_ROWS, Dealer, largest_statistics
+from fidjax.inference.permutation import MAX_PERMUTED_ROWS, largest_statistics
 from fidjax.inference.verdicts import BASE_RATE, findings_of, is_significant, ranked, with_impact, with_verdicts
 from fidjax.notices import note, step
-from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import OK, Searched
 from fidjax.searches.wording import plain_words
-from fidjax.tables.parts import fold
-from fidjax.tables.rows import Rows
+from fidjax.tables.parts import Parts
 
 _OVERFIT = 3.0
 """Standard errors that a search gains on training rows from noise alone, roughly."""
@@ -42,11 +40,16 @@ class Confirmed:
     """Each one's place among the check's labels."""
 
 
+def tests_of(searched: Searched, confirmed: Confirmed, ids: Collection[int]) -> Tests:
+    """These candidates, which have subgroups."""
+    return Tests([searched.subgroups[id] for id in ids], confirmed.columns[list(ids)])  # type: ignore[misc]
+
+
 def _labels(tallied: SummedTable, columns: Int[np.ndarray, "n"]) -> pd.DataFrame:
     return pd.DataFrame(tallied.check.labels, dtype=object).take(columns).reset_index(drop=True)
 
 
-def estimate(tallied: SummedTable, held_out: HeldOut, tests: Tests) -> pd.DataFrame:
+def estimate(tallied: SummedTable, held_out: Parts[Part], tests: Tests) -> pd.DataFrame:
     """A row for each test, with the columns of `Estimates`."""
     return pd.DataFrame(tallied.check.estimate(tallied.training.baseline, held_out, tests)._asdict())
 
@@ -55,35 +58,21 @@ def _permutation_maxima(
     tallied: SummedTable, tests: Tests, means: Float[np.ndarray, "tests"]
 ) -> Float[np.ndarray, "permutations"] | None:
     """None where Holm's method must serve: for what is no mean, for groups, for many rows, or with little memory."""
-    is_affordable = tallied.counts.held_out <= MAX_PERMUTED_ROWS and not tallied.is_sample
-    if tallied.held_out.is_grouped or not (tallied.portrait.is_mean and is_affordable and tests.subgroups):
+    rows, display = tallied.held_out_sample, tallied.display
+    is_affordable = len(rows) == tallied.counts.held_out <= MAX_PERMUTED_ROWS and tallied.cell_share == 1
+    if rows.is_grouped or not (display.is_mean and is_affordable and tests.subgroups):
         return None
-    held_out, kinds, values = tallied.held_out, tallied.held_out.kinds, tallied.portrait.values
-
-    def count_cells(rows: Rows) -> tuple[tuple[int, ...], Tally[None]]:
-        return tuple(rows.positions[:1].tolist()), tally_rows(rows, kinds, lambda *_: None)
-
-    first_rows, tallies = zip(*held_out.parts.results(count_cells, only=()), strict=True)
-    # A part is known by its first row. Its place is the number of held-out rows before it.
-    places = dict(zip(first_rows, np.cumsum([0, *(one.rows for one in tallies)]), strict=False))
-    cells = fold(tallies, Tally.__add__)
-    deck = np.repeat(np.arange(len(cells.profiles), dtype=np.int32), cells.counts.rows.astype(int))
-    members = np.array([subgroup.members(cells.profiles) for subgroup in tests.subgroups])
-    dealer = Dealer(members, deck, held_out.parts.split.seed)
-
-    def permuted(rows: Rows) -> SubgroupMoments:
-        quantities = np.array([values(rows, column).quantity for column in tests.columns]) - means[:, None]
-        return dealer.moments(places[tuple(rows.positions[:1].tolist())], quantities, rows.weights)
-
-    features = {tallied.check.labels[column].feature for column in tests.columns}
-    return largest_statistics(held_out.total(permuted, "Permuting", features))
+    part = tallied.encoder(rows)
+    members = Subgroups(tests.subgroups).members(part.profiles)
+    values = np.asarray(display.pictured(part, tests.columns).quantity) - means[:, None]
+    return largest_statistics(members, part.table.cell, values, rows.weights, tallied.parts.split.seed)
 
 
 def _with_base_rates_told(
-    table: pd.DataFrame, tallied: SummedTable, held_out: HeldOut, tests: Callable[[pd.Index], Tests], alpha: float
+    table: pd.DataFrame, tallied: SummedTable, held_out: Parts[Part], tests: Callable[[pd.Index], Tests], alpha: float
 ) -> pd.DataFrame:
     """A significant disparity is another use only if it remains once the base rates are allowed for."""
-    measure = tallied.portrait.beyond_base_rate
+    measure = tallied.display.beyond_base_rate
     doubted = table.index[table["kind"].isin(["use", "both"]) & (table["p_adjusted"] <= alpha)]
     if measure is None or doubted.empty:
         return table
@@ -106,7 +95,7 @@ def _is_memorised(table: pd.DataFrame, copy: SummedTable, tests: Tests, chosen: 
 def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: SummedTable | None = None) -> Confirmed:
     """`copy` is of a model that was fitted without the held-out rows, where the audited one was not."""
     columns = np.arange(len(searched.table)) // (2 * len(options.listed_bands))
-    weights, space = tallied.portrait.weights[columns], tallied.training.space
+    weights, space = tallied.display.weights[columns], tallied.training.space
     subgroups = {at: subgroup for at, subgroup in enumerate(searched.subgroups) if subgroup is not None}
 
     def tests(ids: pd.Index) -> Tests:
@@ -137,13 +126,13 @@ def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: Su
     )
 
 
-def evaluate(tallied: SummedTable, held_out: HeldOut, subgroup: Membership, alpha: float) -> pd.DataFrame:
+def evaluate(tallied: SummedTable, held_out: Parts[Part], subgroup: Membership, alpha: float) -> pd.DataFrame:
     """Every column in one subgroup that was fixed in advance."""
     labels = _labels(tallied, np.arange(len(tallied.check.labels)))
 
     def tests(columns: pd.Index) -> Tests:
         return Tests([subgroup] * len(columns), columns.to_numpy())
 
-    table = with_impact(labels.join(estimate(tallied, held_out, tests(labels.index))), tallied.portrait.weights)
+    table = with_impact(labels.join(estimate(tallied, held_out, tests(labels.index))), tallied.display.weights)
     table = _with_base_rates_told(table.assign(p_adjusted=by_holm(table)), tallied, held_out, tests, alpha)
     return ranked(table[_EVALUATED]).reset_index(drop=True).astype({"measure": str})

@@ -1,14 +1,16 @@
-"""The second stage: give each row its importances and its predictions, in one pass whose results are kept."""
+"""The second stage: say how each row gets its importances and its predictions.
+
+Only the first part is explained here. The next pass explains the others as it goes, and keeps the results.
+"""
 
 import hashlib
 import json
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from fidjax import runtime
 from fidjax._version import __version__
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
@@ -28,6 +30,7 @@ from fidjax.tables.parts import Checkpoints, Explanation, Parts
 from fidjax.tables.rows import Role, Rows
 from fidjax.types import Name
 
+_FIRST_ROWS = 255
 _GIVEN = Description(
     notion="importance", explainer="given by the user", output="not stated", unit="the importances' unit"
 )
@@ -35,15 +38,24 @@ _GIVEN = Description(
 
 @dataclass(frozen=True)
 class Explained:
-    parts: Parts
+    parts: Parts[Rows]
     check: str
     """What is audited: a key of `CHECKS`."""
-    importances: list[Name]
+    first_importances: pd.DataFrame
+    """Of the table's first rows that have weight."""
     description: Description
     outcome: Outcome | None
     scoring: Scoring | None
     """None where there is no target, or nothing predicts it."""
     checkpoints: Checkpoints | None = None
+
+    @property
+    def importances(self) -> list[Name]:
+        return list(self.first_importances.columns)
+
+
+def _first_importances(parts: Parts[Rows]) -> pd.DataFrame:
+    return parts.first(lambda rows: rows.importances.take(np.flatnonzero(rows.weights)[:_FIRST_ROWS]))
 
 
 def is_classifier(prepared: Prepared, explained: Explained) -> bool:
@@ -77,14 +89,15 @@ def _outcome(prepared: Prepared) -> Outcome | None:
 def _scoring(prepared: Prepared, outcome: Outcome | None) -> Scoring | None:
     if prepared.features is None or outcome is None:
         return None
-    is_regression = outcome.positive is None
-    return Scoring(outcome, float(np.nanmean(outcome(prepared.features.sample.target))) if is_regression else 0.0)
+    if outcome.positive is not None:
+        return Scoring(is_classifier=True)
+    return Scoring(is_classifier=False, centre=float(np.nanmean(outcome(prepared.features.sample.target))))
 
 
-def _with_predictions(prepared: Prepared) -> Parts:
+def _with_predictions(prepared: Prepared) -> Parts[Rows]:
     if (model := prepared.model) is None:
         return prepared.parts
-    return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))[0]
+    return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))
 
 
 def _checkpoints(
@@ -126,12 +139,12 @@ def by_notion(prepared: Prepared) -> Explained:
         return Explanation.joined([explain_span(rows.within(span)) for span in model.spans(len(rows))])
 
     checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
-    with runtime.several_parts_at_once(runtime.CPU_MEMORY) if explainer.in_threads else nullcontext():
-        parts, names = prepared.parts.explained(explain_part, checkpoints)
+    parts = prepared.parts.explained(explain_part, checkpoints, explainer.in_threads)
+    first = _first_importances(parts)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)
     return Explained(
-        parts, "importances", names, explainer.description, outcome, _scoring(prepared, outcome), checkpoints
+        parts, "importances", first, explainer.description, outcome, _scoring(prepared, outcome), checkpoints
     )
 
 
@@ -145,13 +158,15 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
     )
     if groups.members:
         parts = parts.viewed(groups.view)
-    return Explained(parts, "importances", list(groups.summed(given.empty)), description, outcome, scoring)
+    return Explained(parts, "importances", _first_importances(parts), description, outcome, scoring)
 
 
 def by_predictions(prepared: Prepared) -> Explained:
     """For work that needs no importances."""
     outcome = _outcome(prepared)
-    return Explained(_with_predictions(prepared), "importances", [], _GIVEN, outcome, _scoring(prepared, outcome))
+    return Explained(
+        _with_predictions(prepared), "importances", pd.DataFrame(), _GIVEN, outcome, _scoring(prepared, outcome)
+    )
 
 
 def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSettings:
@@ -184,7 +199,7 @@ def by_regression(prepared: Prepared, link: str) -> Explained:
         unit=f"{unit} per unit of the feature",
     )
     scoring = _scoring(prepared, outcome)
-    return Explained(_with_predictions(prepared), "linear", [], description, outcome, scoring)
+    return Explained(_with_predictions(prepared), "linear", pd.DataFrame(), description, outcome, scoring)
 
 
 def explain(prepared: Prepared, link: str) -> Explained:

@@ -1,4 +1,4 @@
-"""The model's rates for each level of each attribute, and for each pair of them. It is one pass."""
+"""The model's rates for each level of each attribute, and for each pair of them."""
 
 import itertools
 import math
@@ -7,30 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
-from scipy import sparse
+from jaxtyping import Bool, Float, Int
 
-from fidjax import runtime
 from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Profiles, distinct_codes
 from fidjax.encoding.subgroups import Interval, Levels, Rule
+from fidjax.encoding.table import Encoded
+from fidjax.encoding.tally import Tally
 from fidjax.errors import listed
-from fidjax.inference.groups import BucketSums
-from fidjax.inference.metrics import MeanSums
-from fidjax.inference.rates import Measure, impact_ratios, measures_of, rate_table
+from fidjax.inference.metrics import Scoring, with_limits
+from fidjax.inference.rates import impact_ratios, rate_table
+from fidjax.inference.sums import Sums
 from fidjax.notices import note
-from fidjax.pipeline.details import MIN_SHOWN
+from fidjax.pipeline.composition import MIN_SHOWN
 from fidjax.pipeline.explain import is_classifier
 from fidjax.pipeline.memorised import Examined
-from fidjax.pipeline.passes import HeldOut
-from fidjax.tables.rows import BUCKETS, Rows
 
 EVERYONE, OTHER = "everyone", "(other)"
 _MOST_VALUES, _BANDS = 8, 4
 """A numeric attribute with more values is cut into bands."""
 _MOST_LEVELS = 100
 _MOST_PAIRED_GROUPS = 1000
-_ALL = "(all rows)"
 _FIRST = "selection_rate", "impact_ratio", "reference", "tpr", "fpr", "accuracy", "base_rate", "mean_target"
 
 
@@ -102,37 +99,26 @@ def _groupings(attributes: list[_Attribute]) -> list[_Grouping]:
     return [_Grouping(()), *(_Grouping((one,)) for one in attributes), *itertools.compress(pairs, fits)]
 
 
-class _Sums(NamedTuple):
+@dataclass(frozen=True)
+class _Groups:
+    """Those of some groupings, as `measure` takes them. It reads profiles that hold each attribute's place."""
+
+    groupings: list[_Grouping]
+
+    def __len__(self) -> int:
+        return sum(one.size for one in self.groupings)
+
+    def members(self, profiles: Profiles) -> Bool[np.ndarray, "groups cells"]:
+        columns, cells = profiles.columns, len(profiles)
+        return np.vstack([np.arange(one.size)[:, None] == one.places(columns, cells) for one in self.groupings])
+
+
+class GroupSums(NamedTuple):
+    """Those of several parts add."""
+
     rows: Float[np.ndarray, "groups"]
-    means: dict[str, MeanSums]
-
-
-def _sums(rows: Rows, profiles: Profiles, groupings: list[_Grouping], measures: dict[str, Measure]) -> _Sums:
-    """Rows are summed by cell first, since each is in a group of every grouping."""
-    attributes, buckets = [one.attributes[0] for one in groupings if len(one.attributes) == 1], rows.buckets
-    distinct, profile = profiles.distinct()
-    first, cell = distinct_codes([profile, *([] if buckets is None else [buckets])])
-    of_cells = {one.name: one.places(distinct)[profile[first]] for one in attributes}
-    starts = np.cumsum([0, *(one.size for one in groupings)])
-    groups = np.array([start + one.places(of_cells, len(first)) for start, one in zip(starts, groupings, strict=False)])
-
-    def membership(places: np.ndarray, count: int) -> sparse.csr_array:
-        entries = places.ravel(), np.tile(np.arange(len(first)), len(groupings))
-        return sparse.csr_array((np.ones(places.size), entries), (count, len(first)))
-
-    by_group = membership(groups, starts[-1])
-    by_bucket = None if buckets is None else membership(groups * BUCKETS + buckets[first], starts[-1] * BUCKETS)
-
-    def mean(measure: Measure) -> MeanSums:
-        weights, values = rows.weights * measure.counted, np.where(measure.counted, measure.values, 0)
-        w, ww, wv, wvv = (np.bincount(cell, weights * own, len(first)) for own in (1, weights, values, values**2))
-        of_buckets = None
-        if by_bucket is not None:
-            of_buckets = BucketSums(*((by_bucket @ own).reshape(-1, BUCKETS) for own in (wv, w)))
-        return MeanSums(by_group @ w, by_group @ ww, by_group @ wv, by_group @ wvv, of_buckets)
-
-    measures = {_ALL: Measure(np.zeros(len(rows)), np.ones(len(rows), bool)), **measures}
-    return _Sums(by_group @ np.bincount(cell, None, len(first)), {name: mean(one) for name, one in measures.items()})
+    weight: Float[np.ndarray, "groups"]
+    outcomes: Sums | None
 
 
 def _with_small_groups_pooled(groups: pd.DataFrame) -> pd.DataFrame:
@@ -156,34 +142,49 @@ def tidy_group_metrics(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _table(sums: _Sums, groupings: list[_Grouping]) -> pd.DataFrame:
-    means = dict(sums.means)
-    everyone = means.pop(_ALL)
-    names = [(one.name, subgroup) for one in groupings for subgroup in one.subgroups()]
-    table = pd.DataFrame(names, columns=["attributes", "subgroup"], dtype=object)
-    table = table.assign(rows=sums.rows, size=everyone.w / max(np.max(everyone.w), 1e-300)).join(
-        rate_table(means, everyone)
-    )
-    if "selection_rate" in table:
-        subgroups = table[1:]  # the first row is everyone
-        table = table.join(impact_ratios(subgroups[subgroups["subgroup"] != OTHER]))
-    table = _with_small_groups_pooled(table)
-    first = [name for stem in _FIRST for name in (stem, f"{stem}_low", f"{stem}_high") if name in table]
-    return tidy_group_metrics(table[list(dict.fromkeys(["attributes", "subgroup", "rows", "size", *first, *table]))])
+@dataclass(frozen=True)
+class GroupTaker:
+    """Sums one part for the table of groups. It travels to workers, so it holds no rows."""
 
+    attributes: list[_Attribute]
+    groups: _Groups
+    scoring: Scoring | None
+    """None with neither a model nor a target."""
+    has_model: bool
+    has_target: bool
 
-def group_metrics(audited: Examined) -> pd.DataFrame:
-    """These groups are fixed in advance, so all rows count, unless the model was fitted on some of them."""
-    prepared, explained, tallied = audited
-    cells, kinds, outcome, has_model = tallied.training.cells, prepared.kinds, explained.outcome, bool(prepared.model)
-    groupings = _groupings([_Attribute.of(cells.profiles, name, cells.counts.mass) for name in kinds])
-    has_classes = is_classifier(prepared, explained)
+    @classmethod
+    def of(cls, audited: Examined) -> "GroupTaker":
+        prepared, explained, tallied = audited
+        cells, scoring, sample = tallied.training.cells, explained.scoring, tallied.training.survey.sample
+        attributes = [_Attribute.of(cells.profiles, name, cells.counts.mass) for name in prepared.kinds]
+        if scoring is None and prepared.model is not None:
+            has_classes = is_classifier(prepared, explained)
+            scoring = Scoring(has_classes, 0.0 if has_classes else float(sample.predictions.score.mean()))
+        has_target = explained.outcome is not None
+        return cls(attributes, _Groups(_groupings(attributes)), scoring, prepared.model is not None, has_target)
 
-    def of_part(rows: Rows) -> _Sums:
-        y = outcome(rows.target) if outcome else None
-        measures = measures_of(rows.predictions if has_model else None, y, has_classes)
-        return _sums(rows, Profiles.of(rows.sensitive, kinds), groupings, measures)
+    def __call__(self, part: Encoded) -> GroupSums:
+        # Cells that have the same places are one to this table.
+        places = {one.name: one.places(part.profiles) for one in self.attributes}
+        first, cell = distinct_codes(list(places.values()))
+        part = part.with_cells(Profiles(places, {}).take(first), cell[part.table.cell])
+        if self.scoring is not None:
+            sums = self.scoring.measure(part, self.groups).inside
+            return GroupSums(sums.rows[:, 0], sums.w[:, 0], sums)
+        cells = Tally.of(part, part.table.weight, None)
+        rows, weight = np.array(cells.counts) @ self.groups.members(cells.profiles).T
+        return GroupSums(rows, weight, None)
 
-    measured = tallied.held_out if prepared.has_seen_rows else HeldOut.of_all_rows(explained.parts, kinds)
-    with runtime.several_parts_at_once():
-        return _table(measured.total(of_part, "Measuring groups", only=()), groupings)
+    def table(self, sums: GroupSums) -> pd.DataFrame:
+        names = [(one.name, subgroup) for one in self.groups.groupings for subgroup in one.subgroups()]
+        table = pd.DataFrame(names, columns=["attributes", "subgroup"], dtype=object)
+        table = table.assign(rows=sums.rows, size=sums.weight / max(sums.weight.max(), 1e-300))
+        if self.scoring and sums.outcomes:
+            table = table.join(rate_table(sums.outcomes, self.scoring, self.has_model, self.has_target))
+        if "selection_rate" in table:
+            subgroups = table[1:]  # the first row is everyone
+            table = table.join(impact_ratios(subgroups[subgroups["subgroup"] != OTHER]))
+        table = _with_small_groups_pooled(table)
+        first = ["attributes", "subgroup", "rows", "size", *(name for name in with_limits(*_FIRST) if name in table)]
+        return tidy_group_metrics(table[list(dict.fromkeys([*first, *table]))])

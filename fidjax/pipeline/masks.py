@@ -1,19 +1,19 @@
 """A subgroup that the user gives as a value for each row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
 from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.table import Part
 from fidjax.errors import InputError
 from fidjax.notices import note
-from fidjax.pipeline.passes import HeldOut
 from fidjax.tables.frames import numbers, row_hashes
 from fidjax.tables.memory import as_frame
 from fidjax.tables.roles import role_of
-from fidjax.tables.rows import Roles, Rows, check_aligned
+from fidjax.tables.rows import Roles, check_aligned
 from fidjax.tables.sources import FrameSource
 from fidjax.types import Column
 
@@ -65,12 +65,10 @@ class Mask:
         return cls(shares)
 
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
-        """Of profiles that come from `marking`."""
+        """Of profiles that come from `marked`."""
         return profiles.columns[_NAME]
 
-    def _marked(self, rows: Rows) -> Rows:
-        return replace(rows, sensitive=rows.sensitive.assign(**{_NAME: self.shares[rows.positions]}))
-
-    def marking(self, held_out: HeldOut) -> HeldOut:
-        """These rows, with the mask as the one attribute that tells their profiles apart."""
-        return replace(held_out.viewed(self._marked), kinds={_NAME: "number"})
+    def marked(self, part: Part) -> Part:
+        """With the mask as the one attribute that tells profiles apart."""
+        shares, cell = np.unique(self.shares[part.rows.positions], return_inverse=True)
+        return part.with_cells(Profiles({_NAME: shares}, {}), cell)

@@ -11,8 +11,9 @@ import numpy as np
 
 from fidjax.errors import InputError
 from fidjax.explainers.settings import ExplainSettings
+from fidjax.inference.contrasts import Estimate, ratio_estimate
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.ratios import Estimate, RatioSums, Scores
+from fidjax.inference.sums import Scores, Sums
 from fidjax.models.additive import ByRow, Link
 from fidjax.models.deployment import Deployment
 from fidjax.models.fitting import fit_model, needs_fitting, seeded_copy
@@ -24,16 +25,15 @@ from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained, by_notion, by_regression, settings_like
 from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.prepare import Prepared
+from fidjax.pipeline.sampling import COMPARED_ROWS
 from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.options import Options
-from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Predictions, Rows, uniforms
 
-_COMPARED_ROWS = 20_000
 _FIRST_FIT = 10_000
 """Rows for a first, quick copy. Most models are cleared by it."""
 _CLEAR = 3.0
-"""A z."""
+"""The smallest z-score that counts as significant."""
 _SUSPECT, _SEEN = 0.4, 0.6
 """The model's lead over the copy on held-out rows, as a share of the copy's own lead on the rows that it saw."""
 _TOO_STEEP = 1.05
@@ -70,7 +70,7 @@ class _Side(NamedTuple):
         return np.abs(self.y - predicted) ** (1 if self.outcome.positive is None else 2)
 
     def ratio(self, scores: Scores) -> Estimate:
-        return RatioSums.of(scores, self.rows.weights, self.rows.buckets).estimate
+        return ratio_estimate(Sums.of(scores, self.rows.weights, self.rows.buckets))
 
     def lead_over(self, rival: ByRow) -> Estimate:
         return self.ratio(Scores.of_mean(self.loss(rival) - self.loss(self.predicted)))
@@ -78,10 +78,6 @@ class _Side(NamedTuple):
 
 def _expected(predictions: Predictions) -> ByRow:
     return np.where(np.isnan(predictions.score), predictions.label, predictions.score)
-
-
-def _some_rows(parts: Parts, share: float) -> Rows:
-    return parts.reduce(lambda rows: rows.where(uniforms(rows.positions, 0, 6) < share), Rows.__add__)
 
 
 def _is_better_on_training_rows(training: _Side, held_out: _Side) -> bool:
@@ -101,7 +97,7 @@ def _share_of_memory(copy: Model, fitted_on: Rows, training: _Side, held_out: _S
     return on_new.value / own_lead if is_clear else 0.0
 
 
-def _telling_copy(prepared: Prepared, training: _Side, held_out: _Side) -> Model | None:
+def _refit_if_leaked(prepared: Prepared, training: _Side, held_out: _Side) -> Model | None:
     """A copy of the model, if that shows it to have seen the held-out rows."""
     features, model, settings = prepared.fitted
     model = replace(model, raw=seeded_copy(model.raw, settings.seed))
@@ -116,7 +112,7 @@ def _telling_copy(prepared: Prepared, training: _Side, held_out: _Side) -> Model
 
 def _follows_the_noise(prepared: Prepared, training: _Side, held_out: _Side) -> bool:
     """For a model that cannot be copied. Where it departs from the reference model, it has taken in a part of the row's
-    own noise, so the target departs further still. That of a model which is merely better departs as far."""
+    own noise, so the target departs further still. For a model that is only more accurate, this slope is 1."""
     (features, model, settings), link = prepared.fitted, Link(training.outcome.positive is not None)
     if len(np.unique(training.y)) < 2:
         return False
@@ -150,7 +146,7 @@ def _verdict(prepared: Prepared, training: _Side, held_out: _Side) -> _Verdict:
         return _Verdict(False)
     if hasattr(prepared.fitted.model.raw, "get_params"):
         try:
-            copy = _telling_copy(prepared, training, held_out)
+            copy = _refit_if_leaked(prepared, training, held_out)
             return _Verdict(copy is not None, copy)
         except InputError:
             pass  # it needs more than the rows to be fitted, such as a validation set
@@ -159,11 +155,12 @@ def _verdict(prepared: Prepared, training: _Side, held_out: _Side) -> _Verdict:
 
 def has_memorised(prepared: Prepared, explained: Explained) -> bool:
     """The test alone, for a table that is not tallied. It is one pass."""
-    if prepared.model is None or prepared.is_fitted_here or explained.scoring is None:
+    if prepared.model is None or prepared.is_fitted_here or explained.outcome is None:
         return False
-    rows = _some_rows(explained.parts, 2 * _COMPARED_ROWS / explained.parts.count)
+    share = 2 * COMPARED_ROWS / explained.parts.count
+    rows = explained.parts.gather(lambda rows: rows.where(uniforms(rows.positions, 0, 6) < share))
     sides = (rows.where((rows.held == held) & (rows.weights > 0)) for held in (False, True))
-    return _verdict(prepared, *(_Side.of(side, explained.scoring.outcome) for side in sides)).has_seen
+    return _verdict(prepared, *(_Side.of(side, explained.outcome) for side in sides)).has_seen
 
 
 def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: Options) -> Examined:
@@ -179,18 +176,17 @@ def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: 
 
 def out_of_fold(audited: Examined, options: Options) -> Examined | None:
     """The same for a model that has not seen the held-out rows. None if the audited one has not."""
-    prepared, scoring = audited.prepared, audited.explained.scoring
-    if prepared.model is None or needs_fitting(prepared.request.estimator) or scoring is None:
+    prepared, outcome = audited.prepared, audited.explained.outcome
+    if prepared.model is None or needs_fitting(prepared.request.estimator) or outcome is None:
         return None
     with step("Comparing with a model fitted out of fold"):
         tallied = audited.tallied
-        held_out = _some_rows(tallied.held_out.parts, _COMPARED_ROWS / max(tallied.counts.held_out, 1))
-        sides = (_Side.of(rows, scoring.outcome) for rows in (tallied.training.survey.sample, held_out))
+        sides = (_Side.of(rows, outcome) for rows in (tallied.training.survey.sample, tallied.held_out_sample))
         has_seen, copy = _verdict(prepared, *sides)
     if not has_seen:
         return None
     try:
-        stand_in = _stand_in(audited, copy, scoring.outcome, options)
+        stand_in = _stand_in(audited, copy, outcome, options)
         name = "a copy of it" if copy else "the default model"
         done = f"The leads come from {name}, fitted on the training rows alone, and a finding must hold for that too."
     except InputError as error:

@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError
 from fidjax.explainers.settings import ExplainSettings
-from fidjax.inference.ratios import RatioSums, Scores
+from fidjax.inference.contrasts import ratio_estimate
+from fidjax.inference.sums import Scores, Sums
 from fidjax.models.fitting import fit_again, fit_model, needs_fitting
 from fidjax.models.levels import with_categoricals
 from fidjax.models.model import Model
@@ -78,7 +79,7 @@ def _note_missing_exposure(model: Model, sample: Rows) -> None:
     if not is_number(rows.target) or len(rows) < 2:
         return
     counts, predicted = numbers(rows.target, "The target"), model.predictions(rows.features).score
-    errors = RatioSums.of(Scores.of_mean(predicted - counts), rows.weights, rows.buckets).estimate
+    errors = ratio_estimate(Sums.of(Scores.of_mean(predicted - counts), rows.weights, rows.buckets))
     if abs(errors.z) > 4 and abs(errors.value) > 0.1 * np.average(counts, weights=rows.weights):
         note(
             f"The model's mean prediction is off by {figure(errors.value)} on the training rows. If it was fitted "

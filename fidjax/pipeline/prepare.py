@@ -1,34 +1,28 @@
-"""The first stage: cut the table into parts, draw the training sample, decide the columns' kinds, and fit the model.
-
-It makes one pass, for the sample. Weights, groups or a mask cost one more, and a stored importances file two.
-"""
+"""The first stage: scan the table, decide the columns' kinds, fit the model, and cut the table into parts."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fidjax import runtime
 from fidjax.encoding.profiles import Kinds, attribute_kinds
-from fidjax.errors import InputError, check_columns, check_count
+from fidjax.errors import InputError, check_columns
 from fidjax.explainers.settings import ExplainSettings
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
 from fidjax.notices import note
-from fidjax.pipeline.census import Census, take_census
+from fidjax.pipeline.census import Census, check_census
 from fidjax.pipeline.modelling import Features, features_of, make_model
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.sampling import fit_share
+from fidjax.pipeline.scan import Scan, scan
 from fidjax.pipeline.splits import check_stored_groups, with_stored_split
 from fidjax.pipeline.stored import check_fresh, record_of
+from fidjax.tables.cutting import PART_ROWS, cut, part_rows
 from fidjax.tables.dates import date_orders
-from fidjax.tables.local import LocalParts
-from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import TableParts
 from fidjax.tables.rows import Roles, Rows, check_aligned
 from fidjax.tables.schema import schema_of, usable_columns
-from fidjax.tables.sources import FrameSource
 
-SAMPLE_ROWS = 250_000
-SAMPLE_CELLS = 50_000_000
-PART_ROWS = 2**17
 EXPLAINED_PART_ROWS = 2**15
 """Smaller, since a part is also what an interrupted run can lose."""
 _CHECKPOINTS = 16
@@ -48,7 +42,11 @@ class Prepared:
     """Of the sensitive attributes."""
     features: Features | None
     model: Model | None
-    census: Census | None
+    scan: Scan
+
+    @property
+    def census(self) -> Census | None:
+        return self.scan.census
 
     @property
     def fitted(self) -> Fitted:
@@ -67,26 +65,12 @@ class Prepared:
         return self.is_fitted_here or (self.model is not None and self.request.roles.holdout is not None)
 
 
-def _part_size(request: Request, roles: Roles) -> int:
-    if request.chunk_rows is not None:
-        check_count("chunk_rows", request.chunk_rows)
-        return request.chunk_rows
+def _parts(request: Request, roles: Roles) -> TableParts:
     most = PART_ROWS if roles.importances else EXPLAINED_PART_ROWS
     if request.resume is not None and not roles.importances and not request.is_linear:
         most = min(most, runtime.power_of_two(roles.count // _CHECKPOINTS, 4096))
-    width = sum(len(role.columns) for role in roles.given.values())
-    fits = min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width)
-    # One of `runtime.row_bucket`'s sizes, so that a whole part needs no padding.
-    return min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
-
-
-def cut(request: Request, roles: Roles) -> TableParts:
-    size, sources = _part_size(request, roles), [role.source for role in roles.given.values()]
-    if request.client is None and all(isinstance(source, FrameSource | ParquetSource) for source in sources):
-        return LocalParts(roles, request.split, size)
-    from fidjax.tables.cluster import ClusterParts
-
-    return ClusterParts.of(roles, request.split, size, request.client)
+    size = part_rows(roles, most) if request.chunk_rows is None else request.chunk_rows
+    return cut(roles, request.split, size, request.client)
 
 
 def check_enough(training_rows: int, least: int) -> None:
@@ -96,16 +80,11 @@ def check_enough(training_rows: int, least: int) -> None:
         )
 
 
-def _draw_sample(request: Request, parts: TableParts) -> Rows:
-    size = (
-        min(SAMPLE_ROWS, SAMPLE_CELLS // len(parts.roles.feature_names))
-        if request.fit_rows is None
-        else request.fit_rows
-    )
-    check_count("fit_rows", size)
-    sample = parts.reduce(parts.split.drawn(size / parts.count), Rows.__add__)
+def _fitting_sample(request: Request, drawn: Rows) -> Rows:
+    share = fit_share(request.fit_rows, len(request.roles.feature_names), request.roles.count)
+    sample = request.split.drawn(drawn, share)
     check_enough(len(sample), request.least_rows)
-    if size < parts.count:
+    if share < 1:
         note(f"Whatever is fitted here (a model, a background, bins) uses a sample of {len(sample):,} training rows.")
     if sample.has_target and sample.target.equals(sample.features.get(sample.target.name)):
         raise InputError(f"The target {sample.target.name!r} is also a column of X. Give its name as y, or drop it.")
@@ -144,19 +123,22 @@ def prepare(request: Request) -> Prepared:
     if not roles.count:
         raise InputError("Too few rows: the table is empty.")
     request = with_stored_split(request)
-    roles = request.roles
-    parts, features, model = cut(request, roles), None, None
-    check_stored_groups(request, parts)
-    census = take_census(parts) if roles.sensitive else None
-    if roles.features:
-        sample = _draw_sample(request, parts)
+    roles, features, model = request.roles, None, None
+    record = record_of(roles.importances.source) if roles.importances else None
+    scanned = scan(request, record)
+    if record and scanned.stamp:
+        check_stored_groups(request, record, scanned.stamp)
+    if scanned.census:
+        check_census(scanned.census)
+    if roles.features and scanned.sample:
+        sample = _fitting_sample(request, scanned.sample.rows)
         is_ours_to_choose = settings is not None and not roles.importances and needs_fitting(request.estimator)
         schema = schema_of(sample.features, request.categorical, by_values=is_ours_to_choose)
         if is_ours_to_choose and (usable := usable_columns(schema, kinds)) != roles.features.columns:
-            parts = cut(request, replace(roles, features=roles.features._replace(columns=usable)))
+            roles = replace(roles, features=roles.features._replace(columns=usable))
             sample = replace(sample, features=sample.features[usable])
         features = features_of(sample, schema, request.feature_groups)
         model = None if settings is None else _model(request, features, settings)
-    if roles.importances:
-        check_fresh(roles.importances.source, parts, model, settings)
-    return Prepared(request, parts, kinds, features, model, census)
+    if roles.importances and record and scanned.stamp:
+        check_fresh(roles.importances.source.name, record, scanned.stamp, model, settings)
+    return Prepared(request, _parts(request, roles), kinds, features, model, scanned)

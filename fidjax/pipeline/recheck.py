@@ -12,17 +12,17 @@ from fidjax.checks.leads.definitions import CannotTell, Definition, Form, Measur
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.encoding.profiles import Kinds
 from fidjax.encoding.subgroups import Rule
+from fidjax.inference.contrasts import Contrast
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.ratios import Contrast
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.notices import step
 from fidjax.pipeline.explain import explain
-from fidjax.pipeline.leads.study import cross_fitted, draw_sample, fit_target, study_of
+from fidjax.pipeline.leads.study import cross_fitted, fit_target, study_of
 from fidjax.pipeline.leads.suitability import check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
-from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.sampling import lead_share
 from fidjax.pipeline.tally import tally
 from fidjax.searches.options import Options
 from fidjax.tables.parts import Parts
@@ -95,7 +95,8 @@ def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> l
     }
     prepared = replace(prepared, kinds=kinds)
     parts, study = _readable(prepared, ("recording", "reliability"))
-    rows = draw_sample(parts)
+    split, share = parts.split, lead_share(len(parts.roles.feature_names), parts.count)
+    rows = parts.gather(lambda part: split.drawn(part, share), "Drawing a sample")
     if rows.has_target and any(lead.definition.needs_target for lead in leads):
         outcome = outcome_of(rows.target, None, earlier.target_class) if earlier.target_class else Outcome(None)
         study = replace(study, target=fit_target(rows, outcome, study, request.split.seed))
@@ -119,7 +120,7 @@ def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> l
             for at, (scores, rule) in possible.items()
         }
 
-    totals = HeldOut.of_all_rows(parts, kinds).total(of_part, "Measuring the leads")
+    totals = parts.viewed(Rows.with_weight).total(of_part, "Measuring the leads")
     is_of_new_fit = [prepared.is_fitted_here and lead.definition.needs_importances for lead in leads]
     return [
         Remeasured(*totals[at], own.form, is_of_new_fit[at]) if isinstance(own, Measurement) else own

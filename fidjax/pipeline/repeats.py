@@ -1,6 +1,6 @@
 """Without `groups`, rows are taken to be independent. Say so where the table suggests that they are not.
 
-It reads the survey's rows, and makes one pass for the table's unused columns, if it has any.
+It reads only the first rows of the training sample.
 """
 
 import re
@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.table import Part
 from fidjax.errors import InputError
 from fidjax.notices import note
 from fidjax.numerals import rough_percent
-from fidjax.pipeline.prepare import Prepared, cut
+from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.tally import SummedTable
 from fidjax.tables.frames import cell_hashes, mix, row_hashes
-from fidjax.tables.rows import Role, Roles, Rows
+from fidjax.tables.rows import Rows
 
 _OWNER = "person|patient|customer|client|user|member|household|subject|student|account"
 _IDENTIFIER = re.compile(rf"(?i:(.*[\W_])?(id|key|uuid)|({_OWNER})[\W_]?(id|no|nr|number)?)|.*[a-z](Id|ID)")
@@ -59,24 +59,13 @@ def _looks_like_owner(column: pd.Series, cells: Int[np.ndarray, "rows"], sampled
     return is_named or (has_several and _fixes_the_attributes(codes, cells[is_known]))
 
 
-def _unused_columns(prepared: Prepared) -> Role | None:
-    roles = prepared.request.roles
-    main = roles.features or roles.importances
-    assert main  # every audit has one of them
-    taken = {name for role in prepared.parts.roles.given.values() for name in role.columns}
-    names = [name for name in main.source.empty.columns if name not in taken]
-    return Role(main.source, names) if names else None
-
-
 def _surveyed_columns(prepared: Prepared, sample: Rows) -> Iterator[pd.Series]:
+    """The features, those that were set aside, and the columns without a role."""
+    scan, taken = prepared.scan, set(sample.features.columns) | set(sample.sensitive.columns)
     yield from (column for name, column in sample.features.items() if name not in sample.sensitive)
-    positions = sample.positions
-    if role := _unused_columns(prepared):
-        parts = cut(prepared.request, Roles(features=role))
-        table = parts.reduce(
-            lambda rows: rows.features[np.isin(rows.positions, positions)], lambda *two: pd.concat(two)
-        )
-        yield from (column for _, column in table.items())
+    for table in (scan.sample and scan.sample.rows.features, scan.unused):
+        if table is not None and (names := [name for name in table if name not in taken]):
+            yield from (column for _, column in table[names].reindex(sample.positions).items())
 
 
 def _are_crowded(distinct: pd.DataFrame) -> bool:
@@ -109,8 +98,8 @@ def _come_in_runs(cells: Int[np.ndarray, "rows"]) -> bool:
     return bool(is_beyond_chance and runs >= max(1.2 * len(shares), _LEAST_DISTINCT))
 
 
-def _sign_of_groups(prepared: Prepared, sample: Rows) -> str | None:
-    cells, sampled = Profiles.of(sample.sensitive, prepared.kinds).distinct()[1], len(sample) / prepared.parts.count
+def _sign_of_groups(prepared: Prepared, surveyed: Part) -> str | None:
+    sample, cells, sampled = surveyed.rows, surveyed.table.cell, len(surveyed) / prepared.parts.count
     for column in _surveyed_columns(prepared, sample):
         if _looks_like_owner(column, cells, sampled, has_several=len(prepared.kinds) > 1):
             return f"{column.name!r} looks like an identifier that repeats."
@@ -120,8 +109,8 @@ def _sign_of_groups(prepared: Prepared, sample: Rows) -> str | None:
 
 
 def note_repeats(prepared: Prepared, tallied: SummedTable) -> None:
-    sample = tallied.training.survey.sample
-    if not sample.is_grouped and (sign := _sign_of_groups(prepared, sample)):
+    surveyed = tallied.training.survey.part
+    if not surveyed.rows.is_grouped and (sign := _sign_of_groups(prepared, surveyed)):
         note(
             f"{sign} If such rows belong together, give groups (--groups). Without that, the intervals are too narrow, "
             "and a lead or a finding can be false."

@@ -1,26 +1,23 @@
 """An audit from end to end, and the one object that holds its stages for follow-ups."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-import pandas as pd
-
 from fidjax import runtime
 from fidjax.checks.leads.readings import Readings
-from fidjax.checks.protocol import Tests
+from fidjax.encoding.table import Part
 from fidjax.errors import InputError
+from fidjax.inference.verdicts import findings_of
 from fidjax.notices import note
-from fidjax.pipeline.confirm import Confirmed, confirm
-from fidjax.pipeline.details import Details, details_of
+from fidjax.pipeline.confirm import Confirmed, confirm, tests_of
+from fidjax.pipeline.describe import Described, describe, details_of
+from fidjax.pipeline.details import DETAILED, Details
 from fidjax.pipeline.explain import Explained, explain
-from fidjax.pipeline.group_metrics import group_metrics
 from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
 from fidjax.pipeline.leads.suitability import Suitability, check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
-from fidjax.pipeline.passes import HeldOut
 from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.repeats import note_repeats
 from fidjax.pipeline.request import Request
@@ -29,6 +26,8 @@ from fidjax.pipeline.summary import Info, summarise
 from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
+from fidjax.tables.parts import Parts
+from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 
@@ -47,10 +46,11 @@ def run_audit(request: Request, options: Options) -> "Run":
     stability = findings_stability(tallied, searched, confirmed, options.seed)
     sample = study_sample(*honest, suitability)
     leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
-    by_group = group_metrics(audited)
-    info = summarise(audited, copy, suitability, sample, leads, options)
+    first = findings_of(confirmed.candidates)[:DETAILED]
+    described = describe(audited, tests_of(searched, confirmed, first.index), first)
+    info = summarise(audited, copy, suitability, sample, leads, described.score, options)
     stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads
-    return Run(options, runtime.current(), *stages, by_group, info)
+    return Run(options, runtime.current(), *stages, described, info)
 
 
 def search(tallied: SummedTable, options: Options) -> Searched:
@@ -75,7 +75,7 @@ class Run:
     sample: Readings | None
     """The training rows that leads were sought on."""
     leads: Leads
-    group_metrics: pd.DataFrame
+    described: Described
     info: Info
 
     def resumed(self, progress: bool = False) -> AbstractContextManager[list[str]]:
@@ -106,17 +106,15 @@ class Run:
     def first_column_of(self, features: list[Name]) -> int | None:
         return next((at for at, label in enumerate(self.tallied.check.labels) if [label.feature] == features), None)
 
-    def tests(self, ids: Sequence[int]) -> Tests:
-        """These candidates, which have subgroups."""
-        return Tests([self.searched.subgroups[id] for id in ids], self.confirmed.columns[list(ids)])  # type: ignore[misc]
-
     def lead_details(self) -> list[LeadDetails]:
         return describe_leads(self.leads.leads, self.sample, self.honest.tallied, self.honest.explained.scoring)
 
-    def details(self, ids: Sequence[int]) -> list[Details]:
-        return details_of(self.tallied, self.explained.scoring, self.tests(ids), self.confirmed.candidates.loc[ids])
+    def details(self, id: int) -> Details:
+        audited = Examined(self.prepared, self.explained, self.tallied)
+        tests = tests_of(self.searched, self.confirmed, [id])
+        return details_of(audited, tests, self.confirmed.candidates.loc[[id]])[0]
 
-    def measured_rows(self, all_rows: bool) -> HeldOut:
+    def measured_rows(self, all_rows: bool) -> Parts[Part]:
         """What a subgroup of the user's own is measured on."""
         if not all_rows:
             return self.tallied.held_out
@@ -126,4 +124,4 @@ class Run:
             )
         if self.prepared.has_seen_rows:
             note("All rows count, also those that holdout does not name. Figures are too good if the model saw them.")
-        return HeldOut.of_all_rows(self.tallied.parts, self.prepared.kinds)
+        return self.tallied.parts.viewed(Rows.with_weight).viewed(self.tallied.encoder)

@@ -8,8 +8,8 @@ import pandas as pd
 from fidjax.errors import InputError
 from fidjax.notices import note
 from fidjax.pipeline.request import Request
-from fidjax.pipeline.stored import SplitRecord, groups_hash, record_of, unpacked_mask
-from fidjax.tables.parts import Parts
+from fidjax.pipeline.stamps import Stamp
+from fidjax.pipeline.stored import LoadedRecord, record_of, unpacked_mask
 from fidjax.tables.rows import Role, Split, held_rows
 from fidjax.tables.sources import FrameSource
 
@@ -35,11 +35,6 @@ def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
     return replace(request, roles=replace(request.roles, holdout=role))
 
 
-def _stored_split(request: Request) -> SplitRecord | None:
-    record = record_of(request.roles.importances.source) if request.roles.importances else None
-    return record["split"] if record else None
-
-
 def with_stored_split(request: Request) -> Request:
     """With the file's split, unless the request's own holds out only rows that the file's did."""
     if (given := request.roles.importances) is None:
@@ -48,7 +43,7 @@ def with_stored_split(request: Request) -> Request:
     # An audit fits the default model again, which shows another split. A search cannot.
     if record and record["split_is_unknown"] and request.settings is None:
         note(f"{name} does not record its split. Give the seed and the holdout that it was written with.")
-    if (stored := _stored_split(request)) is None:
+    if record is None or (stored := record["split"]) is None:
         return request
     if stored["mask"] is not None:
         return _with_mask(request, name, unpacked_mask(stored["mask"], given.source.count))
@@ -60,13 +55,13 @@ def with_stored_split(request: Request) -> Request:
     return _with_share(request, name, Split(stored["holdout"], stored["seed"]))
 
 
-def check_stored_groups(request: Request, parts: Parts) -> None:
+def check_stored_groups(request: Request, record: LoadedRecord, stamp: Stamp) -> None:
     """The groups are not in the file, and must be given again."""
-    if (stored := _stored_split(request)) is None or (given := request.roles.importances) is None:
+    if (stored := record["split"]) is None or (given := request.roles.importances) is None:
         return
-    if stored["groups"] and not parts.roles.groups:
+    if stored["groups"] and not request.roles.groups:
         raise InputError(f"{given.source.name} was written with groups. Give the same groups (--groups).")
-    if stored["mask"] is None and groups_hash(parts) != stored["groups"]:
+    if stored["mask"] is None and stamp.groups_hash != stored["groups"]:
         raise InputError(
             f"{given.source.name} was not written with these groups, so its model was fitted on rows of the held-out "
             "ones. Write it again with them."

@@ -1,5 +1,6 @@
 """The findings' stability. It reads no rows but those of the survey."""
 
+import numpy as np
 import pandas as pd
 
 from fidjax import runtime
@@ -16,7 +17,7 @@ from fidjax.searches.stability import Question, stabilities
 @runtime.one_blas_thread()
 def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Confirmed, seed: int) -> dict[int, float]:
     """By the finding's id."""
-    findings, influence = findings_of(confirmed.candidates), tallied.portrait.influence
+    findings, influence = findings_of(confirmed.candidates), tallied.display.influence
     if findings.empty or influence is None:
         return {}
     space, survey = tallied.training.space, tallied.training.survey
@@ -30,7 +31,7 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
         largest = finding["band_high"] if finding["size_free"] else finding["train_size"]
         return Question(
             column=CellScores(influence.by_cell[column], space.mass),
-            score=sample.weights * influence.by_row(sample, column),
+            score=sample.weights * influence.by_row(survey.part, np.array([column]))[0],
             information=sample.weights,
             subgroup=subgroup,
             beside=[own for other in earlier if columns[other] == column and (own := searched.subgroups[other])],
@@ -38,6 +39,6 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
             sizes=(finding["band_low"], largest),
         )
 
-    people, noise = Profiles.of(sample.sensitive, tallied.held_out.kinds), RowNoise.of(sample, survey.share)
+    people, noise = Profiles.of(sample.sensitive, tallied.encoder.kinds), RowNoise.of(sample, survey.share)
     figures = stabilities(space, people, noise, (question(*one) for one in findings.iterrows()), seed)
     return dict(zip(findings.index.tolist(), figures.tolist(), strict=True))

@@ -2,36 +2,33 @@
 
 import base64
 import json
-import operator
 import zlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from jaxtyping import Bool, UInt64
+from jaxtyping import Bool
 
 from fidjax.errors import InputError, listed, name_of
 from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.files import replacing
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
+from fidjax.pipeline.stamps import Flags, Stamp, Stamper
 from fidjax.tables.checkpoints import ROUNDING
-from fidjax.tables.frames import cell_hashes, level_hashes, mix, row_hashes
+from fidjax.tables.frames import row_hashes
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.parts import Parts
-from fidjax.tables.rows import Rows, uniforms
+from fidjax.tables.rows import Rows, Split
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Estimator, Json, Name
 from fidjax.upgrade import upgraded_importances
 
 VERSION = 1
-_PROBE_ROWS = 1024
 _AGAIN = "Run `fidjax explain` again."
-_Hashes = Callable[[pd.Series], UInt64[np.ndarray, "rows"]]
 
 
 class SplitRecord(TypedDict):
@@ -66,56 +63,23 @@ class LoadedRecord(Record):
     may_hash_names: bool
 
 
-def _fingerprints(parts: Parts, names: Collection[str], hashes: _Hashes = cell_hashes) -> dict[str, str]:
-    """A hash of each of these columns that the features or the sensitive table have. Order counts."""
-    respelt = list(parts.roles.sensitive.date_orders) if parts.roles.sensitive else []
-
-    def one(rows: Rows) -> dict[str, int]:
-        places = mix(rows.positions.astype(np.uint64))
-        tables = rows.sensitive.drop(columns=respelt), rows.features
-        columns = {str(name): column for table in tables for name, column in table.items() if str(name) in names}
-        return {name: int(mix(hashes(column) ^ places).sum()) for name, column in columns.items()}
-
-    totals = parts.reduce(one, lambda a, b: {name: a[name] + b[name] for name in a}, "Checking rows", names)
-    return {name: f"{total % 2**64:016x}" for name, total in totals.items()}
-
-
-def _probe(parts: Parts, model: Model) -> np.ndarray:
-    """The model's outputs on some rows: a model is known by what it does, whichever file it came from."""
-    share = _PROBE_ROWS / parts.count
-
-    def one(rows: Rows) -> np.ndarray:
-        rows = rows.where(uniforms(rows.positions, 0, 2) < share)
-        return model(rows.features[model.columns]) if len(rows) else np.zeros(0)
-
-    return parts.reduce(one, lambda a, b: np.concatenate([a, b]))
-
-
 def _settings(settings: ExplainSettings) -> dict[str, Json]:
     background = None if settings.background is None else f"{int(row_hashes(settings.background).sum()):016x}"
     named = {"output": settings.output, "samples": settings.samples, "package": settings.package}
     return {"notion": name_of(settings.notion), **named, "background": background}
 
 
-def groups_hash(parts: Parts) -> str | None:
-    def one(rows: Rows) -> int:
-        return int(mix(mix(rows.positions.astype(np.uint64)) ^ rows.groups[:, 0]).sum())
-
-    return f"{parts.reduce(one, operator.add, only=()) % 2**64:016x}" if parts.roles.groups else None
-
-
-def _packed_mask(parts: Parts) -> str:
-    held = parts.reduce(lambda rows: rows.held, np.append, only=())
-    return base64.b64encode(zlib.compress(np.packbits(held).tobytes())).decode()
+def _packed_mask(held: Flags) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(np.concatenate(held.pieces)).tobytes())).decode()
 
 
 def unpacked_mask(text: str, rows: int) -> Bool[np.ndarray, "rows"]:
     return np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8), count=rows).astype(bool)
 
 
-def _split_record(parts: Parts) -> SplitRecord:
-    mask = _packed_mask(parts) if parts.roles.holdout else None
-    return SplitRecord(holdout=parts.split.holdout, seed=int(parts.split.seed), mask=mask, groups=groups_hash(parts))
+def _split_record(split: Split, stamp: Stamp) -> SplitRecord:
+    mask = _packed_mask(stamp.held) if stamp.held else None
+    return SplitRecord(holdout=split.holdout, seed=int(split.seed), mask=mask, groups=stamp.groups_hash)
 
 
 def _checksum(descriptions: Iterable[str]) -> str:
@@ -125,7 +89,7 @@ def _checksum(descriptions: Iterable[str]) -> str:
 
 def write_parts(
     path: Path,
-    parts: Parts,
+    parts: Parts[Rows],
     names: list[Name],
     description: Description,
     model: Model,
@@ -134,14 +98,15 @@ def write_parts(
 ) -> None:
     """`estimator` is as the user gave it."""
     has_split = needs_fitting(estimator) or parts.roles.holdout is not None
+    stamp = parts.total(Stamper.for_writing(parts.roles), "Explaining the parts")
     record = Record(
         version=VERSION,
-        columns=_fingerprints(parts, [str(name) for name in parts.roles.feature_names]),
-        outputs=_probe(parts, model).tolist(),
+        columns={name: hashes[0] for name, hashes in stamp.column_hashes.items()},
+        outputs=stamp.outputs(model).tolist(),
         settings=_settings(settings),
         default_model=estimator is None,
         sparse_levels=True,
-        split=_split_record(parts) if has_split else None,
+        split=_split_record(parts.split, stamp) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
     metadata["fidjax_checksum"] = _checksum(metadata.values())
@@ -181,29 +146,20 @@ def record_of(source: Source) -> LoadedRecord | None:
     return upgraded_importances(record)
 
 
-def check_fresh(
-    source: Source, parts: Parts, model: Model | None = None, settings: ExplainSettings | None = None
-) -> None:
+def check_fresh(name: str, record: Record, stamp: Stamp, model: Model | None, settings: ExplainSettings | None) -> None:
     """Refuse a file made from other rows, by another model, or with other settings than those given."""
-    if (record := record_of(source)) is None:
-        return
-    changed = list(record["columns"])
-    for hashes in (cell_hashes, level_hashes) if record["may_hash_names"] else (cell_hashes,):
-        found = _fingerprints(parts, changed, hashes) if changed else {}
-        changed = [name for name, value in found.items() if value != record["columns"][name]]
+    changed = [column for column, hashes in stamp.column_hashes.items() if record["columns"][column] not in hashes]
     if changed:
-        raise InputError(
-            f"{source.name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}"
-        )
-    for name, value in _settings(settings).items() if settings else ():
-        if value and value != record["settings"][name]:
+        raise InputError(f"{name} is stale: it was made from other rows ({listed(changed, 3)} changed). {_AGAIN}")
+    for key, value in _settings(settings).items() if settings else ():
+        if value and value != record["settings"][key]:
             raise InputError(
-                f"{source.name} is stale: it was made with {name}={record['settings'][name]!r}, not {value!r}. {_AGAIN}"
+                f"{name} is stale: it was made with {key}={record['settings'][key]!r}, not {value!r}. {_AGAIN}"
             )
     if model is not None:
-        then, now = np.array(record["outputs"]), _probe(parts, model)
+        then, now = np.array(record["outputs"]), stamp.outputs(model)
         if not np.allclose(then, now, rtol=1e-6, atol=ROUNDING * np.ptp(then)):
             raise InputError(
-                f"{source.name} is stale: it explains another model, class or output. Give the same model, seed "
+                f"{name} is stale: it explains another model, class or output. Give the same model, seed "
                 f"and holdout as then. {_AGAIN}"
             )

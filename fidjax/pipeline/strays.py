@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from fidjax.checks.survey import Ordinary, Survey, usual_distance
+from fidjax.checks.survey import Ordinary, Survey, may_have_strays, medians, usual_distance
+from fidjax.encoding.table import Part
+from fidjax.engine.facts import ColumnFacts
 from fidjax.notices import note
 from fidjax.numerals import figure
+from fidjax.pipeline.facts import FEATURE, IMPORTANCE, TARGET, NumberColumns
 from fidjax.tables.frames import numbers
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows
@@ -19,48 +22,16 @@ _NAMED = 5
 
 
 class Column(NamedTuple):
-    table: str
-    """A field of `Rows`."""
+    role: str
     name: Name
 
     def __str__(self) -> str:
-        titles = {"features": f"The column {self.name!r}", "importances": f"The importance of {self.name!r}"}
-        return titles.get(self.table, "The target")
+        titles = {FEATURE: f"The column {self.name!r}", IMPORTANCE: f"The importance of {self.name!r}"}
+        return titles.get(self.role, "The target")
 
     def values(self, rows: Rows) -> Float[np.ndarray, "rows"]:
-        return numbers(getattr(rows, self.table)[self.name], str(self))
-
-
-@dataclass(frozen=True)
-class Ends:
-    """Each watched column's least and largest value, in rows that have weight."""
-
-    low: Float[np.ndarray, "columns"]
-    high: Float[np.ndarray, "columns"]
-
-    def __add__(self, other: "Ends") -> "Ends":
-        return Ends(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
-
-
-@dataclass(frozen=True)
-class Watched:
-    """The columns of numbers, by their field of `Rows`."""
-
-    names: dict[str, list[Name]]
-
-    @property
-    def columns(self) -> list[Column]:
-        return [Column(table, name) for table, names in self.names.items() for name in names]
-
-    def ends(self, rows: Rows) -> Ends:
-        has_weight, lows, highs = rows.weights > 0, [np.zeros(0)], [np.zeros(0)]
-        for table, names in self.names.items():
-            values = getattr(rows, table)[names].to_numpy()
-            values = values if values.dtype.kind == "f" else numbers(getattr(rows, table)[names], "The table")
-            values = values if has_weight.all() else values[has_weight]
-            lows.append(np.fmin.reduce(values, initial=np.nan))
-            highs.append(np.fmax.reduce(values, initial=np.nan))
-        return Ends(np.concatenate(lows), np.concatenate(highs))
+        tables = {FEATURE: rows.features, TARGET: rows.targets, IMPORTANCE: rows.importances}
+        return numbers(tables[self.role][self.name], str(self))
 
 
 @dataclass(frozen=True)
@@ -83,19 +54,16 @@ class _Sighting:
         return _Sighting(self.count + other.count, furthest.distance, furthest.value, furthest.position)
 
 
-def _name_strays(parts: Parts, strays: dict[Column, Ordinary]) -> None:
+def _name_strays(parts: Parts[Rows], strays: dict[Column, Ordinary]) -> None:
     # A stray feature explains its own stray importance.
-    causes = {column.name for column in strays if column.table == "features"}
-    worth_naming = [column for column in strays if column.table != "importances" or column.name not in causes]
+    causes = {column.name for column in strays if column.role == FEATURE}
+    worth_naming = [column for column in strays if column.role != IMPORTANCE or column.name not in causes]
     named = {column: strays[column] for column in worth_naming[:_NAMED]}
 
     def sightings(rows: Rows) -> list[_Sighting]:
         return [_Sighting.of(column, ordinary, rows) for column, ordinary in named.items()]
 
-    def merge(a: list[_Sighting], b: list[_Sighting]) -> list[_Sighting]:
-        return [one + other for one, other in zip(a, b, strict=True)]
-
-    seen = parts.reduce(sightings, merge, "Finding stray values", {column.name for column in named})
+    seen = parts.total(sightings, "Finding stray values", {column.name for column in named})
     for (column, ordinary), sighting in zip(named.items(), seen, strict=True):
         count = sighting.count
         note(
@@ -109,19 +77,25 @@ def _name_strays(parts: Parts, strays: dict[Column, Ordinary]) -> None:
         note(f"Stray values are in {unnamed:,} more column{'s' * (unnamed > 1)}.")
 
 
-def survey_of(parts: Parts, watched: Watched, ends: Ends, sample: Rows, share: float) -> Survey:
-    importances = numbers(sample.importances, "The importances")
+def _strays(role: str, columns: NumberColumns, ends: ColumnFacts, rows: int) -> dict[Name, Ordinary]:
+    values, low, high = (np.asarray(array, float) for array in (columns.values, ends.low, ends.high))
+    middles = medians(values)
+    distances = np.abs(values - middles[:, None])
     # Importances have one unit, and a rare feature's may well be as large as all of a usual row's together.
-    usual = usual_distance(np.abs(importances - np.median(importances, 0)).sum(1)) if importances.size else None
+    usual = usual_distance(distances.sum(0)) if role == IMPORTANCE else None
     strays = {}
-    for column, low, high in zip(watched.columns, ends.low, ends.high, strict=True):
-        ordinary = Ordinary.of(column.values(sample), parts.count, usual if column.table == "importances" else None)
-        if ordinary and ordinary.is_stray(np.array([low, high])).any():
-            strays[column] = ordinary
-    if strays:
-        _name_strays(parts, strays)
+    for at in np.flatnonzero(may_have_strays(distances, np.fmax(high - middles, middles - low), usual)):
+        ordinary = Ordinary.of(values[at], rows, usual)
+        if ordinary and ordinary.is_stray(np.array([low[at], high[at]])).any():
+            strays[columns.names[at]] = ordinary
+    return strays
 
-    def of_table(table: str) -> dict[Name, Ordinary]:
-        return {column.name: ordinary for column, ordinary in strays.items() if column.table == table}
 
-    return Survey(sample, share, of_table("features"), of_table("importances"))
+def survey_of(
+    parts: Parts[Rows], watched: dict[str, NumberColumns], ends: dict[str, ColumnFacts], sample: Part, share: float
+) -> Survey:
+    """`watched` are the sample's columns, and `ends` those of all rows."""
+    strays = {role: _strays(role, columns, ends[role], parts.count) for role, columns in watched.items()}
+    if named := {Column(role, name): ordinary for role in strays for name, ordinary in strays[role].items()}:
+        _name_strays(parts, named)
+    return Survey(sample, share, strays[FEATURE], strays[IMPORTANCE])

@@ -1,17 +1,14 @@
-"""What an audit says of itself. The model's score takes two passes over the held-out rows."""
+"""What an audit says of itself."""
 
 from typing import NotRequired, TypedDict
-
-import numpy as np
 
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.leads import LEAD_CHECKS, checks_left_out
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.profiles import Kinds
-from fidjax.inference.metrics import Scoring
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
-from fidjax.notices import note
+from fidjax.pipeline.describe import score_of
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.leads.confirm import Leads, least_size
 from fidjax.pipeline.leads.study import additive_features
@@ -29,11 +26,7 @@ from fidjax.pipeline.provenance import (
 )
 from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
-from fidjax.tables.rows import Rows, uniforms
 from fidjax.types import Json
-
-_MARKS = 2**16
-"""Held-out scores that the AUC ranks the rows by. With no more rows than this, it is exact."""
 
 
 class Sides(TypedDict):
@@ -81,32 +74,11 @@ class Info(TypedDict):
     versions: dict[str, str]
 
 
-def _held_out_score(tallied: SummedTable, scoring: Scoring) -> dict[str, float]:
-    held_out, share = tallied.held_out, _MARKS / max(tallied.counts.held_out, 1)
-
-    def some_scores(rows: Rows) -> np.ndarray:
-        return rows.predictions.score[uniforms(rows.positions, 0, 5) < share]
-
-    marks = np.unique(held_out.parts.reduce(some_scores, np.append, only=())) if scoring.classifier else np.zeros(0)
-    return scoring.score(held_out.total(lambda rows: scoring.score_sums(rows, marks), only=()))
-
-
-def _score(tallied: SummedTable, scoring: Scoring | None) -> dict[str, float]:
-    if scoring is None:
-        return {}
-    if tallied.counts.without_target:
-        note(f"{tallied.counts.without_target:,} rows have no target. They count in no fit, score or metric.")
-    score = _held_out_score(tallied, scoring)
-    if score.get("AUC", 1) < 0.55 or score.get("R²", 1) < 0.02:
-        note("The model predicts held-out rows little better than chance, so its importances say little of the data.")
-    return score
-
-
 def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kinds) -> list[str] | None:
     """Without the model, its importances tell. LIN-FID alone has neither."""
     if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck):
         return suitability.used
-    magnitudes = dict(zip(tallied.check.names, tallied.training.baseline, strict=True))
+    magnitudes = dict(zip(tallied.check.names, tallied.training.baseline.magnitudes, strict=True))
     least = 1e-9 * max(magnitudes.values())
     columns = {attribute: suitability.attributes.get(attribute, [attribute]) for attribute in kinds}
     return [attribute for attribute, own in columns.items() if any(magnitudes.get(name, 0) > least for name in own)]
@@ -118,6 +90,7 @@ def summarise(
     suitability: Suitability,
     sample: Readings | None,
     leads: Leads,
+    score: dict[str, float],
     options: Options,
 ) -> Info:
     prepared, explained, tallied = audited
@@ -144,8 +117,8 @@ def summarise(
         output=description["output"],
         unit=description["unit"],
         plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample),
-        score=_score(tallied, explained.scoring),
-        out_of_fold_score=_score(copy.tallied, copy.explained.scoring) if copy else None,
+        score=score,
+        out_of_fold_score=score_of(copy) if copy else None,
         rows=tallied.parts.count,
         training_rows=tallied.counts.training,
         held_out_rows=tallied.counts.held_out,

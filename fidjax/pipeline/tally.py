@@ -1,42 +1,34 @@
-"""The third stage: sum the training rows by sensitive profile, and set the held-out rows aside.
+"""The third stage, and the second of an audit's two passes: explain, encode, hash and sum each part.
 
-That is one pass, which also surveys the rows. A check may ask for one more, to fit its curves. Too many profiles cost
-one, for a sample, and so do stray values, to name them.
+The training rows are summed by sensitive profile. The held-out rows are kept, encoded, for the later stages.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, NamedTuple
-
-import numpy as np
+from operator import attrgetter
+from typing import NamedTuple
 
 from fidjax import checks, runtime
-from fidjax.checks.cells import SumByCell, Sums, Tally, tally_rows
-from fidjax.checks.protocol import Check, Portrait, Subject, Training
-from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.checks.protocol import Check, ColumnDisplay, Subject, Training
+from fidjax.encoding.axes import Axis
+from fidjax.encoding.table import Encoded, Encoder, Part
+from fidjax.encoding.tally import Tally
+from fidjax.inference.permutation import MAX_PERMUTED_ROWS
 from fidjax.notices import note
 from fidjax.pipeline.explain import Explained
-from fidjax.pipeline.passes import HeldOut, TrainingSide, held_out_rows, most_cells
+from fidjax.pipeline.facts import FactsTaker
 from fidjax.pipeline.prepare import Prepared, check_enough
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
-from fidjax.pipeline.strays import Ends, Watched, survey_of
+from fidjax.pipeline.sampling import COMPARED_ROWS, fit_share, lead_share, survey_share
+from fidjax.pipeline.strays import survey_of
+from fidjax.pipeline.summing import RowCounts, Summer
 from fidjax.searches.options import Options
 from fidjax.searches.problems import Space
-from fidjax.tables.fingerprints import Fingerprints, Hashed
-from fidjax.tables.parts import Parts, added
+from fidjax.tables.fingerprints import Fingerprints
+from fidjax.tables.parts import Parts
 from fidjax.tables.rows import BUCKETS, Predictions, Rows
 from fidjax.tables.schema import Schema
-
-SURVEYED_ROWS = 20_000
-SURVEYED_CELLS = 2_000_000
-
-
-class RowCounts(NamedTuple):
-    training: int
-    """Like `held_out`, those that have weight."""
-    held_out: int
-    without_target: int
 
 
 @dataclass(frozen=True)
@@ -51,137 +43,161 @@ class Independent:
 
 
 @dataclass(frozen=True)
-class Summed(Generic[Sums]):
-    cells: Tally[Sums]
-    is_sample: bool
-    """Whether the cells hold only a sample, since all profiles would not fit in memory."""
-    counts: RowCounts
-    held_out: HeldOut
-    sample: Rows
-    ends: Ends
-    fingerprints: Fingerprints
-
-
-@dataclass(frozen=True)
 class SummedTable:
     check: Check
+    encoder: Encoder
     training: Training
-    portrait: Portrait
-    is_sample: bool
+    display: ColumnDisplay
+    cell_share: float
+    """Of the training rows, those that are in the cells. It is below 1 if all profiles would not fit in memory."""
     counts: RowCounts
     independent: Independent
-    parts: Parts
-    """All rows, with predictions wherever there can be any."""
-    held_out: HeldOut
-    fingerprints: Fingerprints
-
-
-class _Partial(NamedTuple, Generic[Sums]):
-    cells: Tally[Sums] | None
-    """None once they no longer fit."""
-    counts: RowCounts
+    parts: Parts[Rows]
+    """All rows, with predictions wherever there can be any. A pass over them reads the table again."""
     sample: Rows
-    ends: Ends
+    """The training sample, with its importances and predictions."""
+    held_out: Parts[Part]
+    """Those that have weight."""
+    held_out_sample: Rows
+    """All of them if they are few."""
+    outcomes: Parts[Encoded] | None
+    """The cells, targets and predictions of all rows, if the model has seen none."""
     fingerprints: Fingerprints
 
+    @property
+    def held_out_rows(self) -> Parts[Rows]:
+        """For the checks that give leads."""
+        return self.held_out.viewed(attrgetter("rows"))
 
-def sum_cells(
-    parts: Parts,
-    kinds: Kinds,
-    sum_by_cell: SumByCell[Sums],
-    cell_bytes: int,
-    surveyed: float = 0.0,
-    watched: Watched = Watched({}),  # noqa: B008 (it is frozen)
-) -> Summed[Sums]:
-    """The same pass draws the `surveyed` share of the training rows, finds the ends of the `watched` columns, and
-    hashes the table."""
-    most, survey_rows, hashed = most_cells(cell_bytes), parts.split.drawn(surveyed), Hashed.of(parts.roles)
 
-    def of_part(rows: Rows) -> _Partial[Sums]:
-        # Held-out rows pass with the weight 0, which is cheaper than copying the others.
-        training = replace(rows, weights=rows.weights * ~rows.held)
-        counted = training.weights > 0
-        missing = rows.target.isna().sum() if rows.has_target else 0
-        counts = RowCounts(counted.sum(), int(np.count_nonzero(rows.weights * rows.held)), missing)
-        # One part's sums can be too large already, so they are not even begun.
-        is_crowded = len(rows) > most and len(Profiles.of(rows.sensitive[counted], kinds).distinct()[0]) > most
-        cells = None if is_crowded else tally_rows(training, kinds, sum_by_cell)
-        return _Partial(cells, counts, survey_rows(rows), watched.ends(rows), hashed(rows))
+def _encoder(prepared: Prepared, explained: Explained) -> Encoder:
+    if (features := prepared.features) is None:
+        return Encoder(prepared.kinds, [], {})
+    sample, schema = features.sample.features, features.schema
+    axes = {name: Axis.of(sample[name], schema.is_number(name)) for name in explained.importances if name in sample}
+    numbers = [name for name in prepared.parts.roles.feature_names if name not in axes and schema.is_number(name)]
+    return Encoder(prepared.kinds, [*axes, *numbers], axes, explained.outcome)
 
-    def merge(a: _Partial[Sums], b: _Partial[Sums]) -> _Partial[Sums]:
-        cells = a.cells + b.cells if a.cells and b.cells else None
-        cells = cells if cells and len(cells.profiles) <= most else None
-        counts, fingerprints = added(a.counts, b.counts), a.fingerprints + b.fingerprints
-        return _Partial(cells, counts, a.sample + b.sample, a.ends + b.ends, fingerprints)
 
-    with runtime.several_parts_at_once():
-        total, held_out = parts.reduce_keeping(of_part, merge, "Summing rows", held_out_rows)
-    whole, counts, sample, ends, fingerprints = total
-    check_enough(counts.training, MIN_TRAINING_ROWS)
-    if (cells := whole) is None:
-        drawn = parts.split.drawn(most / parts.count)
-        cells = parts.reduce(
-            lambda rows: tally_rows(drawn(rows), kinds, sum_by_cell), Tally.__add__, "Summing a sample"
-        )
-        note(
-            f"More distinct sensitive profiles than fit in memory: subgroups were chosen on a sample of "
-            f"{cells.rows:,} training rows, and measured on all held-out rows. A larger memory budget uses more."
-        )
-    return Summed(
-        cells, whole is None, RowCounts(*map(int, counts)), HeldOut(held_out, kinds), sample, ends, fingerprints
+class _Shares(NamedTuple):
+    """Of the training rows."""
+
+    survey: float
+    leads: float
+    cells: float
+    """In case not all of them fit."""
+
+
+def _shares(prepared: Prepared, explained: Explained, most_cells: int) -> _Shares:
+    features, count, census = len(prepared.parts.roles.feature_names), prepared.parts.count, prepared.census
+    width = features + len(explained.importances) + len(prepared.kinds)
+    whole = prepared.scan.sample.share if prepared.scan.sample else fit_share(None, width, count)
+    leads = lead_share(features, count) if features and prepared.request.checks != () else 0.0
+    return _Shares(
+        survey=min(survey_share(width, census.training.rows if census else count), whole),
+        leads=min(leads, whole),
+        cells=min(most_cells / count, whole) if most_cells < count else 0.0,
     )
 
 
-def _watched(prepared: Prepared, explained: Explained) -> Watched:
-    features, roles, outcome = prepared.features, explained.parts.roles, explained.outcome
-    names = {
-        "features": [name for name in roles.feature_names if features and features.schema.is_number(name)],
-        "targets": roles.target.columns if roles.target and outcome and outcome.positive is None else [],
-        "importances": explained.importances,
-    }
-    return Watched({table: own for table, own in names.items() if own})
+def _held_out_share(prepared: Prepared) -> float:
+    """A permutation test takes all of a few rows, and the test for a model that saw them takes some of many."""
+    census, parts = prepared.census, prepared.parts
+    expected = census.held_out.rows if census else parts.count * parts.split.holdout
+    is_wanted = expected <= 2 * MAX_PERMUTED_ROWS or (prepared.model is not None and not prepared.is_fitted_here)
+    return is_wanted * COMPARED_ROWS / max(expected, 1)
 
 
-def _surveyed_share(prepared: Prepared, explained: Explained) -> float:
-    width = len(prepared.parts.roles.feature_names) + len(explained.importances) + len(prepared.kinds)
-    rows = prepared.census.training.rows if prepared.census else prepared.parts.count
-    return min(SURVEYED_ROWS, SURVEYED_CELLS // width + 500) / max(rows, 1)
+def _summer(prepared: Prepared, explained: Explained, encoder: Encoder, check: Check) -> tuple[Summer, _Shares]:
+    most_cells, census = max(runtime.current().budget // check.cell_bytes, 1000), prepared.census
+    shares, groups = _shares(prepared, explained, most_cells), prepared.parts.roles.groups
+    summer = Summer(
+        check=check,
+        facts=FactsTaker.of(prepared.parts.roles, encoder, explained.outcome),
+        split=prepared.parts.split,
+        most_cells=most_cells,
+        sample_share=max(shares),
+        held_out_share=_held_out_share(prepared),
+        few_groups=census.held_out if census and groups and census.held_out.groups <= BUCKETS else None,
+        keeps_outcomes=not prepared.has_seen_rows,
+    )
+    return summer, shares
 
 
-def _with_predictions(predict: Callable[[Rows], Predictions], rows: Rows) -> Rows:
+def _with_features(sample: Rows, prepared: Prepared, share: float) -> Rows:
+    if prepared.features is None or prepared.scan.sample is None:
+        return sample
+    features = prepared.parts.split.drawn(prepared.scan.sample.rows, share).features
+    return prepared.features.groups.with_levels(replace(sample, features=features[prepared.parts.roles.feature_names]))
+
+
+def _cells_of_sample(summer: Summer, encoder: Encoder, rows: Rows) -> Tally:
+    cells = summer.cells(encoder(rows), rows.weights)
+    note(
+        f"More distinct sensitive profiles than fit in memory: subgroups were chosen on a sample of "
+        f"{cells.rows:,} training rows, and measured on all held-out rows. A larger memory budget fits more."
+    )
+    return cells
+
+
+def _independent(prepared: Prepared, counts: RowCounts) -> Independent:
+    if prepared.census and prepared.parts.roles.groups:
+        return Independent(prepared.census.held_out.groups, "group")
+    return Independent(counts.held_out, "row")
+
+
+def _rows_with_predictions(predict: Callable[[Rows], Predictions], rows: Rows) -> Rows:
     return rows.with_predictions(predict(rows))
 
 
+def _part_with_predictions(predict: Callable[[Rows], Predictions], part: Part) -> Part:
+    return part.with_predictions(predict(part.rows))
+
+
 def tally(prepared: Prepared, explained: Explained, options: Options) -> SummedTable:
-    parts, features, training_rows = explained.parts, prepared.features, TrainingSide(explained.parts)
+    parts, features, encoder = explained.parts, prepared.features, _encoder(prepared, explained)
     subject = Subject(
+        parts=parts.viewed(encoder),
+        encoder=encoder,
         sample=features.sample if features else None,
         schema=features.schema if features else Schema({}),
-        importances=explained.importances,
+        first_importances=explained.first_importances,
         description=explained.description,
         outcome=explained.outcome,
-        weighted=parts.roles.weights is not None,
-        kinds=prepared.kinds,
     )
-    check = checks.CHECKS[explained.check](subject, training_rows, options)
-    watched, surveyed = _watched(prepared, explained), _surveyed_share(prepared, explained)
-    summed = sum_cells(parts, prepared.kinds, check.tally, check.cell_bytes, surveyed, watched)
-    cells, held_out = summed.cells, summed.held_out
-    independent = Independent(summed.counts.held_out, "row")
-    if prepared.census and parts.roles.groups:
-        independent = Independent(prepared.census.held_out.groups, "group")
-        if independent.count <= BUCKETS:
-            held_out = held_out.viewed(prepared.census.held_out.numbered)
-    if weightless := parts.count - summed.counts.training - summed.counts.held_out:
+    check = checks.CHECKS[explained.check](subject, options)
+    summer, shares = _summer(prepared, explained, encoder, check)
+    with runtime.several_parts_at_once():
+        totals, kept = subject.parts.total_keeping(summer, "Explaining and summing rows", summer.kept)
+    check_enough(totals.counts.training, MIN_TRAINING_ROWS)
+    if weightless := parts.count - totals.counts.training - totals.counts.held_out:
         note(f"{weightless:,} rows have the weight 0, and count in no figure.")
+
+    sample = _with_features(totals.sample.joined(), prepared, summer.sample_share)
+    cell_share = 1.0 if totals.cells.tally else shares.cells
+    cells = totals.cells.tally or _cells_of_sample(summer, encoder, parts.split.drawn(sample, cell_share))
     cells.profiles.check()
-    check_enough(len(summed.sample), 2)
-    survey = survey_of(parts, watched, summed.ends, summed.sample, min(len(summed.sample) / cells.rows, 1))
-    training = Training(cells, Space(cells.profiles, cells.counts.mass), check.baseline(cells, training_rows), survey)
-    portrait = check.describe(training)
-    if prepared.model is None and (predict := portrait.predict) is not None:
-        with_predictions = partial(_with_predictions, predict)
-        parts, held_out = parts.viewed(with_predictions), held_out.viewed(with_predictions)
+    surveyed = encoder(parts.split.drawn(sample, min(shares.survey, cell_share)))
+    check_enough(len(surveyed), 2)
+    survey = survey_of(parts, summer.facts.watched(surveyed), totals.facts.ends, surveyed, len(surveyed) / cells.rows)
+    baseline = check.baseline(cells, totals.others, subject)
+    training = Training(cells, Space(cells.profiles, cells.counts.mass), baseline, survey)
+    display, held_out = check.describe(training), kept.viewed(attrgetter("held_out"))
+    if prepared.model is None and (predict := display.predict) is not None:
+        parts = parts.viewed(partial(_rows_with_predictions, predict))
+        held_out = held_out.viewed(partial(_part_with_predictions, predict))
     return SummedTable(
-        check, training, portrait, summed.is_sample, summed.counts, independent, parts, held_out, summed.fingerprints
+        check=check,
+        encoder=encoder,
+        training=training,
+        display=display,
+        cell_share=cell_share,
+        counts=totals.counts,
+        independent=_independent(prepared, totals.counts),
+        parts=parts,
+        sample=sample,
+        held_out=held_out,
+        held_out_sample=totals.held_out_sample.joined(),
+        outcomes=kept.viewed(attrgetter("outcomes")) if summer.keeps_outcomes else None,
+        fingerprints=totals.facts.fingerprints,
     )

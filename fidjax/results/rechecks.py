@@ -34,14 +34,14 @@ def _measured(lead: pd.Series, result: Remeasured) -> dict[str, object]:
     earlier = lead["effect"] - result.form.neutral
     left = effect.scaled(1, -result.form.neutral).scaled(1 / earlier)
     verdict = persistence(left, (lead["ci_high"] - lead["effect"]) / abs(earlier))
-    if np.isnan(left.reach):
+    if np.isnan(left.half_width):
         remark = "Too few rows bear on it."
     elif verdict in (GONE, SHRANK) and _has_spread(lead, inside, outside, result.form):
         verdict, remark = CANNOT_TELL, "The gap is smaller because everyone else has become like the group."
-    elif left.value + left.reach < 0 and verdict == CANNOT_TELL:
+    elif left.value + left.half_width < 0 and verdict == CANNOT_TELL:
         remark = "It now runs the other way. Audit this table."
     else:
-        low, high = rough_percent(left.value - left.reach), rough_percent(left.value + left.reach)
+        low, high = rough_percent(left.value - left.half_width), rough_percent(left.value + left.half_width)
         remark = f"That is {rough_percent(left.value)} of the earlier effect ({low} to {high})."
         remark += " The model was fitted again, which alone moves it beyond that interval." * result.is_of_new_fit
     name = "typical value" if result.form is Form.LOGARITHM else lead["measure"]
@@ -53,8 +53,8 @@ def _measured(lead: pd.Series, result: Remeasured) -> dict[str, object]:
         "in_subgroup": inside,
         "elsewhere": outside,
         "effect": effect.value,
-        "ci_low": effect.value - effect.reach,
-        "ci_high": effect.value + effect.reach,
+        "ci_low": effect.value - effect.half_width,
+        "ci_high": effect.value + effect.half_width,
         "share_left": left.value,
         "summary": f"Where {lead['subgroup']}, the {name} is now {now} elsewhere; it was {then}. {remark}",
     }

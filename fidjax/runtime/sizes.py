@@ -2,6 +2,8 @@
 
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pyarrow as pa
 
@@ -28,14 +30,21 @@ def row_bucket(rows: int) -> int:
     return 125 * bucket(-(-rows // 125), 32)
 
 
-def block_of(matrix: np.ndarray, ids: np.ndarray, width: int) -> np.ndarray:
-    """These consecutive rows, padded to `width`. Where the last one repeats, zeros stand in."""
-    own = matrix[ids[0] : ids[-1] + 1]
-    if own.shape == (len(ids), width) and own.flags.c_contiguous:
-        return own
-    block = aligned((len(ids), width), matrix.dtype)
-    block[: len(own), : own.shape[1]] = own
-    block[len(own) :], block[:, own.shape[1] :] = 0, 0
+def block_of(
+    matrix: np.ndarray | jax.Array, ids: np.ndarray, span: slice, room: int, read: int
+) -> np.ndarray | jax.Array:
+    """These consecutive rows of a matrix, within a span of its columns, in an array that is `room` wide.
+
+    Zeros stand in where the last row repeats, and up to the width that will be `read`. The rest is not written.
+    """
+    taken = matrix[ids[0] : ids[-1] + 1, span]
+    if isinstance(taken, jax.Array):
+        return jnp.pad(taken, [(0, len(ids) - len(taken)), (0, room - taken.shape[1])])
+    if taken.shape == (len(ids), room) and taken.flags.c_contiguous:
+        return taken
+    block = aligned((len(ids), room), matrix.dtype)
+    block[: len(taken), : taken.shape[1]] = taken
+    block[len(taken) :, :read], block[:, taken.shape[1] : read] = 0, 0
     return block
 
 

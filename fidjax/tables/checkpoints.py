@@ -66,24 +66,25 @@ def _save(path: Path, values: np.ndarray) -> None:
 
 
 def set_aside(explanation: Explanation, path: Path) -> OnDisk:
-    """For this run alone."""
     _save(path, explanation.values)
     return OnDisk(explanation.names, path)
 
 
-def checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> OnDisk:
+def checkpoint(rows: Rows, explain: Explain, checkpoints: Checkpoints) -> tuple[Explanation, OnDisk]:
+    """The rows' explanation, which an earlier run may have made; and where it is kept."""
     # Named by its content, a part can only ever be reused for the same rows, model and settings.
     tables = [rows.features, *[rows.targets] * checkpoints.with_target]
     content = hashlib.sha256(b"".join(row_hashes(table).tobytes() for table in tables)).hexdigest()[:32]
     stem, features = f"{checkpoints.owner}-{content}", list(rows.features.columns)
     path, own_names = checkpoints.folder / f"part-{stem}.npy", checkpoints.folder / f"names-{stem}.json"
-    if not _is_whole(path):
-        explanation = explain(rows)
-        if explanation.names != features:
-            with replacing(own_names) as draft:
-                draft.write_text(json.dumps(explanation.names))
-        _save(path, explanation.values)
-    return OnDisk(json.loads(own_names.read_text()) if own_names.exists() else features, path)
+    if _is_whole(path):
+        kept = OnDisk(json.loads(own_names.read_text()) if own_names.exists() else features, path)
+        return kept.loaded(), kept
+    explanation = explain(rows)
+    if explanation.names != features:
+        with replacing(own_names) as draft:
+            draft.write_text(json.dumps(explanation.names))
+    return explanation, set_aside(explanation, path)
 
 
 def _is_running(lock: Path) -> bool:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from fidjax import runtime
 from fidjax.errors import InputError
-from fidjax.notices import collect_notes, note
+from fidjax.notices import collect_notes, note, step
 from fidjax.tables.dask_source import Client, DaskSource, Delayed, current_client, dask, on_cluster
 from fidjax.tables.dates import DateOrders, with_dates
-from fidjax.tables.parts import Checkpoints, Explain, Only, Parts, TableParts, same_names
+from fidjax.tables.parts import Checkpoints, Explain, Only, Parts, TableParts, added, fold, same_names
 from fidjax.tables.rows import Roles, Rows, Split
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Name
@@ -44,22 +44,21 @@ class _Taken:
 
 
 class _Outcome(NamedTuple, Generic[T]):
-    rows: int
     result: T
     notes: list[str]
 
 
-def _run(function: Callable[[Rows], T], rows: Rows, where: runtime.Runtime, is_worker: bool) -> _Outcome[T]:
+def _run(function: Callable[[Any], T], part: object, where: runtime.Runtime, is_worker: bool) -> _Outcome[T]:
     with runtime.as_worker(where) if is_worker else runtime.using(where), collect_notes() as notes:
-        return _Outcome(len(rows), function(rows), notes)
+        return _Outcome(function(part), notes)
 
 
-def _rows_of(outcome: _Outcome[Rows]) -> Rows:
-    return outcome.result
+def _part_of(outcome: _Outcome[tuple[object, T]]) -> T:
+    return outcome.result[1]
 
 
-def _without_rows(outcome: _Outcome[Rows]) -> _Outcome[list[Name]]:
-    return _Outcome(outcome.rows, list(outcome.result.importances.columns), outcome.notes)
+def _without_part(outcome: _Outcome[tuple[T, object]]) -> _Outcome[T]:
+    return _Outcome(outcome.result[0], outcome.notes)
 
 
 def _noted(outcome: _Outcome[T]) -> T:
@@ -73,6 +72,8 @@ class ClusterParts(TableParts):
     client: Client | None
     """None to compute in this process."""
     pieces: list[Delayed]
+    sizes: list[int]
+    """Of each piece, the table's rows that it stands for."""
 
     @classmethod
     def of(cls, roles_given: Roles, split: Split, size: int, client: Client | None) -> "ClusterParts":
@@ -85,14 +86,15 @@ class ClusterParts(TableParts):
         taken = dask.delayed(
             {name: _Taken(own.columns, own.date_orders) for name, own in roles.items()}, traverse=False
         )
-        pieces = []
+        pieces, sizes = [], []
         for first, last in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             for start in range(first, last, size):
                 stop = min(start + size, last)
                 read = {source: _between(source, start, stop) for source in sources.values()}
                 tables = {name: read[role.source] for name, role in roles.items()}
                 pieces.append(dask.delayed(_assemble)(split, start, tables, taken, labelled))
-        return cls(Roles(**roles), split, client or current_client(), pieces)
+                sizes.append(stop - start)
+        return cls(Roles(**roles), split, client or current_client(), pieces, sizes)
 
     def _tasks(self, function: Callable[[Rows], object]) -> list[Delayed]:
         # As one node of the graph, the function and its model go to the scheduler once.
@@ -100,13 +102,33 @@ class ClusterParts(TableParts):
         where, is_worker = runtime.current(), self.client is not None
         return [dask.delayed(_run)(shared, piece, where, is_worker) for piece in self.pieces]
 
-    def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        tasks, client = self._tasks(function), self.client
-        futures = client.compute(tasks, optimize_graph=False) if client else []
-        while tasks:
+    def _fetched(self, tasks: list[Delayed]) -> Iterator[tuple[int, Any]]:
+        futures = self.client.compute(tasks, optimize_graph=False) if self.client else []
+        for size in self.sizes[: len(tasks)]:
             task = tasks.pop(0)
-            outcome = futures.pop(0).result() if client else task.compute()
-            yield outcome.rows, _noted(outcome)
+            yield size, _noted(futures.pop(0).result() if self.client else task.compute())
+
+    def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
+        return self._fetched(self._tasks(function))
+
+    def _persisting(self, function: Callable[[Rows], tuple[T, object]], label: str) -> tuple[list[T], "ClusterParts"]:
+        """The function's first results, and its second ones as parts that stay on the workers."""
+        # Persisted parts keep their recipe, so those of a lost worker are made again.
+        outcomes = dask.persist(*self._tasks(function), optimize_graph=False, scheduler=self.client)
+        results = []
+        with step(label, self.count) as advance:
+            for size, result in self._fetched(list(map(dask.delayed(_without_part), outcomes))):
+                advance(size)
+                results.append(result)
+        return results, replace(self, pieces=list(map(dask.delayed(_part_of), outcomes)))
+
+    def total_keeping(
+        self, function: Callable[[Rows], Any], label: str, again: Callable[[Rows], Any]
+    ) -> tuple[Any, Parts]:
+        if self.client is None:
+            return super().total_keeping(function, label, again)
+        results, kept = self._persisting(function, label)
+        return fold(results, added), kept
 
     def describe(self) -> str:
         if self.client is None:
@@ -117,13 +139,18 @@ class ClusterParts(TableParts):
     def first(self, function: Callable[[Rows], T]) -> T:
         return next(replace(self, pieces=self.pieces[:1]).map(function))[1]
 
-    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
-        outcomes = self._tasks(lambda rows: explain(rows).attached_to(rows))
-        # Persisted parts keep their recipe, so those of a lost worker are made again.
-        outcomes = dask.persist(*outcomes, optimize_graph=False, scheduler=self.client)
-        reports = dask.compute(*map(dask.delayed(_without_rows), outcomes), optimize_graph=False, scheduler=self.client)
-        pieces = [dask.delayed(_rows_of)(outcome) for outcome in outcomes]
-        return replace(self, pieces=pieces), same_names(map(_noted, reports))
+    def explained(
+        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
+    ) -> Parts[Rows]:
+        """Workers keep the explained rows themselves, so the pass that sums them reads nothing."""
+
+        def explained(rows: Rows) -> tuple[list[Name], Rows]:
+            explanation = explain(rows)._replace(on_device=None)
+            return explanation.names, explanation.attached_to(rows)
+
+        names, parts = self._persisting(explained, "Explaining the parts")
+        same_names(names)
+        return parts
 
 
 class _Parcel:

@@ -1,38 +1,41 @@
 """A hash of each column of a table, which adds across parts. It tells a table from another, but not from a forgery."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from jaxtyping import UInt64
 
+from fidjax.engine.facts import number_words
 from fidjax.tables.frames import cell_hashes, is_flag, is_number, mix, numbers
 from fidjax.tables.rows import Roles, Rows
 from fidjax.types import Name
 
 HASH_DIGITS = 16
+Key = tuple[str, str]
+"""A column's role and its name."""
+
+
+def row_factors(rows: Rows) -> UInt64[np.ndarray, "rows"]:
+    """With an odd factor, no change to one cell can leave a sum as it was."""
+    return mix(rows.positions.astype(np.uint64)) | np.uint64(1)
 
 
 def _words(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
-    """A number's own bits serve, which is several times faster than hashing them."""
     if column.dtype.kind in "mM":
         return pd.util.hash_pandas_object(column.dt.as_unit("us"), index=False).to_numpy()
     if not (is_number(column) or is_flag(column)):
         return cell_hashes(column)
-    values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
-    if np.isnan(values.min(initial=0)):
-        values[np.isnan(values)] = np.nan  # of which there are many kinds
-    bits = values.view(np.uint64)
-    bits ^= bits >> np.uint64(32)
-    return bits
+    return np.asarray(number_words(numbers(column, str(column.name))))
 
 
 @dataclass(frozen=True)
 class Fingerprints:
     """By role and column. The order of the rows counts, and that of the columns does not."""
 
-    sums: dict[tuple[str, str], int]
+    sums: dict[Key, int]
 
     def __add__(self, other: "Fingerprints") -> "Fingerprints":
         return Fingerprints({key: (own + other.sums[key]) % 2**64 for key, own in self.sums.items()})
@@ -60,15 +63,22 @@ class Hashed:
     def of(cls, roles: Roles) -> "Hashed":
         return cls(roles.feature_names, roles.importances is not None, roles.weights is not None)
 
-    def __call__(self, rows: Rows) -> Fingerprints:
-        columns = {("feature", str(name)): rows.features[name] for name in self.features}
-        columns |= {("attribute", str(name)): column for name, column in rows.sensitive.items()}
+    def __call__(self, rows: Rows, known: Mapping[Key, int], factors: UInt64[np.ndarray, "rows"]) -> Fingerprints:
+        """`known` are the hashes that a kernel has taken already."""
+        tables = {"feature": (rows.features, self.features), "attribute": (rows.sensitive, rows.sensitive.columns)}
         if self.has_importances:
-            columns |= {("importance", str(name)): column for name, column in rows.importances.items()}
+            tables["importance"] = rows.importances, rows.importances.columns
+
+        def hashed(column: pd.Series) -> int:
+            return int(np.einsum("i,i", _words(column), factors))
+
+        sums = {}
+        for role, (table, names) in tables.items():
+            for name in names:
+                key = role, str(name)
+                sums[key] = known[key] if key in known else hashed(table[name])
         if rows.has_target:
-            columns["target", ""] = rows.target
+            sums["target", ""] = hashed(rows.target)
         if self.has_weights:
-            columns["weights", ""] = pd.Series(rows.weights)
-        # With an odd factor, no change to one cell can leave the sum as it was.
-        factors = mix(rows.positions.astype(np.uint64)) | np.uint64(1)
-        return Fingerprints({key: int(np.einsum("i,i", _words(column), factors)) for key, column in columns.items()})
+            sums["weights", ""] = hashed(pd.Series(rows.weights))
+        return Fingerprints(sums)

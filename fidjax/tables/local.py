@@ -1,50 +1,30 @@
-"""Parts that this process reads, and what it keeps of them between passes."""
+"""Parts that this process reads, and explains."""
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar, cast
-
-import joblib
-import numpy as np
+from typing import TypeVar
 
 from fidjax import runtime
 from fidjax.tables.checkpoints import OnDisk, checkpoint, set_aside
 from fidjax.tables.dates import with_dates
-from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, View, fold, same_names
+from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, same_names
 from fidjax.tables.rows import Rows
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Name
 
 T = TypeVar("T")
-Scratch = tempfile.TemporaryDirectory[str] | None
-"""A private folder, which is removed with the last parts that refer to it."""
-
-
-def _loaded(kept: Explanation | OnDisk) -> Explanation:
-    return kept.loaded() if isinstance(kept, OnDisk) else kept
 
 
 @dataclass(frozen=True)
 class LocalParts(TableParts):
     size: int
-    explanations: tuple[Explanation | OnDisk, ...] = ()
-    scratch: Scratch = None
 
-    def __getstate__(self) -> dict[str, object]:
-        """A pickled copy outlives the files."""
-        return vars(self) | {"explanations": tuple(map(_loaded, self.explanations)), "scratch": None}
-
-    @property
-    def _in_memory(self) -> bool:
-        return all(isinstance(role.source, FrameSource) for role in self.roles.given.values())
-
-    @property
-    def _part_count(self) -> int:
+    def __len__(self) -> int:
         return -(-self.count // self.size)
 
-    def _read(self, only: Only) -> Iterator[Rows]:
+    def read(self, only: Only) -> Iterator[Rows]:
         roles = self.roles.given
         columns = {
             name: [c for c in role.columns if only is None or name not in ("features", "importances") or c in only]
@@ -61,85 +41,69 @@ class LocalParts(TableParts):
         for number, chunks in enumerate(zip(*readers, strict=True)):
             read = dict(zip(wanted, chunks, strict=True))
             tables = {name: with_dates(read[own.source][columns[name]], own.date_orders) for name, own in roles.items()}
-            rows = self.split.rows(number * self.size, tables)
-            if self.explanations:
-                rows = _loaded(self.explanations[number]).attached_to(rows)
-            yield rows
+            yield self.split.rows(number * self.size, tables)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        return runtime.map_parts(lambda rows: (len(rows), function(rows)), self._read(only), self._part_count)
+        return runtime.map_parts(lambda rows: (len(rows), function(rows)), self.read(only), len(self))
 
     def first(self, function: Callable[[Rows], T]) -> T:
-        return function(next(self._read(None)))
+        return function(next(self.read(None)))
 
-    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
-        scratch, kept = None, list[Explanation | OnDisk]()
-        if checkpoints is None and self.roles.features and not isinstance(self.roles.features.source, FrameSource):
-            scratch = tempfile.TemporaryDirectory(prefix="fidjax-")
-
-        def explained(rows: Rows) -> Explanation | OnDisk:
-            if checkpoints is not None:
-                return checkpoint(rows, explain, checkpoints)
-            return (
-                set_aside(explain(rows), Path(scratch.name) / f"{rows.positions[0]}.npy") if scratch else explain(rows)
-            )
-
-        for explanation in self.results(explained, "Explaining the parts" if self._part_count > 1 else None):
-            kept.append(explanation)
-            names = same_names([kept[0].names, explanation.names])
-        return replace(self, explanations=tuple(kept), scratch=scratch), names
-
-    def reduce_keeping(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], label: str, view: View
-    ) -> tuple[T, Parts]:
-        """Up to the memory budget is kept. Of a table on disk, what is past a quarter goes to the temporary folder."""
-        scratch = None if self._in_memory else tempfile.TemporaryDirectory(prefix="fidjax-")
-        room = budget = runtime.current().budget
-        kept: list[_KeptPart] = []
-
-        def of_part(rows: Rows) -> tuple[int, T, Rows | None]:
-            return len(rows), function(rows), view(rows) if room >= 0 else None
-
-        def keep(chosen: Rows) -> Rows | Path:
-            nonlocal room
-            room -= 8 * len(chosen) * sum(np.prod(field.shape[1:], dtype=int) for field in vars(chosen).values())
-            if scratch is None or room >= budget * 3 // 4:
-                return chosen
-            try:
-                joblib.dump(chosen, path := Path(scratch.name) / str(len(kept)))
-            except OSError:  # a full disk costs only the second reading
-                room = -1
-            return path
-
-        def results() -> Iterator[T]:
-            for count, result, chosen in self.results(of_part, label):
-                if chosen is not None and room >= 0:
-                    kept.append(_KeptPart(count, keep(chosen)))
-                yield result
-
-        total = fold(results(), merge)
-        return total, self.viewed(view) if room < 0 else _KeptParts(self.roles, self.split, tuple(kept), scratch)
-
-
-class _KeptPart(NamedTuple):
-    stands_for: int
-    content: Rows | Path
-
-    def loaded(self) -> "_KeptPart":
-        # The files are this process's own, in a folder that only its user can write to.
-        return self._replace(content=joblib.load(self.content, "r")) if isinstance(self.content, Path) else self
+    def explained(
+        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
+    ) -> Parts[Rows]:
+        is_on_disk = self.roles.features is not None and not isinstance(self.roles.features.source, FrameSource)
+        scratch = tempfile.TemporaryDirectory(prefix="fidjax-") if is_on_disk and checkpoints is None else None
+        return _ExplainedParts(self.roles, self.split, self, explain, in_threads, checkpoints, scratch)
 
 
 @dataclass(frozen=True)
-class _KeptParts(Parts):
-    parts: tuple[_KeptPart, ...]
-    scratch: Scratch
+class _ExplainedParts(Parts[Rows]):
+    plain: LocalParts
+    explain: Explain | None
+    in_threads: bool
+    checkpoints: Checkpoints | None
+    scratch: tempfile.TemporaryDirectory[str] | None
+    """A private folder, which is removed with the last parts that refer to it."""
+    kept: dict[int, Explanation | OnDisk] = field(default_factory=dict)
+    """By the position of the part's first row."""
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"parts": tuple(part.loaded() for part in self.parts), "scratch": None}
+        """A pickled copy outlives the files. It is made after the first pass, and explains nothing."""
+        kept = {start: self._loaded(start) for start in self.kept}
+        return vars(self) | {"kept": kept, "scratch": None, "explain": None}
+
+    def _loaded(self, start: int) -> Explanation:
+        kept = self.kept[start]
+        return kept.loaded() if isinstance(kept, OnDisk) else kept
+
+    def _computed(self, rows: Rows, start: int) -> Explanation:
+        assert self.explain
+        if self.checkpoints is not None:
+            explanation, self.kept[start] = checkpoint(rows, self.explain, self.checkpoints)
+        elif self.scratch is not None:
+            explanation = self.explain(rows)
+            self.kept[start] = set_aside(explanation, Path(self.scratch.name, f"{start}.npy"))
+        else:
+            explanation = self.explain(rows)
+            self.kept[start] = explanation._replace(on_device=None)
+        same_names([self.kept.get(0, explanation).names, explanation.names])
+        return explanation
+
+    def _explained(self, rows: Rows) -> Rows:
+        start = int(rows.positions[0])
+        return (self._loaded(start) if start in self.kept else self._computed(rows, start)).attached_to(rows)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        def of_part(part: _KeptPart) -> tuple[int, T]:
-            return part.stands_for, function(cast(Rows, part.content))
+        def of_part(rows: Rows) -> T:
+            return function(self._explained(rows))
 
-        return runtime.map_parts(of_part, (part.loaded() for part in self.parts), len(self.parts))
+        if len(self.kept) == len(self.plain):
+            return self.plain.map(of_part, only)
+        # A user's function or pipeline need not be safe in threads.
+        one_at_a_time = runtime.using(replace(runtime.current(), parts_at_once=1))
+        with runtime.several_parts_at_once() if self.in_threads else one_at_a_time:
+            return self.plain.map(of_part)
+
+    def first(self, function: Callable[[Rows], T]) -> T:
+        return self.plain.first(lambda rows: function(self._explained(rows)))

@@ -1,10 +1,12 @@
 """The rows of an audit, in parts. Every pass is a function of one part, and a merge of the results."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from types import NoneType
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -14,9 +16,13 @@ from jaxtyping import Float
 from fidjax import runtime
 from fidjax.errors import InputError, listed
 from fidjax.notices import step
-from fidjax.tables.rows import Predictions, Roles, Rows, Split
+from fidjax.tables.rows import Gathered, Predictions, Roles, Rows, Split
+from fidjax.tables.store import Store
 from fidjax.types import Name
 
+P = TypeVar("P")
+"""A part: rows as they were read, or whatever a view makes of them."""
+Q = TypeVar("Q")
 T = TypeVar("T")
 View = Callable[[Rows], Rows]
 Only = Collection[Name] | None
@@ -30,6 +36,8 @@ class Explanation(NamedTuple):
     """Of the importances; none if there are only predictions."""
     values: Float[np.ndarray, "rows columns"]
     """The importances and then, if the rows are scored, the fields of `Predictions`."""
+    on_device: Float[jax.Array, "importances rows"] | None = None
+    """As in `Rows`."""
 
     @classmethod
     def of(cls, importances: pd.DataFrame | None, predictions: Predictions | None) -> "Explanation":
@@ -47,7 +55,7 @@ class Explanation(NamedTuple):
         importances = (
             pd.DataFrame(values, rows.features.index, self.names, copy=False) if self.names else rows.importances
         )
-        return replace(rows, importances=importances, predicted=predicted)
+        return replace(rows, importances=importances, predicted=predicted, on_device=self.on_device)
 
 
 Explain = Callable[[Rows], Explanation]
@@ -75,8 +83,8 @@ def same_names(names: Iterable[list[Name]]) -> list[Name]:
 
 
 def added(a: T, b: T) -> T:
-    """Two records or lists of arrays, field by field."""
-    return jax.tree.map(np.add, a, b)
+    """Two results of a pass. Tuples, lists and dicts are added entry by entry, and anything else by its own `+`."""
+    return jax.tree.map(operator.add, a, b, is_leaf=lambda node: not isinstance(node, tuple | list | dict | NoneType))
 
 
 def fold(results: Iterable[T], merge: Callable[[T, T], T]) -> T:
@@ -94,7 +102,7 @@ def fold(results: Iterable[T], merge: Callable[[T, T], T]) -> T:
 
 
 @dataclass(frozen=True)
-class Parts(ABC):
+class Parts(ABC, Generic[P]):
     roles: Roles
     split: Split
 
@@ -104,55 +112,98 @@ class Parts(ABC):
         return self.roles.count
 
     @abstractmethod
-    def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
+    def map(self, function: Callable[[P], T], only: Only = None) -> Iterator[tuple[int, T]]:
         """For each part in order, how many of the table's rows it stands for, and its result."""
 
-    def results(self, function: Callable[[Rows], T], label: str | None = None, only: Only = None) -> Iterator[T]:
+    def counted(self, function: Callable[[P], T], label: str | None, only: Only = None) -> Iterator[tuple[int, T]]:
+        """As `map`, with a progress bar."""
         with step(label, self.count) as advance:
             for count, result in self.map(function, only):
                 advance(count)
+                yield count, result
+
+    def results(self, function: Callable[[P], T], label: str | None = None, only: Only = None) -> Iterator[T]:
+        return (result for _, result in self.counted(function, label, only))
+
+    def total(self, function: Callable[[P], T], label: str | None = None, only: Only = None) -> T:
+        """One pass, whose results are `added`."""
+        return fold(self.results(function, label, only), added)
+
+    def gather(self, function: Callable[[P], Rows], label: str | None = None) -> Rows:
+        """One pass, which takes some rows of each part."""
+        return self.total(lambda part: Gathered.of(function(part)), label).joined()
+
+    def total_keeping(
+        self, function: Callable[[P], tuple[T, Q]], label: str, again: Callable[[P], Q]
+    ) -> tuple[T, "Parts[Q]"]:
+        """As `total` of the function's first results. Its second ones are kept, as the parts of later passes.
+
+        If they cannot be kept, those passes read the table and make them `again`.
+        """
+        store = Store[Q](may_spill=not self.roles.is_in_memory)
+
+        def results() -> Iterator[T]:
+            for count, (result, kept) in self.counted(function, label):
+                store.add(count, kept)
                 yield result
 
-    def reduce(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], label: str | None = None, only: Only = None
-    ) -> T:
-        return fold(self.results(function, label, only), merge)
-
-    def reduce_keeping(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], label: str, view: View
-    ) -> tuple[T, "Parts"]:
-        """As `reduce`; and these parts as `view` changes them, kept from this pass where that saves a reading."""
-        return self.reduce(function, merge, label), self.viewed(view)
+        total = fold(results(), added)
+        return total, _Kept(self.roles, self.split, store) if store.is_whole else self.viewed(again)
 
     def describe(self) -> str:
         """Where the passes run."""
         return runtime.current().describe()
 
-    def first(self, function: Callable[[Rows], T]) -> T:
+    def first(self, function: Callable[[P], T]) -> T:
+        """A glance at the first part."""
         return next(self.map(function))[1]
 
-    def viewed(self, view: View) -> "Parts":
+    def viewed(self, view: Callable[[P], Q]) -> "Parts[Q]":
         """These parts as `view` changes them, afresh in each pass."""
         return _Viewed(self.roles, self.split, self, view)
 
 
 @dataclass(frozen=True)
-class TableParts(Parts):
+class TableParts(Parts[Rows]):
     """Parts as they are read from the user's tables."""
 
     @abstractmethod
-    def explained(self, explain: Explain, checkpoints: Checkpoints | None = None) -> tuple[Parts, list[Name]]:
-        """These parts with what `explain` says of them, which is computed once; and the importances' names."""
+    def explained(
+        self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
+    ) -> Parts[Rows]:
+        """These parts with what `explain` says of them. The first pass computes that, and keeps it for the others.
+
+        `in_threads` says that several parts may be explained at once.
+        """
 
 
 @dataclass(frozen=True)
-class _Viewed(Parts):
-    inner: Parts
-    view: View
+class _Viewed(Parts[Q], Generic[P, Q]):
+    """Its functions close over the view and not over the parts, which must not travel to a worker."""
 
-    def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        view = self.view  # not self: the parts must not travel to a worker
-        return self.inner.map(lambda rows: function(view(rows)))
+    inner: Parts[P]
+    view: Callable[[P], Q]
+
+    def _after_view(self, function: Callable[[Q], T]) -> Callable[[P], T]:
+        view = self.view
+        return lambda part: function(view(part))
+
+    def map(self, function: Callable[[Q], T], only: Only = None) -> Iterator[tuple[int, T]]:
+        return self.inner.map(self._after_view(function))
+
+    def first(self, function: Callable[[Q], T]) -> T:
+        return self.inner.first(self._after_view(function))
+
+    def total_keeping(self, function: Callable[[Q], Any], label: str, again: Callable[[Q], Any]) -> tuple[Any, Parts]:
+        return self.inner.total_keeping(self._after_view(function), label, self._after_view(again))
 
     def describe(self) -> str:
         return self.inner.describe()
+
+
+@dataclass(frozen=True)
+class _Kept(Parts[P]):
+    store: Store[P]
+
+    def map(self, function: Callable[[P], T], only: Only = None) -> Iterator[tuple[int, T]]:
+        return runtime.map_parts(lambda kept: (kept[0], function(kept[1])), iter(self.store), len(self.store))

@@ -1,11 +1,12 @@
 """A part's rows by role, and how they get their weights and their side of the split."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Integer, UInt64
@@ -13,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Integer, UInt64
 from fidjax.errors import InputError
 from fidjax.tables.dates import DateOrders, with_dates
 from fidjax.tables.frames import key_hashes, mix, numbers
-from fidjax.tables.sources import Source
+from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Name
 
 BUCKETS = 512
@@ -49,6 +50,11 @@ class Rows:
     """One column, or none."""
     predicted: Float[np.ndarray, "rows fields"]
     """The fields of `Predictions` side by side, or none."""
+    on_device: Float[jax.Array, "importances rows"] | None = None
+    """The importances again, if an accelerator made them. A selection of the rows does not keep it."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"on_device": None}
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -75,6 +81,10 @@ class Rows:
         return self.targets.iloc[:, 0]
 
     @property
+    def has_predictions(self) -> bool:
+        return self.predicted.shape[1] > 0
+
+    @property
     def predictions(self) -> Predictions:
         return Predictions(*self.predicted.T)
 
@@ -84,24 +94,54 @@ class Rows:
     def with_predictions(self, predictions: Predictions) -> "Rows":
         return replace(self, predicted=np.column_stack(predictions))
 
+    def with_importances(self, importances: pd.DataFrame) -> "Rows":
+        return replace(self, importances=importances, on_device=None)
+
+    @property
+    def _on_host(self) -> dict[str, np.ndarray | pd.DataFrame]:
+        return {name: field for name, field in vars(self).items() if name != "on_device"}
+
     def where(self, mask: Bool[np.ndarray, "rows"]) -> "Rows":
-        at = np.flatnonzero(mask)
-        return (
-            self if len(at) == len(self) else Rows(**{name: one.take(at, axis=0) for name, one in vars(self).items()})
-        )
+        if len(at := np.flatnonzero(mask)) == len(self):
+            return replace(self, on_device=None)
+        return Rows(**{name: field.take(at, axis=0) for name, field in self._on_host.items()})  # type: ignore[arg-type]
 
     def within(self, span: slice) -> "Rows":
-        return Rows(**{name: getattr(one, "iloc", one)[span] for name, one in vars(self).items()})
+        return Rows(**{name: getattr(field, "iloc", field)[span] for name, field in self._on_host.items()})  # type: ignore[arg-type]
+
+    def with_weight(self) -> "Rows":
+        return self.where(self.weights > 0)
+
+    def held_out(self) -> "Rows":
+        return self.where(self.held & (self.weights > 0))
 
     def thinned(self, most: int) -> "Rows":
         """At most this many rows, evenly spread."""
         return self.where(np.arange(len(self)) % max(-(-len(self) // most), 1) == 0)
 
-    def __add__(self, other: "Rows") -> "Rows":
-        pairs = {name: [own, getattr(other, name)] for name, own in vars(self).items()}
-        return Rows(
-            **{n: np.concatenate(p) if isinstance(p[0], np.ndarray) else pd.concat(p) for n, p in pairs.items()}
-        )
+
+def _joined(pieces: list[Any]) -> Any:
+    return np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else pd.concat(pieces)
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Some rows of each part. They are copied together once, at the end of the pass."""
+
+    pieces: tuple[Rows, ...]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Gathered":
+        return cls((rows,))
+
+    def __add__(self, other: "Gathered") -> "Gathered":
+        return Gathered(self.pieces + other.pieces)
+
+    def joined(self) -> Rows:
+        if len(self.pieces) == 1:
+            return self.pieces[0]
+        fields = {name: [getattr(rows, name) for rows in self.pieces] for name in self.pieces[0]._on_host}
+        return Rows(**{name: _joined(pieces) for name, pieces in fields.items()})
 
 
 class Role(NamedTuple):
@@ -135,6 +175,10 @@ class Roles:
     @property
     def count(self) -> int:
         return next(iter(self.given.values())).source.count
+
+    @property
+    def is_in_memory(self) -> bool:
+        return all(isinstance(role.source, FrameSource) for role in self.given.values())
 
     @property
     def paths(self) -> list[Path | None]:
@@ -197,11 +241,12 @@ class Split:
     """The share that is held out, unless a column says which rows."""
     seed: int
 
-    def drawn(self, share: float) -> Callable[[Rows], Rows]:
-        """The function that keeps this share of a part's training rows that have weight."""
-        return lambda rows: rows.where(
-            ~rows.held & (rows.weights > 0) & (uniforms(rows.positions, self.seed, 1) < share)
-        )
+    def is_drawn(self, rows: Rows, share: float) -> Bool[np.ndarray, "rows"]:
+        """One hash ranks the training rows that have weight. A sample is those up to some share, so samples nest."""
+        return ~rows.held & (rows.weights > 0) & (share >= 1 or uniforms(rows.positions, self.seed, 1) < share)
+
+    def drawn(self, rows: Rows, share: float) -> Rows:
+        return rows.where(self.is_drawn(rows, share))
 
     def rows(self, start: int, by_role: Mapping[str, pd.DataFrame]) -> Rows:
         index = pd.RangeIndex(start, start + len(next(iter(by_role.values()))))

@@ -12,8 +12,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import fidjax
 from fidjax import runtime
-from fidjax.checks.curves import Points, fit_curves
-from fidjax.encoding.axes import Axis
 from fidjax.models import fitting
 from fidjax.models.model import Model
 from fidjax.pipeline import stored
@@ -78,22 +76,3 @@ def test_the_default_smooth_model_is_as_sparse_as_that_of_its_file(levels, is_ea
     options = {"notion": "grad", "importances": path, "checks": (), "method": "marginal", "sizes": "auto"}
     model = fidjax.audit(X, y > 0, sensitive={"age": np.arange(1000) % 50}, **options).run.prepared.model.raw
     assert sparse.issparse(model[:-1].transform(X)) != is_early_file
-
-
-def test_the_curves_kernel_gives_the_least_squares_fit():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"wide": rng.normal(size=3300), "flag": 1.0 * (rng.random(3300) < 0.3), "same": 2.0})
-    axes = {name: Axis.of(column, is_number=True) for name, column in X.items()}
-    X.iloc[:30], X.iloc[30:40], X.iloc[40:50] = np.nan, np.inf, -99
-    y, weights = rng.normal(size=(3300, 2)), rng.random(3300)
-
-    class OnePart:
-        def total(self, function, label):
-            return function(None)
-
-    curves = fit_curves(OnePart(), axes, lambda _: Points(X, lambda _: y, weights))
-    for name, axis in axes.items():
-        hats = [np.interp(X[name].fillna(0), axis.knots, one) * X[name].notna() for one in np.eye(len(axis.knots))]
-        design = np.column_stack([*hats, X[name].isna()])
-        heights = np.linalg.lstsq(design * weights[:, None] ** 0.5, y * weights[:, None] ** 0.5)[0]
-        np.testing.assert_allclose(curves.at(X[name]), design @ heights, atol=1e-6)

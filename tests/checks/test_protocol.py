@@ -3,15 +3,24 @@ import pytest
 
 import fidjax
 from fidjax import checks
-from fidjax.checks.protocol import Portrait, RowValues
-from fidjax.encoding.profiles import Profiles
-from fidjax.inference.means import Moments, SubgroupMoments, mean_estimates
+from fidjax.checks.protocol import ColumnDisplay
+from fidjax.encoding.memberships import Subgroups
+from fidjax.engine.chunks import Statistic
+from fidjax.engine.pictures import Pictured
+from fidjax.engine.sums import plain_scores
+from fidjax.inference.means import mean_estimates
+from fidjax.inference.measure import measure
 from fidjax.searches.choose import MeanColumns, search_means
 from fidjax.searches.outcome import Label
 
 
-def is_missing(rows):
-    return rows.features["x1"].isna().to_numpy(float)
+def is_missing(part):
+    return part.rows.features["x1"].isna().to_numpy(float)
+
+
+def pictured(part, columns):
+    values = np.tile(is_missing(part), (len(columns), 1))
+    return Pictured(np.nan * values, values, values, np.ones_like(values))
 
 
 class Gaps:
@@ -19,27 +28,26 @@ class Gaps:
 
     labels, cell_bytes = (Label("x1", "signed"),), 64
 
-    def tally(self, rows, index, cells):
-        return np.bincount(index, rows.weights * is_missing(rows), cells)
+    def sum_cells(self, part, weights):
+        return np.bincount(part.table.cell, weights * is_missing(part), len(part.profiles))
 
-    def baseline(self, cells, rows):
+    def sum_all(self, part, weights):
+        return None
+
+    def baseline(self, cells, totals, subject):
         return cells.sums.sum() / cells.counts.mass.sum()
 
-    def describe(self, baseline):
-        return Portrait(np.ones(1), [None], lambda rows, _: RowValues(None, *[is_missing(rows)] * 2), True, np.zeros(1))
+    def describe(self, training):
+        return ColumnDisplay(np.ones(1), [None], pictured, True, np.zeros(1))
 
     def search(self, training, options):
         sums = training.cells.sums[:, None] / training.space.mass.sum()
         return search_means(training.space, MeanColumns(self.labels, sums, np.zeros(1), np.ones(1)), options)
 
-    def estimate(self, baseline, rows, tests):
-        def moments(part):
-            x, one = is_missing(part), np.ones(len(part))
-            members = np.array([group.members(Profiles.of(part.sensitive, rows.kinds)) for group in tests.subgroups])
-            terms = np.array(Moments(one, one, one, x, x, x, x, x, 0 * x))
-            return SubgroupMoments(*(Moments(*(terms @ members.T**power)) for power in range(3)))
-
-        return mean_estimates(rows.total(moments), 0, 0)
+    def estimate(self, baseline, held_out, tests):
+        subgroups = Subgroups(tests.subgroups)
+        sums = held_out.total(lambda part: measure(part, Statistic(plain_scores, is_missing(part)[None]), subgroups))
+        return mean_estimates(sums.take(slice(None), 0), 0, 0, 0)
 
 
 def test_the_pipeline_confirms_and_words_a_new_check(planted, noisy, held, monkeypatch):

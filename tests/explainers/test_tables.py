@@ -136,8 +136,9 @@ def test_parts_in_threads_keep_their_order_and_share_the_budget(built, explainin
     CATEGORIES.to_parquet(path := tmp_path / "table.parquet")
     ours = fidjax.explain(model, path if from_file else CATEGORIES, chunk_rows=50)
     np.testing.assert_allclose(ours, own, atol=2e-5)
-    assert threading.current_thread() not in explaining_threads
-    assert set(explaining_threads.values()) == {2**30} and len(explaining_threads) <= 3
+    # The caller explains the first part, which tells the importances' names.
+    assert explaining_threads.pop(threading.current_thread()) == 3 * 2**30
+    assert set(explaining_threads.values()) == {2**29} and len(explaining_threads) <= 6
 
 
 def test_a_users_pipeline_is_called_from_one_thread(built, explaining_threads):

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import fidjax
 from benchmarks.quality import NOISES
-from fidjax.inference import permutation
+from fidjax.pipeline import confirm
 
 pytestmark = pytest.mark.slow
 
@@ -31,8 +31,8 @@ def check(audits):
 def test_no_search_raises_false_alarms(method, test, monkeypatch):
     people, noises, permuted = fidjax.datasets.planted(ROWS[test]).sensitive, list(NOISES.values()), []
     options = {"oracle": DecisionTreeRegressor(max_depth=3)} if method == "a tree" else {"method": method}
-    moments = permutation.Dealer.moments
-    monkeypatch.setattr(permutation.Dealer, "moments", lambda *given: permuted.append(1) or moments(*given))
+    largest = confirm.largest_statistics
+    monkeypatch.setattr(confirm, "largest_statistics", lambda *given: permuted.append(1) or largest(*given))
 
     def audit(seed):
         values = noises[seed % len(noises)](np.random.default_rng(seed), (len(people), 2))

@@ -11,8 +11,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from fidjax.encoding.copies import attribute_columns
 from fidjax.encoding.profiles import Profiles
+from fidjax.inference.contrasts import Contrast
 from fidjax.inference.multiplicity import holm
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import Link, fit_additive, fit_with_offset
 from fidjax.searches.contrasts import Aim, CellScores, search_contrasts
 from fidjax.searches.problems import Space
@@ -26,7 +27,7 @@ def test_a_contrasts_interval_covers_and_its_sums_add_across_parts():
         inside, weights, x = rng.random(600) < 0.2, rng.gamma(3, size=600), rng.normal(size=600)
         scores = Scores(x * (x * (1 + inside) + rng.normal(size=600) * (1 + 2 * inside)), x**2)
         difference = (whole := Contrast.of(scores, weights, inside)).difference
-        covered += abs(difference.value - 1) <= difference.reach
+        covered += abs(difference.value - 1) <= difference.half_width
     assert stats.binomtest(covered, 400, 0.95).pvalue > 0.01
     halves = [
         Contrast.of(Scores(*np.array(scores)[:, at]), weights[at], inside[at]) for at in np.arange(600).reshape(2, -1)

@@ -117,7 +117,7 @@ def test_streamed_rows_give_the_same_leads(faulty, faulty_audit, tmp_path):
 
 
 def test_a_sample_is_said_and_all_held_out_rows_are_measured(monkeypatch):
-    monkeypatch.setattr("fidjax.pipeline.leads.study.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("fidjax.pipeline.sampling.LEAD_ROWS", 2000)
     X, held = people(), np.arange(6000) % 2 == 0
     found = recording(X.assign(score=X["score"].mask(older_women(X))), holdout=held)
     assert found.leads["rows"].tolist() == [(older_women(X) & held).sum()]

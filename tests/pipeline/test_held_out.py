@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fidjax
-from fidjax.tables import local
+from fidjax.tables import store
 from tests.helpers import same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "chunk_rows": 700, "memory": "1MB", "holdout": 0.5}
@@ -45,7 +45,7 @@ def test_a_full_disk_costs_only_a_second_reading(table, tmp_path, monkeypatch):
 
     table.to_parquet(path := tmp_path / "table.parquet")
     expected = fidjax.search(path, NAMES, **QUICK)
-    monkeypatch.setattr(local.joblib, "dump", full)
+    monkeypatch.setattr(store._Spilled, "of", full)
     same_audit(fidjax.search(path, NAMES, **QUICK), expected, 0)
 
 

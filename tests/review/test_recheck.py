@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import fidjax
+from fidjax.inference.contrasts import Estimate
 from fidjax.inference.persistence import persistence
-from fidjax.inference.ratios import Estimate
 from tests.helpers import select
 from tests.leads.tables import audit, labels, margin, people, recording
 

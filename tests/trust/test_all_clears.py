@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 import fidjax
-from fidjax.pipeline import summary
+from fidjax.inference import score
 from tests.helpers import same_audit, select
 
 ROWS = 4000
@@ -140,7 +140,7 @@ def test_levels_too_rare_for_a_curve_do_not_pass_as_use():
 
 @pytest.mark.parametrize("marks", [2**16, 2000])
 def test_the_auc_of_a_rare_class_is_scikit_learns(marks, monkeypatch):
-    monkeypatch.setattr(summary, "_MARKS", marks)
+    monkeypatch.setattr(score, "MOST_SCORES", marks)
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"age": rng.integers(18, 80, 12_000), "a": rng.normal(size=12_000).round(2)})
     y, weights, held = rng.random(12_000) < 0.004 * np.exp(table["a"]), rng.uniform(1, 3, 12_000), table.index % 2 == 0

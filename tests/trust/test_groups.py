@@ -12,13 +12,14 @@ from sklearn.linear_model import LinearRegression
 import fidjax
 from fidjax.checks import protocol
 from fidjax.cli.main import main
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.contrasts import Contrast
+from fidjax.inference.sums import Scores
 from fidjax.models.reference import folds_of
 from fidjax.pipeline import census
 from fidjax.pipeline.confirm import estimate
 from fidjax.pipeline.masks import Mask
 from fidjax.tables.frames import key_hashes
-from fidjax.tables.rows import BUCKETS, Rows
+from fidjax.tables.rows import BUCKETS
 from tests.helpers import same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
@@ -39,12 +40,12 @@ def searched(table, **options):
 
 
 def rows_of(audit):
-    return audit.run.tallied.parts.reduce(lambda rows: rows, Rows.__add__)
+    return audit.run.tallied.parts.gather(lambda rows: rows)
 
 
 def own_error(audit, mask):
     subgroup = Mask.of(mask, audit.run.prepared.request.roles)
-    held_out = subgroup.marking(audit.run.tallied.held_out)
+    held_out = audit.run.tallied.held_out.viewed(subgroup.marked)
     return estimate(audit.run.tallied, held_out, protocol.Tests([subgroup], np.array([0]))).iloc[0]
 
 

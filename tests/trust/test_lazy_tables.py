@@ -18,7 +18,7 @@ def merged():
 def test_a_merged_table_is_computed_once():
     audit = fidjax.search(merged(), NAMES, **QUICK)
     parts = audit.run.tallied.parts
-    first, second = (parts.reduce(lambda rows: set(rows.importances["id"][rows.held]), set.union) for _ in range(2))
+    first, second = (set(parts.gather(lambda rows: rows.held_out()).importances["id"]) for _ in range(2))
     assert first == second
     assert "no fixed row order" in audit.notes[0]
 

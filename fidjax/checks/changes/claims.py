@@ -11,7 +11,7 @@ from fidjax import runtime
 from fidjax.checks.changes.gauge import EVERYONE, Gauge, Stack, is_everyone
 from fidjax.checks.leads.claims import CELL_BYTES, cells_of
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import RatioSums
+from fidjax.inference.sums import Sums
 from fidjax.searches.contrasts import LEAST_Z, Aim, CellScores, search_contrasts
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.problems import Space
@@ -59,7 +59,7 @@ class Search:
 
     def _column(self, gauge: Gauge) -> CellScores:
         scores, weights, index = gauge.searched(self.stack), self.stack.readings.weights, self._cells[1]
-        residuals = weights * (scores.score - np.nan_to_num(RatioSums.of(scores, weights).ratio) * scores.information)
+        residuals = weights * (scores.score - np.nan_to_num(Sums.of(scores, weights).ratio) * scores.information)
         deviation = self._noise.in_sample(residuals)
         is_constant = deviation <= 1e-7 * np.linalg.norm(weights * scores.score)
         totals, information = np.bincount(index, residuals), np.bincount(index, weights * scores.information)

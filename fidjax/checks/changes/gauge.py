@@ -10,8 +10,9 @@ from fidjax.checks.leads.probe import Diagnosis, Picture
 from fidjax.checks.leads.readings import Mask, Readings, Study
 from fidjax.checks.leads.words import spoken
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Estimate, RatioSums, Scores
+from fidjax.inference.contrasts import Estimate
 from fidjax.inference.shifts import Shift
+from fidjax.inference.sums import Scores, Sums
 from fidjax.numerals import rough_percent
 from fidjax.types import Name
 
@@ -111,10 +112,10 @@ class Gauge(ABC):
     @abstractmethod
     def scores(self, readings: Readings) -> Scores: ...
 
-    def sums(self, readings: Readings, rule: Rule, *among: Mask | bool) -> list[RatioSums]:
+    def sums(self, readings: Readings, rule: Rule, *among: Mask | bool) -> list[Sums]:
         """Of the rule's group, among each of these sets of rows."""
         scores, weights = self.scores(readings), readings.weights * readings.members(rule)
-        return [RatioSums.of(scores, weights * own, readings.buckets) for own in among]
+        return [Sums.of(scores, weights * own, readings.buckets) for own in among]
 
     def searched(self, stack: Stack) -> Scores:
         """Scores whose ratio in a group is its change. The group's own level cancels, since both sides have it."""

@@ -15,8 +15,9 @@ from fidjax.checks.leads.reliability import Reliability, reliability_probes
 from fidjax.checks.leads.slopes import FACTOR, GONE, Slope
 from fidjax.checks.leads.words import spoken, target_label
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Scores
+from fidjax.inference.contrasts import ratio_estimate
 from fidjax.inference.shifts import Shift
+from fidjax.inference.sums import Scores
 from fidjax.numerals import figure, multiple, rough_percent
 from fidjax.types import Name
 
@@ -69,10 +70,10 @@ class FeatureEffect(_Effect):
     def tell(self, measured: Measured, study: Study) -> ChangeWording:
         assert study.target
         measured = self._by_own_fits(measured)
-        target, factor = study.target.name, measured.inside.after.estimate.scaled(1, 1)
+        target, factor = study.target.name, ratio_estimate(measured.inside.after).scaled(1, 1)
         if way(measured.inside) == "rose":
             verdict = f"counts for more in {target}"
-        elif factor.value + factor.reach < -GONE:
+        elif factor.value + factor.half_width < -GONE:
             verdict = f"now predicts {target} the other way round"
         else:
             verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"

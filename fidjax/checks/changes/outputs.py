@@ -11,8 +11,8 @@ from fidjax.checks.leads.backing import importance_curve
 from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.use import Use
-from fidjax.inference.ratios import Scores
 from fidjax.inference.shifts import Shift
+from fidjax.inference.sums import Scores
 from fidjax.models.outcome import Outcome
 from fidjax.numerals import figure, multiple
 

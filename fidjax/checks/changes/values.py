@@ -16,8 +16,8 @@ from fidjax.checks.leads.recording.piles import Default, Limit
 from fidjax.checks.leads.recording.scales import Digits, Scattered, Shifted, Unit
 from fidjax.encoding.subgroups import Levels, Rule
 from fidjax.errors import listed
-from fidjax.inference.ratios import RatioSums, Scores
 from fidjax.inference.shifts import Shift
+from fidjax.inference.sums import Scores, Sums
 from fidjax.numerals import figure
 from fidjax.tables.frames import level_counts
 
@@ -36,9 +36,9 @@ class Population(Gauge):
     def scores(self, readings: Readings) -> Scores:
         return Scores.of_mean(np.ones(len(readings.rows)))
 
-    def sums(self, readings: Readings, rule: Rule, *among: Mask | bool) -> list[RatioSums]:
+    def sums(self, readings: Readings, rule: Rule, *among: Mask | bool) -> list[Sums]:
         scores = Scores.of_mean(readings.members(rule))
-        return [RatioSums.of(scores, readings.weights * own, readings.buckets) for own in among]
+        return [Sums.of(scores, readings.weights * own, readings.buckets) for own in among]
 
     def searched(self, stack: Stack) -> Scores:
         return Scores.of_mean(stack.is_after)

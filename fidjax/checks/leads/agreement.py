@@ -14,7 +14,7 @@ from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Pictu
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.words import spoken
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.notices import note
 from fidjax.numerals import interval, multiple
@@ -111,7 +111,7 @@ class Agreement(Probe):
         effect = slopes.within.scaled(1 / slopes.outside.ratio)
         statement = (
             f"{self.name} no longer follows {partner} and the other columns: its slope on them is "
-            f"{multiple(effect.value)} of that elsewhere ({interval(effect.value, effect.reach)})"
+            f"{multiple(effect.value)} of that elsewhere ({interval(effect.value, effect.half_width)})"
         )
         advice = f"Check whether {self.name} or {partner} was joined to the wrong rows, or coded otherwise."
         return LeadWording("slope on other columns", effect.value, 1.0, effect, statement, advice)

@@ -13,7 +13,8 @@ from fidjax.checks.curves import Curve, fit_curve
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.axes import Axis
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.inference.ratios import NOT_ESTIMABLE, Contrast, Estimate, Scores
+from fidjax.inference.contrasts import NOT_ESTIMABLE, Contrast, Estimate
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.numerals import interval, multiple
 from fidjax.types import Name
@@ -113,6 +114,8 @@ class Backing(NamedTuple):
         return cls(p, share.overall if share and share.everyone.wi > 0 else NOT_ESTIMABLE)
 
     def __str__(self) -> str:
-        share, reach = self.share.value, self.share.reach
-        figures = "" if np.isnan(share) else f" (it shows {multiple(share)} times as much; {interval(share, reach)})"
+        share, half_width = self.share.value, self.share.half_width
+        figures = (
+            "" if np.isnan(share) else f" (it shows {multiple(share)} times as much; {interval(share, half_width)})"
+        )
         return f"the data backs this{figures}"

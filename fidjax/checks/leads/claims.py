@@ -13,7 +13,7 @@ from fidjax.checks.leads import LEAD_CHECKS
 from fidjax.checks.leads.probe import Diagnosis, Evidence, Group, Probe, Role
 from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.subgroups import Levels, Rule
-from fidjax.inference.ratios import RatioSums
+from fidjax.inference.sums import Sums
 from fidjax.notices import note
 from fidjax.searches.contrasts import LEAST_Z, CellScores, Winner, coarsened, search_contrasts
 from fidjax.searches.noise import RowNoise
@@ -68,7 +68,7 @@ def cells_of(sample: Readings) -> tuple[Space, Int[np.ndarray, "rows"]]:
 def _cell_scores(probe: Probe, sample: Readings, space: Space, index: Int[np.ndarray, "rows"]) -> CellScores:
     scores, weights = probe.scores(sample), sample.weights
     # The mean is taken out row by row, so that a large offset costs no accuracy.
-    residuals = weights * (scores.score - np.nan_to_num(RatioSums.of(scores, weights).ratio) * scores.information)
+    residuals = weights * (scores.score - np.nan_to_num(Sums.of(scores, weights).ratio) * scores.information)
     deviation = sample.deviation_of_total(residuals)
     is_constant = deviation <= 1e-10 * np.linalg.norm(weights * scores.score)
     totals, information = np.bincount(index, residuals), np.bincount(index, weights * scores.information)

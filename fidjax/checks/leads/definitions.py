@@ -21,7 +21,8 @@ from fidjax.checks.leads.slopes import FACTOR, Factors, Slope, factor_of
 from fidjax.checks.leads.use import use_probes
 from fidjax.checks.leads.words import spoken
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, Estimate, Scores
+from fidjax.inference.contrasts import Contrast, Estimate
+from fidjax.inference.sums import Scores
 from fidjax.tables.frames import level_counts
 from fidjax.types import Name
 

@@ -9,7 +9,7 @@ from fidjax.checks.leads.backing import Backing, OwnImportance, backing_scores
 from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import with_unit
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.searches.contrasts import Aim
 
 _SLIGHT = 0.03

@@ -19,7 +19,8 @@ from fidjax.checks.leads.probe import (
 )
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import observed_and_predicted, target_label
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.contrasts import Contrast
+from fidjax.inference.sums import Scores
 from fidjax.numerals import figure, rough_percent
 from fidjax.searches.contrasts import Aim
 

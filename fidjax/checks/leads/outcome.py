@@ -24,7 +24,7 @@ from fidjax.checks.leads.recording.marks import excess, is_more_often, shares
 from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
 from fidjax.checks.leads.words import observed_and_predicted, target_label
 from fidjax.encoding.profiles import Profiles
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import Basis, ByRow, fit_with_offset
 from fidjax.searches.contrasts import Aim
 
@@ -163,7 +163,7 @@ class AllEffects(Slope):
         assert study.target
         factor, target = factor_of(evidence.sides[FACTOR]), study.target.name
         verdict, advice = "follows the features less", f"Check whether {target} is noisier or means the same for them."
-        if factor.value + factor.reach < 0 and factor.value < -GONE:
+        if factor.value + factor.half_width < 0 and factor.value < -GONE:
             verdict, advice = "runs against the features", f"Check whether {target} is inverted for them."
         statement = f"{target} {verdict}: together, their effect there is {factor_words(evidence.sides[FACTOR])}"
         return LeadWording("factor on all effects", *Factors.of(evidence.sides[FACTOR]), factor, statement, advice)

@@ -17,7 +17,8 @@ from fidjax.checks.leads.readings import Mask, Readings, Study
 from fidjax.checks.leads.words import spoken
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, Estimate, Scores
+from fidjax.inference.contrasts import Contrast, Estimate
+from fidjax.inference.sums import Scores
 from fidjax.searches.contrasts import Aim
 from fidjax.types import Name
 

@@ -15,7 +15,7 @@ from fidjax.checks.leads.backing import importance_curve
 from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe, share_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.checks.leads.words import spoken, with_unit
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
@@ -92,7 +92,7 @@ class Proxy(Probe):
         whole, direct = (evidence.sides[key].difference for key in (_WHOLE, _DIRECT))
         parts = [(str(name), evidence.sides[_side(name)].difference) for name in self.carriers]
         parts += [("(the attributes themselves)", direct)] * bool(direct.error)
-        rows = [(name, gap.value, gap.value - gap.reach, gap.value + gap.reach) for name, gap in parts]
+        rows = [(name, gap.value, gap.value - gap.half_width, gap.value + gap.half_width) for name, gap in parts]
         rest = "(all else)", whole.value - sum(gap.value for _, gap in parts), np.nan, np.nan
         table = pd.DataFrame([*rows, rest], columns=["column", "gap", "ci_low", "ci_high"])
         return table.assign(share=table["gap"] / whole.value)

@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.inference.groups import Buckets
+from fidjax.inference.contrasts import Contrast
 from fidjax.inference.plain_units import PlainUnit
-from fidjax.inference.ratios import Contrast, RatioSums, Scores
+from fidjax.inference.sums import Buckets, Scores, Sums
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
 from fidjax.models.reference import Reference, Terms
@@ -92,8 +92,8 @@ class Readings:
     def buckets(self) -> Buckets:
         return self.rows.buckets
 
-    def overall(self, scores: Scores) -> RatioSums:
-        return RatioSums.of(scores, self.weights, self.buckets)
+    def overall(self, scores: Scores) -> Sums:
+        return Sums.of(scores, self.weights, self.buckets)
 
     def contrast(self, scores: Scores, subgroup: Subgroup, among: Mask | bool = True) -> Contrast:
         return Contrast.of(scores, self.weights * among, self.members(subgroup), self.buckets)

@@ -9,7 +9,7 @@ from fidjax.checks.leads.agreement import agreement_probes
 from fidjax.checks.leads.probe import Diagnosis, Evidence, Focus, Group, LeadWording, Picture, Probe, Role
 from fidjax.checks.leads.readings import Mask, Readings, Study
 from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.types import Name
 
@@ -49,7 +49,7 @@ class Reliability(Slope):
         change = change_without(self.place, group, own)
         if is_shared(change):
             return Role.SYMPTOM
-        return Role.CAUSE if change.value + change.reach < 0.5 else Role.PLAIN
+        return Role.CAUSE if change.value + change.half_width < 0.5 else Role.PLAIN
 
     def focus(self, group: Group) -> Focus | None:
         probe = self.refitted(group)
@@ -72,7 +72,7 @@ class Reliability(Slope):
         if factors.inside > factors.outside:
             verdict = f"counts for more in {target}"
             advice = "Check its unit and meaning for them. If the difference is real, a model must allow for it."
-        elif factor.value + factor.reach < 0 and factor.value < -GONE:
+        elif factor.value + factor.half_width < 0 and factor.value < -GONE:
             verdict, advice = f"predicts {target} the other way round", "Check its sign and its codes for them."
         else:
             verdict = f"no longer predicts {target}" if factor.value <= GONE else f"predicts {target} less"

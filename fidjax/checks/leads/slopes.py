@@ -15,7 +15,8 @@ from jaxtyping import Float
 from fidjax.checks.leads.probe import Group, Probe
 from fidjax.checks.leads.readings import Mask, Readings
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.ratios import Contrast, Estimate, Scores
+from fidjax.inference.contrasts import Contrast, Estimate, ratio_estimate
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow, fit_with_offset
 from fidjax.numerals import interval, multiple
 
@@ -87,7 +88,7 @@ class Slope(Probe):
         return _slope_scores(readings, remainder * self.counted(readings))
 
     def is_established(self, sample: Readings) -> bool:
-        return sample.overall(self.scores(sample)).estimate.scaled(1, 1).z >= _ESTABLISHED
+        return ratio_estimate(sample.overall(self.scores(sample))).scaled(1, 1).z >= _ESTABLISHED
 
     def refitted(self, group: Group) -> Self:
         sample, variances = group.sample, group.sample.variances * self.counted(group.sample)
@@ -157,6 +158,6 @@ def factor_of(contrast: Contrast) -> Estimate:
 def factor_words(contrast: Contrast) -> str:
     factor, elsewhere = factor_of(contrast), Factors.of(contrast).outside
     return (
-        f"{multiple(factor.value)} times everyone's ({interval(factor.value, factor.reach)}), "
+        f"{multiple(factor.value)} times everyone's ({interval(factor.value, factor.half_width)}), "
         f"against {multiple(elsewhere)} elsewhere"
     )

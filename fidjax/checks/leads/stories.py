@@ -11,7 +11,7 @@ from fidjax.checks.leads.claims import Claim
 from fidjax.checks.leads.probe import Diagnosis, Role
 from fidjax.checks.leads.readings import Readings, deviation
 from fidjax.encoding.subgroups import Interval
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.searches.contrasts import LEAST_Z
 
 _SAME_GROUP = 0.6

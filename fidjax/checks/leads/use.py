@@ -10,7 +10,7 @@ from fidjax.checks.leads.backing import Backing, OwnCurve, backing_scores, impor
 from fidjax.checks.leads.probe import Evidence, Focus, Group, LeadWording, Picture, Probe
 from fidjax.checks.leads.readings import Readings, Study, deviation
 from fidjax.checks.leads.slopes import Factors, factor_of, factor_words
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 
 _SLIGHT = 0.03
 """A feature's standard deviation in the output, over the output's own."""

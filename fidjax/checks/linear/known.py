@@ -7,23 +7,24 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from fidjax.checks.protocol import HeldOutRows
+from fidjax.encoding.table import Part
 from fidjax.errors import listed
 from fidjax.notices import note
 from fidjax.tables.frames import factorise, label
+from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Schema
 from fidjax.types import Name
 
 
 @dataclass(frozen=True)
-class _Strangers:
+class _UnseenLevelCounts:
     """Rows by their column and its level. None is a missing value."""
 
     counts: Counter[tuple[Name, str | None]]
 
-    def __add__(self, other: "_Strangers") -> "_Strangers":
-        return _Strangers(self.counts + other.counts)
+    def __add__(self, other: "_UnseenLevelCounts") -> "_UnseenLevelCounts":
+        return _UnseenLevelCounts(self.counts + other.counts)
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,23 @@ class Known:
         levels = {name: frozenset(factorise(own)[1]) for name, own in features.items() if not schema.is_number(name)}
         return cls(levels, [name for name, column in features.items() if column.notna().all()])
 
-    def _is_strange(self, features: pd.DataFrame) -> pd.DataFrame:
-        is_strange = {name: features[name].isna().to_numpy() for name in self.complete}
+    def _is_unseen(self, features: pd.DataFrame) -> pd.DataFrame:
+        is_unseen = {name: features[name].isna().to_numpy() for name in self.complete}
         for name, known in self.levels.items():
             codes, levels = factorise(features[name])
-            is_strange[name] = np.array([*(level not in known for level in levels), name in self.complete])[codes]
-        return pd.DataFrame(is_strange, features.index, dtype=bool)
+            is_unseen[name] = np.array([*(level not in known for level in levels), name in self.complete])[codes]
+        return pd.DataFrame(is_unseen, features.index, dtype=bool)
 
     def holds(self, rows: Rows) -> Bool[np.ndarray, "rows"]:
-        return ~self._is_strange(rows.features).to_numpy(bool).any(1)
+        return ~self._is_unseen(rows.features).to_numpy(bool).any(1)
 
-    def _strangers(self, rows: Rows) -> _Strangers:
-        columns = (rows.features[name][own] for name, own in self._is_strange(rows.features).items())
-        return _Strangers(Counter((own.name, None if pd.isna(x) else label(x)) for own in columns for x in own))
+    def _unseen_levels(self, part: Part) -> _UnseenLevelCounts:
+        rows = part.rows
+        columns = (rows.features[name][own] for name, own in self._is_unseen(rows.features).items())
+        return _UnseenLevelCounts(Counter((own.name, None if pd.isna(x) else label(x)) for own in columns for x in own))
 
-    def note_strangers(self, held_out: HeldOutRows) -> None:
-        counts = held_out.total(self._strangers).counts
+    def note_unseen_levels(self, held_out: Parts[Part]) -> None:
+        counts = held_out.total(self._unseen_levels).counts
         for name in dict.fromkeys(name for name, _ in counts):
             own = Counter(
                 {level: count for (column, level), count in sorted(counts.items(), key=str) if column == name}

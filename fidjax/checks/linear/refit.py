@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from fidjax.checks.curves import Curves
+from fidjax.checks.curves import Curve
 from fidjax.checks.linear.regression import Regression
-from fidjax.checks.protocol import HeldOutRows, Membership, Tests
-from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.checks.protocol import Tests
+from fidjax.encoding.memberships import Membership
+from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Rule
+from fidjax.encoding.table import Part
 from fidjax.engine.linfid.regression import has_settled, newton, solve_gram, solve_ridge, total_weight
 from fidjax.engine.objective import impact_factor
 from fidjax.inference.coefficients import (
@@ -25,7 +27,7 @@ from fidjax.inference.coefficients import (
     row_fit,
 )
 from fidjax.inference.estimates import Estimates, interval
-from fidjax.tables.rows import Rows
+from fidjax.tables.parts import Parts
 
 _MIN_INFORMATION = 5
 """Σ p(1 − p) that a subgroup's logistic regression needs. It is about the number of rows of a rare class."""
@@ -39,7 +41,7 @@ class _Inside(NamedTuple):
     rows: float
 
 
-class _Part(NamedTuple):
+class _Standardised(NamedTuple):
     """One part's held-out rows, as the regression sees them."""
 
     regression: Regression
@@ -49,8 +51,8 @@ class _Part(NamedTuple):
     cells: Int[np.ndarray, "rows"]
 
     @classmethod
-    def of(cls, rows: Rows, regression: Regression, kinds: Kinds) -> "_Part":
-        return cls(regression, *regression.standard(rows), *Profiles.of(rows.sensitive, kinds).distinct())
+    def of(cls, part: Part, regression: Regression) -> "_Standardised":
+        return cls(regression, *regression.standard(part.rows), part.profiles, part.table.cell)
 
     def _inside(self, subgroup: Membership) -> _Inside:
         members = subgroup.members(self.profiles)[self.cells]
@@ -83,14 +85,14 @@ class _Fits(NamedTuple):
     mass: Float[np.ndarray, "fits"]
 
 
-def _fits(regression: Regression, held_out: HeldOutRows, subgroups: Sequence[Membership]) -> _Fits:
+def _fits(regression: Regression, held_out: Parts[Part], subgroups: Sequence[Membership]) -> _Fits:
     """One pass, or with the logit link, one for each Newton step."""
-    kinds, width = held_out.kinds, len(regression.terms) + 1
+    width = len(regression.terms) + 1
 
     def grams_at(ids: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        def part_grams(rows: Rows) -> np.ndarray:
-            part = _Part.of(rows, regression, kinds)
-            return np.array([part.gram(subgroups[at], own) for at, own in zip(ids, coefficients, strict=True)])
+        def part_grams(part: Part) -> np.ndarray:
+            rows = _Standardised.of(part, regression)
+            return np.array([rows.gram(subgroups[at], own) for at, own in zip(ids, coefficients, strict=True)])
 
         return held_out.total(part_grams, "Refitting")
 
@@ -105,12 +107,10 @@ def _fits(regression: Regression, held_out: HeldOutRows, subgroups: Sequence[Mem
 
 
 def _group_errors(
-    regression: Regression, held_out: HeldOutRows, subgroups: Sequence[Membership], columns: np.ndarray, fits: _Fits
+    regression: Regression, held_out: Parts[Part], subgroups: Sequence[Membership], columns: np.ndarray, fits: _Fits
 ) -> GroupErrors:
-    kinds = held_out.kinds
-
-    def part_sums(rows: Rows) -> tuple[list[GroupSums], dict[int, GroupSums]]:
-        row_fits, buckets = _Part.of(rows, regression, kinds).fits(subgroups, fits), rows.buckets
+    def part_sums(part: Part) -> tuple[list[GroupSums], dict[int, GroupSums]]:
+        row_fits, buckets = _Standardised.of(part, regression).fits(subgroups, fits), part.table.bucket
         assert buckets is not None
         everyone = next(row_fits)
         inside = [GroupSums.of(own, at, buckets) for own, at in zip(row_fits, columns, strict=True)]
@@ -126,22 +126,22 @@ def _group_errors(
 
 @np.errstate(invalid="ignore", divide="ignore")
 def refit(
-    regression: Regression, curves: Curves, held_out: HeldOutRows, tests: Tests, penalty: np.ndarray | None
+    regression: Regression, curves: list[Curve], held_out: Parts[Part], tests: Tests, penalty: np.ndarray | None
 ) -> Estimates:
     """Each subgroup's coefficient less everyone's, with an HC3 interval.
 
     With the paper's ridge `penalty`, an unidentified coefficient has the ridge's value, but still no interval.
     """
-    subgroups, columns, kinds = [Rule(()), *tests.subgroups], tests.columns, held_out.kinds
+    subgroups, columns = [Rule(()), *tests.subgroups], tests.columns
     fits = _fits(regression, held_out, subgroups)
 
-    def part_sums(rows: Rows) -> tuple[np.ndarray, int]:
-        part = _Part.of(rows, regression, kinds)
-        row_fits = part.fits(subgroups, fits)
-        everyone, features = next(row_fits), regression.features(part.matrix)
-        explained = {column: curves.at(features.iloc[:, column])[:, 0] for column in np.unique(columns)}
+    def part_sums(part: Part) -> tuple[np.ndarray, int]:
+        rows = _Standardised.of(part, regression)
+        row_fits = rows.fits(subgroups, fits)
+        everyone, features = next(row_fits), regression.features(rows.matrix)
+        explained = {column: curves[column](features.iloc[:, column]) for column in np.unique(columns)}
         sums = [difference_sums(own, everyone, at, explained[at]) for own, at in zip(row_fits, columns, strict=True)]
-        return np.reshape(sums, (-1, len(DifferenceSums._fields))), len(rows)
+        return np.reshape(sums, (-1, len(DifferenceSums._fields))), len(part)
 
     totals, held_out_rows = held_out.total(part_sums)
     sums, own = DifferenceSums(*totals.T), (np.arange(1, len(subgroups)), columns)
@@ -151,7 +151,7 @@ def refit(
     if is_logit:
         estimable &= sums.rows * total_weight(fits.grams[1:]) / fits.mass[1:] >= _MIN_INFORMATION
     dispersion = 1.0 if is_logit else residual_variance(sums, fits.mass, rank)
-    by_groups = _group_errors(regression, held_out, subgroups, columns, fits) if held_out.is_grouped else None
+    by_groups = _group_errors(regression, held_out, subgroups, columns, fits) if held_out.roles.groups else None
     error, degrees_of_freedom = difference_errors(sums, dispersion, rank[1:], by_groups)
     error = np.where(estimable, error, np.nan)
     if penalty is None:

@@ -18,7 +18,7 @@ from fidjax.pipeline.provenance import target_name
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.run import Run
 from fidjax.tables.dates import day_numbers
-from fidjax.tables.fingerprints import Fingerprints, Hashed
+from fidjax.tables.fingerprints import Fingerprints, Hashed, row_factors
 from fidjax.tables.frames import factorise, is_number
 from fidjax.tables.schema import Kind, Schema, schema_of
 from fidjax.types import Name
@@ -45,7 +45,8 @@ class Version:
     def of_request(cls, request: Request, needs_importances: bool, target_class: object) -> "Version":
         """With no more of an audit than a comparison needs."""
         prepared = prepare(request)
-        fingerprints = prepared.parts.reduce(Hashed.of(prepared.parts.roles), Fingerprints.__add__, "Hashing the table")
+        hashed = Hashed.of(prepared.parts.roles)
+        fingerprints = prepared.parts.total(lambda rows: hashed(rows, {}, row_factors(rows)), "Hashing the table")
         if prepared.model is None:
             return cls(prepared, fingerprints, target_class=target_class)
         explained = by_notion(prepared) if needs_importances and not request.is_linear else by_predictions(prepared)

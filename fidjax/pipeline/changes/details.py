@@ -10,8 +10,6 @@ from fidjax.encoding.subgroups import Interval
 from fidjax.pipeline.changes.pairs import Pair
 from fidjax.pipeline.leads.bars import Bars, BarSums, dependence_of, distribution_of
 from fidjax.pipeline.leads.details import LeadDetails
-from fidjax.pipeline.passes import held_out_rows
-from fidjax.tables.parts import added
 from fidjax.tables.rows import Rows
 
 
@@ -33,11 +31,11 @@ def describe_changes(claims: list[Claim], pair: Pair, stack: Stack) -> list[Lead
     ]
 
     def of_part(rows: Rows) -> list[BarSums]:
-        readings = Readings(study, held_out_rows(rows))
+        readings = Readings(study, rows.held_out())
         return [own.sums(*_picture(claim, readings), readings.weights) for claim, own in zip(claims, bars, strict=True)]
 
     before, after = (
-        parts.reduce(of_part, added, "Describing changes") if claims else [] for parts in (pair.before, pair.after)
+        parts.total(of_part, "Describing changes") if claims else [] for parts in (pair.before, pair.after)
     )
     return [
         LeadDetails(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from fidjax.checks.changes.gauge import Gauge, Stack
 from fidjax.checks.changes.links import link_gauges
@@ -189,7 +190,9 @@ def _on_other_table(version: Version, other: Version) -> Explained | None:
         return None
     assert version.explained  # it has a model
     if table.request.is_linear or version.prepared.request.is_linear:
-        return replace(version.explained, parts=_plain_parts(other).viewed(_predicted_by(model)), importances=[])
+        return replace(
+            version.explained, parts=_plain_parts(other).viewed(_predicted_by(model)), first_importances=pd.DataFrame()
+        )
     request = replace(table.request, settings=settings_like(version.explained, settings), resume=None)
     explained = by_notion(replace(table, request=request, features=features, model=model))
     return replace(explained, parts=_unseen(explained.parts, table))

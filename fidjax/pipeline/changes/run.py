@@ -10,9 +10,10 @@ from fidjax.checks.changes.gauge import EVERYONE, ChangeWording, Measured, Stack
 from fidjax.checks.changes.stories import Shortlist, Story, fold_stories, shortlist, worth_telling
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import InputError
+from fidjax.inference.contrasts import Estimate
 from fidjax.inference.multiplicity import holm
-from fidjax.inference.ratios import Estimate, RatioSums, Scores
 from fidjax.inference.shifts import Shift
+from fidjax.inference.sums import Scores, Sums
 from fidjax.notices import note, step
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.changes.align import ColumnChange, Common, Version, align
@@ -20,10 +21,10 @@ from fidjax.pipeline.changes.details import describe_changes
 from fidjax.pipeline.changes.pairs import TESTED_SHARE, Pair, two_models, two_tables
 from fidjax.pipeline.leads.confirm import EXPECTED_ROWS, SMALLEST_GROUP
 from fidjax.pipeline.leads.details import LeadDetails
-from fidjax.pipeline.leads.study import SAMPLE_CELLS, SAMPLE_ROWS, fit_target
-from fidjax.pipeline.passes import held_out_rows
-from fidjax.tables.parts import Parts, added
-from fidjax.tables.rows import Rows, uniforms
+from fidjax.pipeline.leads.study import fit_target
+from fidjax.pipeline.sampling import lead_share
+from fidjax.tables.parts import Parts
+from fidjax.tables.rows import Gathered, Rows, uniforms
 
 _ALSO = 3
 
@@ -75,14 +76,14 @@ class _Asked(NamedTuple):
 
 
 def _sample(parts: Parts, width: int, seed: int) -> Rows:
-    share = min(SAMPLE_ROWS, SAMPLE_CELLS // width) / parts.count
+    share = lead_share(width, parts.count)
 
     def drawn(rows: Rows) -> Rows:
         return rows.where(~rows.held & (uniforms(rows.positions, seed, 1) < share))
 
     if share < 1:
         note("Changes were sought on a sample of the training rows, and measured on all test rows.")
-    return parts.reduce(drawn, Rows.__add__, "Drawing a sample")
+    return parts.gather(drawn, "Drawing a sample")
 
 
 def _least_size(sides: list[Rows], pair: Pair) -> float:
@@ -115,7 +116,7 @@ def _ask(pair: Pair, common: Common, negligible: float, seed: int) -> _Asked:
     if common.outcome and not pair.is_paired:
         study = replace(study, target=fit_target(earlier, common.outcome, study, seed))
     is_after = np.arange(len(earlier) + len(later)) >= len(earlier)
-    stack = Stack(Readings(study, earlier + later), is_after, pair.is_paired)
+    stack = Stack(Readings(study, Gathered((earlier, later)).joined()), is_after, pair.is_paired)
     with step("Seeking changes"):
         gauges, search = list(pair.gauges(stack)), Search(stack, least_size, negligible / 2)
         return _Asked(pair, search, shortlist(gauges, search), list(dict.fromkeys(one.check for one in gauges)))
@@ -125,10 +126,10 @@ class _Sums(NamedTuple):
     """Of one side's test rows, for one claim."""
 
     rows: int
-    members: RatioSums
-    inside: RatioSums
-    outside: RatioSums
-    sides: dict[str, RatioSums]
+    members: Sums
+    inside: Sums
+    outside: Sums
+    sides: dict[str, Sums]
 
 
 def _test_sums(parts: Parts, study: Study, claims: list[Claim]) -> list[_Sums]:
@@ -139,10 +140,10 @@ def _test_sums(parts: Parts, study: Study, claims: list[Claim]) -> list[_Sums]:
         return _Sums(int(members.sum()), readings.overall(Scores.of_mean(members)), inside, outside, sides)
 
     def of_part(rows: Rows) -> list[_Sums]:
-        readings = Readings(study, held_out_rows(rows))
+        readings = Readings(study, rows.held_out())
         return [of_claim(claim, readings) for claim in claims]
 
-    return parts.reduce(of_part, added, "Confirming changes") if claims else []
+    return parts.total(of_part, "Confirming changes") if claims else []
 
 
 def _p_value(inside: Estimate, outside: Estimate, sign: int) -> float:

@@ -14,7 +14,7 @@ from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.readings import Mask, quantiles
 from fidjax.encoding.axes import Axis
 from fidjax.numerals import figure
-from fidjax.pipeline.details import MIN_SHOWN
+from fidjax.pipeline.composition import MIN_SHOWN
 from fidjax.tables.dates import day_text
 from fidjax.tables.frames import factorise, finite_numbers
 

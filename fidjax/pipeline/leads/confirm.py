@@ -14,9 +14,9 @@ from fidjax.checks.leads.probe import Evidence, LeadWording
 from fidjax.checks.leads.readings import Readings
 from fidjax.checks.leads.stories import Overlap, Story, fold_stories
 from fidjax.encoding.subgroups import Rule
+from fidjax.inference.contrasts import Contrast
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.multiplicity import holm
-from fidjax.inference.ratios import Contrast
 from fidjax.inference.verdicts import findings_of
 from fidjax.notices import note, step
 from fidjax.numerals import rough_percent
@@ -82,8 +82,10 @@ def _departures(sample: Readings, findings: pd.DataFrame, searched: Searched) ->
 
 
 def _mark(backing: Backing, alpha: float) -> Mark:
-    share, reach = backing.share.value, backing.share.reach
-    return Mark(None if np.isnan(backing.p) else bool(backing.p <= alpha), share, share - reach, share + reach)
+    share, half_width = backing.share.value, backing.share.half_width
+    return Mark(
+        None if np.isnan(backing.p) else bool(backing.p <= alpha), share, share - half_width, share + half_width
+    )
 
 
 def _lead(claim: Claim, evidence: Evidence, p_adjusted: float, sample: Readings) -> Lead:
@@ -129,7 +131,7 @@ def confirm_leads(
             {name: readings.contrast(scores, everyone) for name, scores in own.items()} for own in backings
         ]
 
-    evidence, backings = tallied.held_out.total(of_part, "Confirming leads") if claims or departures else ([], [])
+    evidence, backings = tallied.held_out_rows.total(of_part, "Confirming leads") if claims or departures else ([], [])
     p = np.array([claim.probe.p_value(own, claim.sign) for claim, own in zip(claims, evidence, strict=True)])
     p_adjusted = holm(np.nan_to_num(p, nan=1), error_shares(claims))
     is_untested = np.isnan(p) | np.isnan([own.main.difference.error for own in evidence])
@@ -138,7 +140,7 @@ def confirm_leads(
         for claim, own, adjusted in zip(claims, evidence, p_adjusted, strict=True)
         if adjusted <= options.alpha
     }
-    leads = {claim: lead for claim, lead in significant.items() if np.isfinite(lead.telling.effect.reach)}
+    leads = {claim: lead for claim, lead in significant.items() if np.isfinite(lead.telling.effect.half_width)}
     stories = fold_stories(list(leads), sample)
     stability = claims_stability([story.head for story in stories], sample, least_size(tallied), options.seed)
     return Leads(

@@ -6,12 +6,14 @@ import pandas as pd
 
 from fidjax.checks.leads.proxy import Proxy
 from fidjax.checks.leads.readings import Readings
-from fidjax.inference.metrics import MetricSums, Scoring, metric_table
-from fidjax.pipeline.details import composition_of
+from fidjax.encoding.memberships import Subgroups
+from fidjax.encoding.table import Part
+from fidjax.inference.measure import Measured
+from fidjax.inference.metrics import Scoring
+from fidjax.pipeline.composition import compositions
 from fidjax.pipeline.leads.bars import Bars, BarSums, dependence_of, distribution_of
 from fidjax.pipeline.leads.confirm import Lead
 from fidjax.pipeline.tally import SummedTable
-from fidjax.tables.rows import Rows
 
 
 class LeadDetails(NamedTuple):
@@ -49,7 +51,6 @@ class LeadDetails(NamedTuple):
 class _Sums(NamedTuple):
     inside: BarSums
     outside: BarSums
-    metrics: MetricSums | None
 
 
 def describe_leads(
@@ -62,25 +63,29 @@ def describe_leads(
     bars = [
         Bars.of(one, sample.members(claim.rule), sample.weights) for one, claim in zip(pictures, claims, strict=True)
     ]
+    subgroups = Subgroups([claim.rule for claim in claims])
 
-    def of_part(rows: Rows) -> list[_Sums]:
-        readings, sums = Readings(study, rows), []
-        for claim, own_bars in zip(claims, bars, strict=True):
+    def of_part(part: Part) -> tuple[list[_Sums], Measured | None]:
+        readings, sums = Readings(study, part.rows), []
+        for claim, claim_bars in zip(claims, bars, strict=True):
             members, picture = readings.members(claim.rule), claim.probe.picture(readings)
-            inside, outside = (own_bars.sums(picture, side, rows.weights) for side in (members, ~members))
-            sums.append(_Sums(inside, outside, scoring.metric_sums(rows, 1.0 * members) if scoring else None))
-        return sums
+            sums.append(_Sums(*(claim_bars.sums(picture, side, readings.weights) for side in (members, ~members))))
+        return sums, scoring.measure(part, subgroups) if scoring else None
 
-    totals = tallied.held_out.total(of_part, "Describing leads")
+    totals, measured = tallied.held_out.total(of_part, "Describing leads")
+    metrics = scoring.metric_tables(measured) if scoring and measured else [pd.DataFrame() for _ in leads]
+    who = compositions(cells, subgroups.members(cells.profiles))
     return [
         LeadDetails(
             distribution=distribution_of(sums.inside, sums.outside, own_bars),
             dependence=dependence_of(sums.inside, sums.outside, own_bars),
-            composition=composition_of(cells, claim.rule.members(cells.profiles)),
-            metrics=pd.DataFrame() if sums.metrics is None else metric_table(sums.metrics),
+            composition=who[at],
+            metrics=metrics[at],
             carriers=claim.probe.table(lead.evidence) if isinstance(claim.probe, Proxy) else pd.DataFrame(),
             across=str(picture.across.name),
             drawn=picture.label,
         )
-        for lead, claim, picture, own_bars, sums in zip(leads, claims, pictures, bars, totals, strict=True)
+        for at, (lead, claim, picture, own_bars, sums) in enumerate(
+            zip(leads, claims, pictures, bars, totals, strict=True)
+        )
     ]

@@ -1,4 +1,4 @@
-"""Draw the training sample that leads are sought on, and learn from it what the checks share. It is one pass."""
+"""Learn from the training sample what the checks that give leads share."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from fidjax.checks.leads.readings import Readings, Study, Target
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.ratios import RatioSums
+from fidjax.inference.sums import Sums
 from fidjax.models.additive import Link
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.outcome import Outcome, outcome_of
@@ -21,13 +21,12 @@ from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.modelling import Features, refit_model
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
+from fidjax.pipeline.sampling import lead_share
 from fidjax.pipeline.tally import SummedTable
-from fidjax.tables.parts import Parts, View
+from fidjax.tables.parts import View
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
-SAMPLE_ROWS = 125_000
-SAMPLE_CELLS = 20_000_000
 _ADDITIVE = "shap", "integrated", "importance"
 """Importances that come without a notion are taken to add up."""
 _MEMORISED = 0.7
@@ -67,11 +66,6 @@ def _outcome(prepared: Prepared, explained: Explained, features: Features) -> Ou
         return None
 
 
-def draw_sample(parts: Parts) -> Rows:
-    size = min(SAMPLE_ROWS, SAMPLE_CELLS // len(parts.roles.feature_names))
-    return parts.reduce(parts.split.drawn(size / parts.count), Rows.__add__, "Drawing a sample for leads")
-
-
 def fit_target(rows: Rows, outcome: Outcome, study: Study, seed: int) -> Target | None:
     y = outcome(rows.target)
     rows, y = rows.where(np.isfinite(y)), y[np.isfinite(y)]
@@ -104,8 +98,8 @@ def cross_fitted(prepared: Prepared) -> View:
 def _losses(sample: Readings, tallied: SummedTable) -> tuple[float, float]:
     """The model's, on training rows and on held-out rows."""
     study = sample.study
-    held_out = tallied.held_out.total(lambda rows: RatioSums.of(loss(Readings(study, rows)), rows.weights), only=())
-    return RatioSums.of(loss(sample), sample.weights).ratio, held_out.ratio
+    held_out = tallied.held_out_rows.total(lambda rows: Sums.of(loss(Readings(study, rows)), rows.weights))
+    return Sums.of(loss(sample), sample.weights).ratio, held_out.ratio
 
 
 def _with_honest_errors(prepared: Prepared, tallied: SummedTable, sample: Readings) -> Readings:
@@ -165,7 +159,8 @@ def study_sample(
     checks = allowed_checks(request.checks, features is not None, outcome is not None, bool(additive))
     if features is None or not checks:
         return None
-    rows, study = draw_sample(tallied.parts), study_of(prepared, explained, suitability, checks)
+    share = lead_share(len(prepared.parts.roles.feature_names), prepared.parts.count)
+    rows, study = request.split.drawn(tallied.sample, share), study_of(prepared, explained, suitability, checks)
     study = replace(study, plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample))
     if len(rows) < tallied.counts.training:
         note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")

@@ -19,7 +19,8 @@ from fidjax.checks.leads.probe import (
 )
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import listed
-from fidjax.inference.ratios import Contrast, Scores
+from fidjax.inference.contrasts import Contrast
+from fidjax.inference.sums import Scores
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
 

@@ -19,7 +19,7 @@ from fidjax.checks.leads.probe import (
 )
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import Unusual, excess, shares
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.numerals import figure, rough_percent
 from fidjax.searches.contrasts import Aim
 from fidjax.types import Name

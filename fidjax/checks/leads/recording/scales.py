@@ -19,7 +19,7 @@ from fidjax.checks.leads.probe import (
 )
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import excess
-from fidjax.inference.ratios import Scores
+from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.numerals import figure, rough_percent
 from fidjax.searches.contrasts import Aim
