@@ -44,11 +44,12 @@ def upgraded_audit(manifest: Json) -> Json:
 
 
 def upgraded_importances(record: Json) -> Json:
-    """An importances file's record, with every key. The first release wrote neither `split` nor `sparse_levels`."""
+    """An importances file's record, with every key."""
     is_first_release = "split" not in record
     added = {
         "split": None,
         "sparse_levels": False,
+        "centred": False,
         "split_is_unknown": is_first_release and record["default_model"],
         # It hashed numbers and flags by their names, if those came in an object column.
         "may_hash_names": is_first_release,

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from fidjax.engine.estimators import weight_keyword
@@ -23,7 +25,7 @@ from fidjax.models.adapter import library_of
 from fidjax.models.families.boosters import CLASS_NAMES, LIBRARIES
 from fidjax.models.families.forests import HISTOGRAM
 from fidjax.notices import note, step
-from fidjax.tables.frames import factorise, is_number, numbers
+from fidjax.tables.frames import factorise, finite_numbers, is_number, numbers
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Schema
 from fidjax.types import Estimator
@@ -39,6 +41,15 @@ _BY_COLUMN = re.compile(
     r"|feature_(weights|types|contri)|forcedsplits_filename)$"
 )
 """Settings that name columns, or give something for each."""
+
+
+class Recipe(NamedTuple):
+    """What the default model may do. An importances file records it, so that its model comes out the same again."""
+
+    sparse_levels: bool = True
+    """Keep its one-hot columns as a sparse matrix."""
+    centred: bool = True
+    """Take the median off a column that lies far from 0."""
 
 
 class PlainColumns(TransformerMixin, BaseEstimator):
@@ -129,14 +140,28 @@ def _default(y: pd.Series, text: int, width: int, classifier: bool, smooth: bool
     )
 
 
+def _is_blurred_in_float32(column: pd.Series) -> bool:
+    """Whether it lies so far from 0 that a forest, which rounds to float32, would take different values for one."""
+    values = pd.Series(finite_numbers(column))
+    return (values - values.median()).astype(np.float32).nunique() > 1.01 * values.astype(np.float32).nunique()
+
+
 def _encoded(
-    estimator: Estimator, text: list[int], width: int, ordinal: bool, scaled: bool, sparse: bool = False
+    estimator: Estimator,
+    text: list[int],
+    width: int,
+    ordinal: bool,
+    scaled: bool,
+    sparse: bool = False,
+    centred: Sequence[int] = (),
 ) -> Pipeline:
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse, max_categories=MAX_LEVELS)
     if ordinal:
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MAX_LEVELS)
     rest = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()) if scaled else "passthrough"
-    pieces = [("text", encoder, text), ("numbers", rest, [at for at in range(width) if at not in text])]
+    pieces = [("text", encoder, text), ("numbers", rest, [at for at in range(width) if at not in (*text, *centred)])]
+    if centred:
+        pieces.append(("centred", RobustScaler(with_scaling=False), list(centred)))
     return make_pipeline(
         PlainColumns(tuple(text)), ColumnTransformer(pieces, sparse_threshold=float(sparse)), estimator
     )
@@ -242,7 +267,7 @@ def fit_model(
     smooth: bool,
     seed: int,
     offset: pd.Series | None = None,
-    may_be_sparse: bool = True,
+    recipe: Recipe = Recipe(),  # noqa: B008 (it is a tuple)
 ) -> Estimator:
     """A fitted copy of `estimator` or, for None, the default: one with gradients if `smooth`."""
     rows = _labelled(rows)
@@ -258,9 +283,10 @@ def fit_model(
     if estimator is not None:
         return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows, offset)
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
-    is_sparse = smooth and may_be_sparse and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
+    is_sparse = smooth and recipe.sparse_levels and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
+    is_boosted, centred = isinstance(final, HISTOGRAM), []
+    if recipe.centred and not (smooth or is_boosted):
+        centred = [at for at in range(X.shape[1]) if at not in text and _is_blurred_in_float32(X.iloc[:, at])]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
-        return fit_again(
-            _encoded(final, text, X.shape[1], isinstance(final, HISTOGRAM), smooth, is_sparse), rows, offset
-        )
+        return fit_again(_encoded(final, text, X.shape[1], is_boosted, smooth, is_sparse, centred), rows, offset)

@@ -14,7 +14,7 @@ from fidjax.errors import InputError
 from fidjax.explainers.settings import ExplainSettings
 from fidjax.inference.contrasts import ratio_estimate
 from fidjax.inference.sums import Scores, Sums
-from fidjax.models.fitting import fit_again, fit_model, needs_fitting
+from fidjax.models.fitting import Recipe, fit_again, fit_model, needs_fitting
 from fidjax.models.levels import with_categoricals
 from fidjax.models.model import Model
 from fidjax.models.opening import open_model
@@ -67,9 +67,9 @@ def _fitted_here(request: Request, features: Features, settings: ExplainSettings
     smooth, offsets = settings.needs_gradients, sample.features.get(offset)
     # The model of a stored file must come out the same to the last digits, so it is fitted just as it was then.
     record = record_of(request.roles.importances.source) if request.roles.importances else None
-    may_be_sparse = record is None or record["sparse_levels"]
+    recipe = Recipe() if record is None else Recipe(record["sparse_levels"], record["centred"])
     return fit_model(
-        request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets, may_be_sparse
+        request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets, recipe
     )
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Bool
 from fidjax.errors import InputError, listed, name_of
 from fidjax.explainers.settings import Description, ExplainSettings
 from fidjax.files import replacing
-from fidjax.models.fitting import needs_fitting
+from fidjax.models.fitting import Recipe, needs_fitting
 from fidjax.models.model import Model
 from fidjax.pipeline.stamps import Flags, Stamp, Stamper
 from fidjax.tables.checkpoints import ROUNDING
@@ -51,7 +51,8 @@ class Record(TypedDict):
     settings: dict[str, Json]
     default_model: bool
     sparse_levels: bool
-    """Whether the default model could take its one-hot columns as a sparse matrix."""
+    centred: bool
+    """Like `sparse_levels`, a field of the default model's `Recipe`."""
     split: SplitRecord | None
     """None for a model that was fitted elsewhere."""
 
@@ -105,7 +106,8 @@ def write_parts(
         outputs=stamp.outputs(model).tolist(),
         settings=_settings(settings),
         default_model=estimator is None,
-        sparse_levels=True,
+        sparse_levels=Recipe().sparse_levels,
+        centred=Recipe().centred,
         split=_split_record(parts.split, stamp) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}

@@ -7,6 +7,8 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import fidjax
+from fidjax.models import fitting
+from fidjax.pipeline import stored
 from fidjax.tables import opening
 from fidjax.tables.parquet import ParquetSource
 from tests.helpers import same_audit
@@ -56,6 +58,21 @@ def test_a_large_csv_streams_and_the_model_sees_a_stated_sample(table, tmp_path,
 def test_hive_folders_give_their_columns(table, tmp_path):
     table.to_parquet(tmp_path / "hive", partition_cols=["race"])
     pd.testing.assert_frame_equal(fidjax.read_table(tmp_path / "hive")[table.columns], table, check_dtype=False)
+
+
+def test_a_target_and_a_feature_far_from_0_are_as_good_as_near_it(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, people = pd.DataFrame({"a": rng.normal(size=400)}), {"sex": rng.choice(["f", "m"], 400)}
+    y, quick = 5 * X["a"] + rng.normal(size=400), {"sensitive": people, "checks": (), "method": "marginal"}
+    near, far = (fidjax.audit(X + offset, y + offset, **quick) for offset in (0, 1e9))
+    widths = (one.group_metrics.eval("mean_target_high - mean_target_low") for one in (near, far))
+    np.testing.assert_allclose(*widths, rtol=1e-4)
+    assert fidjax.audit(X + 1e9, y > 0, **quick).info["score"]["AUC"] > 0.9
+    with monkeypatch.context() as early:  # its forest took the column as it was
+        early.setattr(fitting, "_is_blurred_in_float32", lambda _: False)
+        early.setattr(stored, "Record", lambda centred, **others: others)
+        fidjax.write_importances(path := tmp_path / "early.parquet", X + 1e9, y > 0)
+    assert fidjax.audit(X + 1e9, y > 0, importances=path, **quick).info["score"]["AUC"] == 0.5
 
 
 def test_a_large_offset_costs_no_accuracy(planted, noisy):
