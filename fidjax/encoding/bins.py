@@ -8,8 +8,11 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval, Level, Levels, shortest_decimal
+from fidjax.notices import note
 
 MAX_BINS = 128
+MAX_LEVEL_BINS = 256
+"""Every level that could be a subgroup by itself is among so many. Sets of the rarer ones would mostly fit noise."""
 MAX_SUBSETS = 1024
 """Up to this many sets of levels are listed; past it, a set is one level, all but one, or the best by mean."""
 
@@ -58,7 +61,9 @@ class Bins:
             codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
             count = max(int(codes.max()), len(edges)) + 1
             return cls(name, codes, count, count == len(distinct), edges, is_date=name in profiles.dates)
-        return cls(name, codes, len(levels), True, levels=tuple(levels))._commonest(share, 2 * MAX_BINS)
+        if len(levels) > MAX_LEVEL_BINS:
+            note(f"Rules tell apart the {MAX_LEVEL_BINS - 1} commonest levels of {name!r}, and pool the rest.")
+        return cls(name, codes, len(levels), True, levels=tuple(levels))._commonest(share, MAX_LEVEL_BINS)
 
     def _commonest(self, share: Float[np.ndarray, "cells"], count: int) -> "Bins":
         if self.count <= count:
@@ -110,11 +115,16 @@ class Bins:
             listed = np.vstack([np.eye(self.count, dtype=bool), ~np.eye(self.count, dtype=bool)])
         return np.vstack([np.ones(self.count, bool), listed])
 
+    def names_the_others(self, chosen: Bool[np.ndarray, "*conditions bins"]) -> Bool[np.ndarray, "*conditions"]:
+        """Whether a set of levels is told by those that it leaves out."""
+        if self.count > len(self.levels):
+            return chosen[..., self.count - 1]
+        return chosen[..., : self.count].sum(-1) > max(3, self.count / 2)
+
     def condition(self, chosen: Bool[np.ndarray, "bins"]) -> Interval | Levels:
         inside = np.flatnonzero(chosen[: self.count])
         if self.edges is None:
-            pooled = self.count > len(self.levels)
-            excluded = bool(chosen[self.count - 1] if pooled else len(inside) > max(3, self.count / 2))
+            excluded = bool(self.names_the_others(chosen))
             named = [level for level, taken in zip(self.levels, chosen, strict=False) if taken != excluded]
             return Levels(self.attribute, tuple(sorted(named, key=lambda level: level is None)), excluded)
         if inside[0] > len(self.edges):

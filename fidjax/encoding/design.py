@@ -1,7 +1,5 @@
 """Profiles as the columns of a linear threshold, and the way back from coefficients to a readable one."""
 
-import itertools
-
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -12,6 +10,14 @@ from fidjax.notices import note
 MAX_TERMS = 100
 """Levels of one attribute that get a coefficient of their own."""
 _DIGITS = 1, 2, 3, 4, 6, 9, 15
+
+
+def _rounded(values: Float[np.ndarray, "*n"], digits: int | None) -> Float[np.ndarray, "*n"]:
+    """To so many significant digits, or else to whole numbers."""
+    rounded = values.round()
+    if digits is not None:
+        rounded[values != 0] = [float(f"{value:.{digits}g}") for value in values[values != 0].tolist()]
+    return rounded
 
 
 class Design:
@@ -54,18 +60,25 @@ class Design:
         dates = tuple(term for _, term in terms if isinstance(term, str) and term in self.dates)
         return Threshold(terms, float(cut), soft, gaps, dates)
 
-    def readable(self, theta: Float[np.ndarray, "columns"], inside: Bool[np.ndarray, "cells"]) -> Threshold:
-        """The threshold along `theta` with the roundest numbers that still selects exactly `inside`."""
+    def readable(
+        self, theta: Float[np.ndarray, "thresholds columns"], inside: Bool[np.ndarray, "thresholds cells"]
+    ) -> list[Threshold]:
+        """Along each direction, the threshold with the roundest numbers that selects exactly `inside`."""
         weight = np.abs(theta) * self.spread
-        theta = np.where(weight > 1e-13 * weight.max(), theta, 0)
-        lead = np.argmax(weight * self.numeric if (theta * self.numeric).any() else np.abs(theta))
-        theta = theta / abs(theta[lead])
-        by_digits = (np.array([float(f"{x:.{digits}g}") for x in theta]) for digits in _DIGITS)
-        for option in itertools.chain([theta.round()], by_digits):
-            score = self.matrix @ option
-            below, above = score[~inside].max(), score[inside].min()
+        theta = np.where(weight > 1e-13 * weight.max(1, keepdims=True), theta, 0)
+        has_number = (theta * self.numeric).any(1, keepdims=True)
+        lead = np.where(has_number, weight * self.numeric, np.abs(theta)).argmax(1, keepdims=True)
+        theta = theta / np.abs(np.take_along_axis(theta, lead, 1))
+        rounded, (below, above), pending = theta.copy(), np.zeros((2, len(theta))), np.arange(len(theta))
+        for digits in (None, *_DIGITS):
+            rounded[pending] = _rounded(theta[pending], digits)
+            scores, is_inside = rounded[pending] @ self.matrix.T, inside[pending]
+            below[pending] = np.where(is_inside, -np.inf, scores).max(1)
+            above[pending] = np.where(is_inside, scores, np.inf).min(1)
+            lowest, highest = scores.min(1), scores.max(1)
             # The margin keeps the order of addition from moving anyone.
-            if above - below > 1e-13 * np.abs(score).max() + 1e-11 * np.ptp(score):
-                break
-        margin = (above - below) / 10
-        return self.threshold(option, shortest_decimal(below + margin, above - margin, (below + above) / 2))
+            least = 1e-13 * np.maximum(-lowest, highest) + 1e-11 * (highest - lowest)
+            pending = pending[~(above[pending] - below[pending] > least)]
+        margins = (above - below) / 10
+        cuts = map(shortest_decimal, below + margins, above - margins, (below + above) / 2)
+        return list(map(self.threshold, rounded, cuts))

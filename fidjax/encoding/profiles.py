@@ -102,6 +102,11 @@ class Profiles:
         first, index = distinct_codes(codes)
         return self.take(first), index
 
+    def places_of(self, some: "Profiles") -> Int[np.ndarray, "some"]:
+        """Where each of them stands among these distinct profiles, which hold them all."""
+        ours, theirs = np.split((self + some).distinct()[1], [len(self)])
+        return one_of_each(ours)[theirs]
+
     def check(self) -> None:
         """Refuse an attribute that cannot tell rows apart, and point at levels that look like one."""
         for name, column in self.columns.items():

@@ -1,5 +1,6 @@
 """Subgroups in the user's names and units. Each prints exactly the numbers that it tests."""
 
+import functools
 import json
 import math
 import re
@@ -43,6 +44,7 @@ def days_between(low: float | None, high: float | None) -> str:
     return f"on {last}" if first == last else f"from {first} to {last}"
 
 
+@functools.lru_cache(maxsize=1024)
 def _quoted(text: str) -> str:
     """Quote a name that could be mistaken for part of a condition."""
     plain = text and text == text.strip() and not re.search(r'[,{}\[\]"\x00-\x1f]| and | or |^\(missing\)$', text)

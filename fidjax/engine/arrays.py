@@ -150,5 +150,5 @@ def run(kernel: Callable[..., T], *arguments: object, **static: object) -> T:
     with jax.core.eval_context(), runtime.without_mesh(), jax.enable_x64(True), jax.default_device(device):
         # A user's function runs inside the kernel too, and a GPU would multiply it in TF32.
         with jax.default_matmul_precision("highest"):
-            result = runtime.jit(kernel, device, static)(*arguments, **static)
+            result = runtime.jit(kernel, device, static_argnames=tuple(static))(*arguments, **static)
         return jax.tree.map(np.asarray, jax.device_get(result))

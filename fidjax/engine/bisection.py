@@ -10,22 +10,24 @@ from jaxtyping import Array, Bool, Float
 HALVINGS_AT_ONCE = 4
 """On an accelerator, where a step costs a launch however little it computes."""
 
-IsEnough = Callable[[Float[Array, ""]], Bool[Array, ""]]
+Cuts = Float[Array, "*batch"]
+IsEnough = Callable[[Cuts], Bool[Array, "*batch"]]
 
 
-def _in_steps(is_enough: IsEnough, low: Array, width: Array, halvings: int, at_once: int) -> Float[Array, ""]:
+def _in_steps(is_enough: IsEnough, low: Cuts, width: Cuts, halvings: int, at_once: int) -> Cuts:
     pieces = 2**at_once
 
     def narrow(_: Array, span: tuple[Array, Array]) -> tuple[Array, Array]:
         start, piece = span[0], span[1] / pieces
-        cuts = start + piece * jnp.arange(1, pieces, dtype=start.dtype)
-        passed = is_enough(cuts[0]) if pieces == 2 else jax.vmap(is_enough)(cuts).sum()
-        return start + piece * passed.astype(start.dtype), piece
+        if pieces == 2:
+            return jnp.where(is_enough(start + piece), start + piece, start), piece
+        passed = jax.vmap(lambda count: is_enough(start + piece * count))(jnp.arange(1, pieces, dtype=start.dtype))
+        return start + piece * passed.sum(0).astype(start.dtype), piece
 
     return lax.fori_loop(0, halvings // at_once, narrow, (low, width))[0]
 
 
-def highest_cut(is_enough: IsEnough, low: Float[Array, ""], high: Float[Array, ""], halvings: int) -> Float[Array, ""]:
+def highest_cut(is_enough: IsEnough, low: Cuts, high: Cuts, halvings: int) -> Cuts:
     """The highest of 2^halvings even cuts for which `is_enough` holds, or `low`. It must hold for all lower ones."""
     return lax.platform_dependent(
         low,

@@ -1,5 +1,6 @@
-"""Improve conjunctions: put the best condition, on any free attribute, in each of a rule's slots in turn.
+"""The step of the rule search: put the best condition, on any free attribute, in one of a rule's slots.
 
+A rule's worth is the signed square of its objective, less a price for its length. Repeated steps are coordinate ascent.
 Inside the kernel the rules lie along the last axis, so that every gather and scatter moves whole rows.
 """
 
@@ -17,16 +18,21 @@ from fidjax.runtime import HIGHEST
 SLOTS = 3
 EMPTY = -1
 """The attribute of a slot that has no condition."""
-
-ByBin = Float[Array, "bins rules"]
+END_LENGTH, LEVEL_LENGTH = 0.7, 0.3
+"""What an interval's second end and each further level count, as parts of a condition."""
 
 
 class Rules(NamedTuple):
+    """A step fills the first slot anew, and moves it to the end."""
+
     attributes: Int[AnyArray, "rules slots"]
     chosen: Bool[AnyArray, "rules slots bins"]
     """The bins that each condition takes in."""
+    lengths: Float[AnyArray, "rules slots"]
     value: Float[AnyArray, "rules"]
-    """The objective; -inf before the first sweep."""
+    """The objective; -inf until a step has found a rule that is allowed."""
+    pending: Int[AnyArray, "rules"]
+    """The steps without a gain that it still takes to show a local optimum."""
 
 
 class Goals(NamedTuple):
@@ -35,6 +41,11 @@ class Goals(NamedTuple):
     column: Int[AnyArray, "rules"]
     sign: Float[AnyArray, "rules"]
     band: Band
+    price: Float[AnyArray, "rules"]
+    """Of a condition, in the square of the objective."""
+    depth: Int[AnyArray, "rules"]
+    """The most conditions."""
+    allowed: Bool[AnyArray, "rules attributes"]
 
 
 class _Sums(NamedTuple):
@@ -44,17 +55,24 @@ class _Sums(NamedTuple):
     totals: Array
     information: Array | None
 
+    @property
+    def weight(self) -> Array:
+        return self.mass if self.information is None else self.information
+
+    def square(self, band: Band) -> Array:
+        return signed_square(self.totals, self.mass, self.weight, band)
+
 
 def _rows(array: Shaped[Array, "n *rest"], at: Int[AnyArray, "*places"]) -> Array:
     return array.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _by_bin(by_cell: _Sums, codes: Int[AnyArray, "cells"], bins: int) -> _Sums:
-    return jax.tree.map(lambda own: jax.ops.segment_sum(own, codes, bins, mode="promise_in_bounds"), by_cell)
+    return jax.tree.map(lambda amounts: jax.ops.segment_sum(amounts, codes, bins, mode="promise_in_bounds"), by_cell)
 
 
 def _product(indicators: Bool[AnyArray, "sets members"], sums: _Sums) -> _Sums:
-    return jax.tree.map(lambda own: jnp.matmul(indicators.astype(own.dtype), own, precision=HIGHEST), sums)
+    return jax.tree.map(lambda amounts: jnp.matmul(indicators.astype(amounts.dtype), amounts, precision=HIGHEST), sums)
 
 
 def _first_best(values: Float[Array, "options rules"]) -> tuple[Float[Array, "rules"], Int[Array, "rules"]]:
@@ -63,17 +81,21 @@ def _first_best(values: Float[Array, "options rules"]) -> tuple[Float[Array, "ru
     return best, jnp.where(values >= best - TIE * jnp.abs(best), places, len(values) - 1).min(0)
 
 
-def _best(by_condition: _Sums, band: Band) -> tuple[Float[Array, "rules"], Int[Array, "rules"]]:
-    mass, totals, information = by_condition
-    square, at = _first_best(signed_square(totals, mass, mass if information is None else information, band))
-    return jnp.sign(square) * jnp.sqrt(jnp.abs(square)), at
+def _best(by_condition: _Sums, lengths: Float[AnyArray, "conditions _"], goals: Goals) -> tuple[Array, Array]:
+    return _first_best(by_condition.square(goals.band) - goals.price * lengths)
 
 
 class Offer(NamedTuple):
     """An attribute's best condition for each rule."""
 
-    value: Float[Array, "*attributes rules"]
+    worth: Float[Array, "*attributes rules"]
+    """Without the price of the rule's other conditions."""
+    length: Float[Array, "*attributes rules"]
     chosen: Bool[Array, "*attributes rules bins"]
+
+    @classmethod
+    def empty(cls, worth: Float[Array, "rules"], bins: int) -> "Offer":
+        return cls(worth, jnp.zeros_like(worth), jnp.ones((len(worth), bins), bool))
 
 
 class FewBins(NamedTuple):
@@ -81,12 +103,13 @@ class FewBins(NamedTuple):
 
     attribute: Int[AnyArray, "*attributes"]
     conditions: Bool[AnyArray, "*attributes conditions bins"]
+    lengths: Float[AnyArray, "*attributes conditions"]
 
-    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], band: Band, bins: int) -> Offer:
-        own_bins = self.conditions.shape[1]
-        binned = _product(codes == jnp.arange(own_bins)[:, None], by_cell)
-        value, at = _best(_product(self.conditions, binned), band)
-        return Offer(value, jnp.pad(self.conditions[at], ((0, 0), (0, bins - own_bins))))
+    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], goals: Goals, bins: int) -> Offer:
+        listed_bins = self.conditions.shape[1]
+        binned = _product(codes == jnp.arange(listed_bins)[:, None], by_cell)
+        worth, at = _best(_product(self.conditions, binned), self.lengths[:, None], goals)
+        return Offer(worth, self.lengths[at], jnp.pad(self.conditions[at], ((0, 0), (0, bins - listed_bins))))
 
 
 class Ordered(NamedTuple):
@@ -95,102 +118,117 @@ class Ordered(NamedTuple):
     attribute: Int[AnyArray, "*attributes"]
     start: Int[AnyArray, "*attributes conditions"]
     stop: Int[AnyArray, "*attributes conditions"]
+    lengths: Float[AnyArray, "*attributes conditions"]
 
-    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], band: Band, bins: int) -> Offer:
+    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], goals: Goals, bins: int) -> Offer:
         before = _product(jnp.tri(bins + 1, bins, -1, bool), _by_bin(by_cell, codes, bins))
-        value, at = _best(jax.tree.map(lambda own: _rows(own, self.stop) - _rows(own, self.start), before), band)
-        places = jnp.arange(bins)
-        return Offer(value, (places >= self.start[at, None]) & (places < self.stop[at, None]))
+        runs = jax.tree.map(lambda sums: _rows(sums, self.stop) - _rows(sums, self.start), before)
+        (worth, at), places = _best(runs, self.lengths[:, None], goals), jnp.arange(bins)
+        return Offer(worth, self.lengths[at], (places >= self.start[at, None]) & (places < self.stop[at, None]))
 
 
 class ManyLevels(NamedTuple):
-    """Categories with too many sets of levels to list. The sets of the levels with the best means compete too."""
+    """Categories with too many sets of levels to list, at the cost of a sort.
+
+    A condition is one level, all but one, or the best levels down to some rank.
+    """
 
     attribute: Int[AnyArray, "*attributes"]
-    conditions: Bool[AnyArray, "*attributes conditions bins"]
+    names: Float[AnyArray, "*attributes bins"]
+    """How many levels a condition must name to list each bin: 1, or more for a bin that pools the rare ones."""
 
-    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], band: Band, bins: int) -> Offer:
-        binned, count = _by_bin(by_cell, codes, bins), len(self.conditions)
-        weight = binned.mass if binned.information is None else binned.information
-        order = jnp.argsort(jnp.where(weight > 0, -binned.totals / weight, jnp.inf), axis=0)
+    def offer(self, by_cell: _Sums, codes: Int[Array, "cells"], goals: Goals, bins: int) -> Offer:
+        binned, is_priced = _by_bin(by_cell, codes, bins), goals.price > 0
+        # Levels rank by their effect. Where each has a price, a tiny one cannot pay it, so they rank by their z-score.
+        merit = binned.totals / jnp.where(is_priced, jnp.sqrt(binned.weight), binned.weight)
+        order = jnp.argsort(jnp.where(binned.weight > 0, -merit, jnp.where(is_priced, 0, jnp.inf)), axis=0)
 
-        def with_ranked(listed: Array, own: ByBin) -> Array:
-            return jnp.concatenate([listed, jnp.take_along_axis(own, order, 0).cumsum(0)])
+        def by_condition(by_bin: Float[Array, "bins _"]) -> Float[Array, "conditions rules"]:
+            by_bin = jnp.broadcast_to(by_bin, order.shape)
+            return jnp.concatenate([by_bin, by_bin.sum(0) - by_bin, jnp.take_along_axis(by_bin, order, 0).cumsum(0)])
 
-        value, at = _best(jax.tree.map(with_ranked, _product(self.conditions, binned), binned), band)
-        last_rank = (at - count)[:, None]
-        ranked = last_rank >= jnp.argsort(order, axis=0).T
-        return Offer(value, jnp.where(last_rank >= 0, ranked, self.conditions[jnp.minimum(at, count - 1)]))
+        named = by_condition(jnp.asarray(self.names)[:, None])
+        lengths = 1 + LEVEL_LENGTH * (jnp.minimum(named, self.names.sum() - named) - 1)
+        worth, at = _best(jax.tree.map(by_condition, binned), lengths, goals)
+        (kind, place), places, each = jnp.divmod(at[:, None], bins), jnp.arange(bins), jnp.arange(len(at))
+        ranked = jnp.zeros((len(at), bins), bool).at[each[:, None], order.T].set(places <= place)
+        return Offer(worth, lengths[at, each], jnp.where(kind == 2, ranked, (places == place) == (kind == 0)))
 
 
 Menu = FewBins | Ordered | ManyLevels
 
 
 class RuleCells(NamedTuple):
-    """What all of a search's rules are scored on. It goes to the device once."""
+    """The cells that rules are scored on."""
 
     codes: Int[AnyArray, "attributes cells"]
     """Each cell's bin."""
-    bin_counts: Int[AnyArray, "attributes"]
     share: Float[AnyArray, "cells"]
-    columns: Amounts
-    """Their totals are about 1 in size, so that squares neither overflow nor vanish."""
     menus: tuple[Menu, ...]
     """Each attribute is in one."""
-    slots: Int[AnyArray, ""]
-    """The conditions that a rule may have. They fill the last slots."""
 
 
-def _holds(attribute: Int[Array, "rules"], chosen: Bool[Array, "rules bins"], cells: RuleCells) -> Array:
+def _holds(rules: Rules, slot: int, cells: RuleCells) -> Bool[Array, "cells rules"]:
+    attribute, chosen = rules.attributes[:, slot], rules.chosen[:, slot]
     codes = _rows(jnp.asarray(cells.codes), jnp.maximum(attribute, 0))
     inside = jnp.take_along_axis(chosen, codes, 1, mode="promise_in_bounds", wrap_negative_indices=False)
     return inside.T | (attribute == EMPTY)
 
 
-def _offers(by_cell: _Sums, cells: RuleCells, band: Band, bins: int, together: tuple[int, ...]) -> Offer:
-    """In the attributes' own order."""
+def _offers(rules: Rules, goals: Goals, cells: RuleCells, by_cell: _Sums, together: tuple[int, ...]) -> Offer:
+    """That of no condition, and then each attribute's."""
+    held, bins = rules.attributes[:, 1:], rules.chosen.shape[2]
+    has_room = (held != EMPTY).sum(1) < goals.depth
 
-    def offer(own: Menu) -> Offer:
-        return own.offer(by_cell, jnp.asarray(cells.codes)[own.attribute], band, bins)
+    def offer(menu: Menu) -> Offer:
+        is_free = jnp.asarray(goals.allowed)[:, menu.attribute] & (held != menu.attribute).all(1) & has_room
+        # Rules that hold the same attributes come together, so a whole block can often skip one.
+        best = lax.cond(
+            is_free.any(),
+            lambda: menu.offer(by_cell, jnp.asarray(cells.codes)[menu.attribute], goals, bins),
+            lambda: Offer.empty(jnp.zeros_like(rules.value), bins),
+        )
+        return best._replace(worth=jnp.where(is_free, best.worth, -jnp.inf))
 
-    offers = [
+    whole = jax.tree.map(lambda amounts: amounts.sum(0, keepdims=True), by_cell).square(goals.band)[0]
+    offers = [jax.tree.map(lambda field: field[None], Offer.empty(whole, bins))] + [
         lax.map(offer, menu, batch_size=size if size > 1 else None)
         for menu, size in zip(cells.menus, together, strict=True)
     ]
-    order = jnp.argsort(jnp.concatenate([menu.attribute for menu in cells.menus]))
+    numbers = jnp.concatenate([jnp.array([EMPTY]), *(menu.attribute for menu in cells.menus)])
+    order = jnp.zeros_like(numbers).at[numbers - EMPTY].set(jnp.arange(len(numbers)))
     return jax.tree.map(lambda *fields: jnp.concatenate(fields)[order], *offers)
 
 
-def sweep_slots(rules: Rules, goals: Goals, cells: RuleCells, *, together: tuple[int, ...]) -> Rules:
-    """Visit each slot once, from the last. Of equal conditions, the simplest wins, and the first attribute's.
+def improve_rules(
+    rules: Rules, goals: Goals, cells: RuleCells, columns: Amounts, *, together: tuple[int, ...]
+) -> Rules:
+    """One step. Of equal conditions, the simplest wins, and the first attribute's.
 
-    `together` says how many of each menu's attributes are tried in one step.
+    `together` says how many of each menu's attributes are tried at once.
     """
-    totals, information = jax.tree.map(lambda own: own[goals.column].T, cells.columns)
+    totals, information = jax.tree.map(lambda amounts: amounts[goals.column].T, columns)
     everyone = _Sums(jnp.asarray(cells.share)[:, None], goals.sign * totals, information)
-    each, bins, numbers = jnp.arange(len(rules.value)), rules.chosen.shape[2], jnp.arange(len(cells.codes))
-
-    def visit(turn: Array, state: tuple[Rules, Array, Array]) -> tuple[Rules, Array, Array]:
-        before, first_holds, second_holds = state
-        attributes, chosen, value = map(jnp.asarray, before)
-        slot, inside = SLOTS - 1 - turn, first_holds & second_holds
-        by_cell = jax.tree.map(lambda own: jnp.where(inside, own, 0), everyone)
-        offers = _offers(by_cell, cells, goals.band, bins, together)
-        is_free = (attributes.at[:, slot].set(EMPTY) != numbers[:, None, None]).all(2)
-        best, winner = _first_best(jnp.where(is_free, offers.value, -jnp.inf))
-        # An equal condition wins too, since it may be simpler than the one in the slot.
-        wins = best > value - TIE * jnp.abs(jnp.nan_to_num(value, neginf=0))
-        offered = offers.chosen[winner, each] | (jnp.arange(bins) >= cells.bin_counts[winner, None])
-        attribute = jnp.where(wins, jnp.where(offered.all(1), EMPTY, winner), attributes[:, slot])
-        offered = jnp.where(wins[:, None], offered, chosen[:, slot])
-        attribute = attribute.astype(attributes.dtype)
-        after = Rules(
-            attributes.at[:, slot].set(attribute), chosen.at[:, slot].set(offered), jnp.where(wins, best, value)
-        )
-        # The slot that comes next is let go, and this one takes its place among those that hold.
-        return after, second_holds, _holds(attribute, offered, cells)
-
-    held = (
-        _holds(jnp.asarray(rules.attributes)[:, slot], jnp.asarray(rules.chosen)[:, slot], cells) for slot in (1, 0)
+    inside = _holds(rules, 1, cells) & _holds(rules, 2, cells)
+    offers = _offers(
+        rules, goals, cells, jax.tree.map(lambda amounts: jnp.where(inside, amounts, 0), everyone), together
     )
-    return lax.fori_loop(0, cells.slots, visit, (rules, *held))[0]
+    winner = _first_best(offers.worth)[1]
+    best = jax.tree.map(lambda field: field[winner, jnp.arange(len(winner))], offers)
+
+    present = rules.value * jnp.abs(rules.value) - goals.price * rules.lengths[:, 0]
+    margin = TIE * jnp.abs(jnp.where(jnp.isfinite(present), present, 0))
+    # An equal condition wins too, since it may be simpler than the one in the slot.
+    wins, square = best.worth > present - margin, best.worth + goals.price * best.length
+
+    def turned(slots: AnyArray, offered: Array) -> Array:
+        first = jax.vmap(jnp.where)(wins, offered.astype(slots.dtype), slots[:, 0])
+        return jnp.concatenate([slots[:, 1:], first[:, None]], 1)
+
+    return Rules(
+        attributes=turned(rules.attributes, winner + EMPTY),
+        chosen=turned(rules.chosen, best.chosen),
+        lengths=turned(rules.lengths, best.length),
+        value=jnp.where(wins, jnp.sign(square) * jnp.sqrt(jnp.abs(square)), rules.value),
+        pending=jnp.where(best.worth > present + margin, SLOTS - 1, rules.pending - 1),
+    )

@@ -42,6 +42,9 @@ class Amounts(NamedTuple):
     information: Float[AnyArray, "*columns cells"] | None = None
     """Shares that add up to 1. None where they are the shares of mass."""
 
+    def take(self, columns: slice | Num[AnyArray, "..."]) -> "Amounts":
+        return jax.tree.map(lambda amounts: amounts[columns], self)
+
 
 def as_bands(bands: object, size_free: Bool[ArrayLike, "..."] | Sequence = False) -> tuple[Band, Flags]:
     """A user's (low, high) pairs, and whether each is valid."""

@@ -1,4 +1,4 @@
-"""Refine linear thresholds by perturbation, and prune their terms.
+"""Improve linear thresholds by trial moves: random steps to refine them, and dropped terms to prune them.
 
 A direction is judged at one size, found by bisection: that is many times cheaper than a sort. Sums are
 in integers, so the order of addition, and with it the device, cannot change a decision.
@@ -6,121 +6,129 @@ in integers, so the order of addition, and with it the device, cannot change a d
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from fidjax.engine.arrays import AnyArray
 from fidjax.engine.bisection import highest_cut
 from fidjax.engine.objective import Amounts, Band, gain
 from fidjax.runtime import HIGHEST
 
 BISECTIONS = 12
+NONE = -1
 _ONE = 2.0**30
-_FOLDS = 32
+_FOLDS = 16
 """The padded cells are a multiple of it."""
 
-Judge = Callable[[Float[Array, "columns"], Float[Array, ""]], Float[Array, ""]]
+ByProblem = Float[Array, "problems"]
 
 
-def _folded(combine: Callable[[Array, Array], Array], term: Callable[..., Array], *by_cell: Array) -> Array:
-    """Written out, most of a reduction fuses with its terms. On a CPU that is twice as fast."""
-    return functools.reduce(combine, map(term, *(jnp.split(own, _FOLDS) for own in by_cell)))
+class Moves(NamedTuple):
+    """All problems share them, so a problem's result does not depend on the rest of its batch."""
+
+    start: Int[AnyArray, "*moves"]
+    """Which of the problem's starts to move from; or `NONE`, for its present threshold."""
+    step: Float[AnyArray, "*moves columns"]
+    stretch: Float[AnyArray, "*moves"]
+    """Of the size."""
+    drop: Int[AnyArray, "*moves"]
+    """Which term becomes 0, counted from the smallest of the first start; or `NONE`."""
 
 
-def _judge(column: Amounts, band: Band, design: Array, share: Array) -> Judge:
-    """The objective of the smallest cut that reaches a target size."""
-    unit = jnp.maximum(jnp.abs(column.totals).sum(), 1e-300) / _ONE
-    totals = jnp.round(column.totals / unit).astype(jnp.int32)
-    information = jax.tree.map(lambda shares: jnp.ceil(shares * _ONE).astype(jnp.int32), column.information)
-    mass = jnp.ceil(share * _ONE).astype(jnp.int32)
-    profiles, high = design.T.astype(jnp.float32), band.high + len(share) / _ONE
+class Schedule(NamedTuple):
+    moves: Moves
+    """With the axes [rounds, moves]."""
+    rounds: Int[AnyArray, ""]
+    """Those that are made. The others are padding, which lets all schedules share one program."""
+    tolerance: Float[AnyArray, ""]
+    """The share of the best objective so far that a move may give up."""
 
-    def judge(theta: Array, target: Array) -> Array:
+
+class Thresholds(NamedTuple):
+    """Each is the smallest cut along `theta` that reaches its size."""
+
+    theta: Float[AnyArray, "*thresholds columns"]
+    size: Float[AnyArray, "*thresholds"]
+
+
+def _total_above(
+    cuts: ByProblem, scores: Float[Array, "problems cells"], amounts: Int[Array, "*problems cells"]
+) -> Array:
+    """Written out, most of the sum fuses with its terms. On a CPU that is twice as fast."""
+    folds = zip(
+        *(lax.split(by_cell, [scores.shape[1] // _FOLDS] * _FOLDS, by_cell.ndim - 1) for by_cell in (scores, amounts)),
+        strict=True,
+    )
+    terms = (jnp.where(score > cuts[:, None], amount, 0) for score, amount in folds)
+    return functools.reduce(lax.add, terms).sum(1, dtype=jnp.int32)
+
+
+def _judge(columns: Amounts, bands: Band, design: Array, share: Array) -> Callable[[Thresholds], ByProblem]:
+    """The objective of each problem's threshold."""
+    units = jnp.maximum(jnp.abs(columns.totals).sum(1), 1e-300) / _ONE
+    totals = jnp.round(columns.totals / units[:, None]).astype(jnp.int32)
+    mass, information = jax.tree.map(
+        lambda shares: jnp.ceil(shares * _ONE).astype(jnp.int32), (share, columns.information)
+    )
+    profiles, high = design.T.astype(jnp.float32), bands.high + len(share) / _ONE
+    covariance, reach = jnp.matmul(design.T * share, design, precision=HIGHEST), jnp.abs(design).max(0)
+
+    def judge(thresholds: Thresholds) -> ByProblem:
+        theta, target = thresholds
         scores = jnp.matmul(theta.astype(jnp.float32), profiles, precision=HIGHEST)
         needed = jnp.floor(target * _ONE).astype(jnp.int32)
-
-        def above(cut: Array, amounts: Array) -> Array:
-            sums = _folded(jnp.add, lambda score, amount: jnp.where(score > cut, amount, 0), scores, amounts)
-            return sums.sum(dtype=jnp.int32)
-
-        lowest, highest = (_folded(end, jnp.asarray, scores) for end in (jnp.minimum, jnp.maximum))
-        cut = highest_cut(lambda cut: above(cut, mass) >= needed, lowest.min(), highest.max(), BISECTIONS)
-        size = above(cut, mass) / _ONE
-        weight = size if information is None else above(cut, information) / _ONE
+        # The scores have the mean 0, so Cantelli's inequality says where the cut lies, without a look at them.
+        deviation = 1.01 * jnp.sqrt((jnp.matmul(theta, covariance, precision=HIGHEST) * theta).sum(1))
+        odds, furthest = jnp.sqrt(target / (1 - target)), 1.01 * (jnp.abs(theta) * reach).sum(1)
+        lowest = -jnp.minimum(deviation * odds, furthest).astype(jnp.float32)
+        highest = jnp.minimum(deviation / odds, furthest).astype(jnp.float32)
+        cuts = highest_cut(lambda cuts: _total_above(cuts, scores, mass) >= needed, lowest, highest, BISECTIONS)
+        size = _total_above(cuts, scores, mass) / _ONE
+        weight = size if information is None else _total_above(cuts, scores, information) / _ONE
         fits = (size >= needed / _ONE) & (size <= high) & (weight > 0) & (weight < 1)
-        return jnp.where(fits, above(cut, totals) * unit * gain(weight, band), -jnp.inf)
+        return jnp.where(fits, _total_above(cuts, scores, totals) * units * gain(weight, bands), -jnp.inf)
 
     return judge
 
 
 def refine(
-    starts: Float[Array, "problems starts columns"],
-    sizes: Float[Array, "problems starts"],
+    starts: Thresholds,
+    least: ByProblem,
     columns: Amounts,
     bands: Band,
     design: Float[Array, "cells columns"],
     share: Float[Array, "cells"],
-    steps: Float[Array, "rounds moves columns"],
-    stretches: Float[Array, "rounds moves"],
-) -> tuple[Float[Array, "problems columns"], Float[Array, "problems"]]:
-    """Take the best start. Each round tries several moves at once, and keeps the best if it loses nothing.
+    schedule: Schedule,
+) -> Thresholds:
+    """Try each move in turn. Keep it if it stays within the tolerance, and does not fall below `least`.
 
-    A move is a step and a stretch of the size. All problems share the moves, so a problem's result does not depend
-    on the rest of its batch.
+    `starts` has the axes [problems, starts].
     """
-    moves = steps.shape[1]
-    first = -(-starts.shape[1] // moves)
-    # The first rounds try the starts, so that the judge is compiled once.
-    start_of = jnp.arange(first * moves).reshape(first, moves) % starts.shape[1]
+    judge, first = _judge(columns, bands, design, share), jax.tree.map(lambda field: field[:, 0], starts)
+    weights, places = jnp.abs(first.theta), jnp.arange(design.shape[1])
+    is_before = jnp.where(
+        places < places[:, None], weights[:, None] <= weights[..., None], weights[:, None] < weights[..., None]
+    )
+    ranks = is_before.sum(2)
 
-    def of_problem(own_starts: Array, own_sizes: Array, column: Amounts, band: Band) -> tuple[Array, Array]:
-        judge = jax.vmap(_judge(column, band, design, share))
+    def attempt(state: tuple[Thresholds, ByProblem], move: Moves) -> tuple[tuple[Thresholds, ByProblem], None]:
+        present, best = state
+        base = jax.tree.map(lambda now, each: jnp.where(move.start == NONE, now, each[:, move.start]), present, starts)
+        theta = jnp.where(ranks == move.drop, 0, base.theta + move.step)
+        theta /= jnp.maximum(jnp.linalg.norm(theta, axis=1, keepdims=True), 1e-300)
+        tried = Thresholds(theta, (base.size * move.stretch).clip(bands.low, bands.high))
+        value, within = judge(tried), best * (1 - jnp.sign(best) * schedule.tolerance)
+        is_kept = (value >= jnp.maximum(within, jnp.minimum(least, best))) & (jnp.isfinite(value) | (move.drop == NONE))
+        kept = Thresholds(
+            jnp.where(is_kept[:, None], theta, present.theta), jnp.where(is_kept, tried.size, present.size)
+        )
+        return (kept, jnp.maximum(best, value)), None
 
-        def attempt(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            theta, target, best = state
-            start, move = start_of[jnp.minimum(index, first - 1)], jnp.maximum(index - first, 0)
-            proposals = jnp.where(index < first, own_starts[start], theta + steps[move])
-            proposals /= jnp.maximum(jnp.linalg.norm(proposals, axis=1, keepdims=True), 1e-300)
-            targets = jnp.where(index < first, own_sizes[start], target * stretches[move]).clip(band.low, band.high)
-            values = judge(proposals, targets)
-            winner = values.argmax()
-            tried = proposals[winner], targets[winner], values[winner]
-            return jax.tree.map(functools.partial(jnp.where, values[winner] >= best), tried, state)
+    def one_round(number: Array, state: tuple[Thresholds, ByProblem]) -> tuple[Thresholds, ByProblem]:
+        return lax.scan(attempt, state, jax.tree.map(lambda field: field[number], schedule.moves))[0]
 
-        state = own_starts[0], jnp.asarray(band.low), jnp.asarray(-jnp.inf, design.dtype)
-        theta, target, _ = lax.fori_loop(0, first + len(steps), attempt, state)
-        return theta, target
-
-    return jax.vmap(of_problem)(starts, sizes, columns, bands)
-
-
-def prune(
-    theta: Float[Array, "problems columns"],
-    sizes: Float[Array, "problems"],
-    least: Float[Array, "problems"],
-    columns: Amounts,
-    bands: Band,
-    design: Float[Array, "cells columns"],
-    share: Float[Array, "cells"],
-    tolerance: Float[Array, ""],
-) -> Float[Array, "problems columns"]:
-    """Zero terms, the smallest first, while the objective stays within `tolerance` and above `least`."""
-    width = theta.shape[1]
-
-    def of_problem(whole: Array, size: Array, own_least: Array, column: Amounts, band: Band) -> Array:
-        judge, order = _judge(column, band, design, share), jnp.argsort(jnp.abs(whole))
-        value = judge(whole, size)
-        floor = jnp.maximum(value - tolerance * jnp.abs(value), jnp.minimum(own_least, value))
-        # A smaller group can be as good as the first, once a term is gone.
-        targets = jnp.maximum(jnp.array([1, 0.97, 0.9]) * size, band.low)
-
-        def attempt(index: Array, kept: Array) -> Array:
-            proposal = jnp.where(jnp.arange(width) == order[index % width], 0, kept)
-            value = judge(proposal, targets[index // width])
-            return jnp.where(jnp.isfinite(value) & (value >= floor), proposal, kept)
-
-        return lax.fori_loop(0, len(targets) * width, attempt, whole)
-
-    return jax.vmap(of_problem)(theta, sizes, least, columns, bands)
+    return lax.fori_loop(0, schedule.rounds, one_round, (first, jnp.full_like(least, -jnp.inf)))[0]

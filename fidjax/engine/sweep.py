@@ -9,8 +9,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num
 
 from fidjax.engine.arrays import AnyArray, as_floats, cell_means, namespace, require, run
-from fidjax.engine.objective import PAPER_BANDS, TIE, Amounts, Band, as_bands, objective, slack
+from fidjax.engine.objective import PAPER_BANDS, TIE, Amounts, Band, as_bands, objective
 from fidjax.errors import InputError
+from fidjax.runtime import HIGHEST
 
 
 class Cut(NamedTuple):
@@ -68,8 +69,8 @@ def best_cut(score: Float[Array, "cells"], column: Amounts, bands: Band, share: 
     ordered = jnp.where(share > 0, score, jnp.nan)[order]
     following = jnp.append(ordered[1:], jnp.nan)
     apart = ordered - following > TIE * (jnp.nanmax(ordered) - jnp.nanmin(ordered))
-    size, total = jnp.cumsum(share[order]), jnp.cumsum(jnp.asarray(column.totals)[order])
-    information = size if column.information is None else jnp.cumsum(jnp.asarray(column.information)[order])
+    size, total, *rest = jnp.stack([share, *jax.tree.leaves(column)])[:, order].cumsum(1)
+    information = rest[0] if rest else size
 
     def within(band: Band) -> BestCut:
         value = lax.stop_gradient(jnp.where(apart, objective(total, size, information, band), -jnp.inf))
@@ -91,9 +92,8 @@ def upper_bounds(
     def along(total: Array) -> Array:
         means = total / jnp.where(share > 0, share, 1)
         order = _descending(means, share)
-        means, size, prefix = means[order], jnp.cumsum(share[order]), jnp.cumsum(total[order])
-        at = jnp.minimum(jnp.searchsorted(size, sizes - slack(size)), (share > 0).sum() - 1)
-        filled = prefix[at] - (size[at] - sizes) * means[at]
+        means, shares = means[order], share[order]
+        filled = jnp.matmul(jnp.clip(sizes[:, None] + shares - jnp.cumsum(shares), 0, shares), means, precision=HIGHEST)
         return jnp.where(sizes > 0, filled / jnp.where(sizes > 0, sizes, 1), means[0])
 
     return jax.vmap(along)(totals)

@@ -172,8 +172,8 @@ def false_positives(audit: Audit) -> FalsePositives:
             raise InputError(
                 "The false-positive rate is the same along every sensitive attribute: there is no such subgroup."
             )
-        theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])[0]
-        found = space.design.readable(theta, inside)
+        theta = space.design.rebased(-np.asarray(space.oracle.slopes(costs))[None])
+        (found,) = space.design.readable(theta, inside[None])
         metrics = metrics_on(held_out, found, scoring)
         fids = evaluate(run.tallied, run.tallied.held_out, found, run.options.alpha)
         return FalsePositives(str(found), plain_words([found], space)[0], metrics, fids)

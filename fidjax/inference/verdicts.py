@@ -12,6 +12,7 @@ from fidjax.engine.objective import impact_factor
 from fidjax.searches.complexity import length
 from fidjax.searches.options import Options
 from fidjax.searches.problems import Space
+from fidjax.types import Name
 
 CONFIRMED = "confirmed"
 NOT_ESTIMABLE = "not estimable"
@@ -36,25 +37,54 @@ def with_impact(table: pd.DataFrame, weight: Float[np.ndarray, "n"]) -> pd.DataF
     return table.assign(fid_use=use, kind=kind.where(part.notna()), impact=impact, impact_low=low, share=low * weight)
 
 
+class _Candidate(NamedTuple):
+    """The columns that tell whether it repeats another."""
+
+    id: int
+    feature: Name
+    measure: str
+    direction: int
+    size: float
+    fid: float
+    ci_low: float
+    ci_high: float
+
+    @property
+    def side(self) -> tuple[str, int]:
+        return self.measure, self.direction
+
+
 class _Kept(NamedTuple):
-    row: pd.Series
+    candidate: _Candidate
     members: Float[np.ndarray, "cells"]
     finding: int
     """Its own id, or that of the finding that it repeats."""
 
 
-def _side(row: pd.Series) -> tuple[str, int]:
-    return row["measure"], row["direction"]
-
-
-def _repeats(row: pd.Series, own: np.ndarray, kept: _Kept, share: np.ndarray) -> bool:
-    other = kept.row
-    overlap = share @ np.minimum(own, kept.members) / min(share @ own, share @ kept.members)
-    if row["measure"] != other["measure"] or row["direction"] == other["direction"]:
-        return bool(kept.finding == other.name and overlap >= SAME_ROWS)
+def _repeats(candidate: _Candidate, members: np.ndarray, kept: _Kept, share: np.ndarray) -> bool:
+    other = kept.candidate
+    overlap = share @ np.minimum(members, kept.members) / min(share @ members, share @ kept.members)
+    if candidate.measure != other.measure or candidate.direction == other.direction:
+        return bool(kept.finding == other.id and overlap >= SAME_ROWS)
     # If one group is high, all the others are low: that is the same finding, seen from outside.
-    mirror = abs(other["fid"]) * other["size"] / (1 - other["size"])
-    return bool(overlap <= 1 - SAME_ROWS and min(abs(row["ci_low"]), abs(row["ci_high"])) <= 1.5 * mirror)
+    mirror = abs(other.fid) * other.size / (1 - other.size)
+    return bool(overlap <= 1 - SAME_ROWS and min(abs(candidate.ci_low), abs(candidate.ci_high)) <= 1.5 * mirror)
+
+
+def _duplicates(best_first: pd.DataFrame, subgroups: Sequence[Subgroup | None], space: Space) -> dict[int, int]:
+    """The id of each candidate that repeats a better one of its feature → that finding's id."""
+    duplicates, kept = {}, list[_Kept]()
+    by_feature = best_first.iloc[np.argsort(pd.factorize(best_first["feature"])[0], kind="stable")]
+    for one in map(_Candidate._make, by_feature[list(_Candidate._fields[1:])].itertuples()):
+        kept = [other for other in kept if other.candidate.feature == one.feature]
+        members = space.members(subgroups[one.id])  # type: ignore[arg-type]
+        finding = next((other.finding for other in kept if _repeats(one, members, other, space.share)), one.id)
+        if finding != one.id:
+            duplicates[one.id] = finding
+        # The best of each measure and direction stays in view, since its mirror repeats the finding too.
+        if finding == one.id or not any(one.side == other.candidate.side for other in kept):
+            kept.append(_Kept(one, members, finding))
+    return duplicates
 
 
 def _charged_shares(table: pd.DataFrame, subgroups: Sequence[Subgroup | None]) -> pd.Series:
@@ -79,19 +109,10 @@ def with_verdicts(
         NEGLIGIBLE: ~(table["share"] > options.negligible),
     }
     verdict = pd.Series(np.select(list(cases.values()), list(cases), CONFIRMED), table.index)
-    duplicate_of = pd.Series(pd.NA, table.index, "Int64")
     confirmed = table[verdict == CONFIRMED]
-    for _, group in ranked(confirmed, _charged_shares(confirmed, subgroups)).groupby("feature", sort=False):
-        kept: list[_Kept] = []
-        for at, row in group.iterrows():
-            own = subgroups[at].members(space.profiles)
-            finding = next((other.finding for other in kept if _repeats(row, own, other, space.share)), at)
-            if finding != at:
-                verdict[at], duplicate_of[at] = DUPLICATE, finding
-            # The best of each measure and direction stays in view, since its mirror repeats the finding too.
-            if finding == at or not any(_side(row) == _side(other.row) for other in kept):
-                kept.append(_Kept(row, own, finding))
-    return table.assign(verdict=verdict, duplicate_of=duplicate_of)
+    duplicates = _duplicates(ranked(confirmed, _charged_shares(confirmed, subgroups)), subgroups, space)
+    duplicate_of = pd.Series(duplicates, dtype="Int64").reindex(table.index)
+    return table.assign(verdict=verdict.mask(duplicate_of.notna(), DUPLICATE), duplicate_of=duplicate_of)
 
 
 def ranked(table: pd.DataFrame, by: pd.Series | None = None) -> pd.DataFrame:

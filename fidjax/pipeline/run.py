@@ -43,11 +43,12 @@ def run_audit(request: Request, options: Options) -> "Run":
     honest = copy or audited
     searched = search(tallied, options)
     confirmed = confirm(tallied, searched, options, copy.tallied if copy else None)
-    stability = findings_stability(tallied, searched, confirmed, options.seed)
+    first = findings_of(confirmed.candidates)[:DETAILED]
+    with runtime.meanwhile(lambda: findings_stability(tallied, searched, confirmed, options.seed)) as resampled:
+        described = describe(audited, tests_of(searched, confirmed, first.index), first)
+        stability = resampled()
     sample = study_sample(*honest, suitability)
     leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
-    first = findings_of(confirmed.candidates)[:DETAILED]
-    described = describe(audited, tests_of(searched, confirmed, first.index), first)
     info = summarise(audited, copy, suitability, sample, leads, described.score, options)
     stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads
     return Run(options, runtime.current(), *stages, described, info)

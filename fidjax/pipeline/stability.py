@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from fidjax import runtime
-from fidjax.encoding.profiles import Profiles
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import Confirmed
 from fidjax.pipeline.tally import SummedTable
@@ -27,8 +26,6 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
         column, subgroup = columns[id], searched.subgroups[id]
         assert subgroup  # a finding has one
         earlier = findings.index[: findings.index.get_loc(id)]
-        # Within a band the search seeks the largest effect, which a rival must reach at no larger a size.
-        largest = finding["band_high"] if finding["size_free"] else finding["train_size"]
         return Question(
             column=CellScores(influence.by_cell[column], space.mass),
             score=sample.weights * influence.by_row(survey.part, np.array([column]))[0],
@@ -36,9 +33,13 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
             subgroup=subgroup,
             beside=[own for other in earlier if columns[other] == column and (own := searched.subgroups[other])],
             sign=finding["direction"],
-            sizes=(finding["band_low"], largest),
+            sizes=(finding["band_low"], finding["band_high"]),
+            size_free=finding["size_free"],
         )
 
-    people, noise = Profiles.of(sample.sensitive, tallied.encoder.kinds), RowNoise.of(sample, survey.share)
-    figures = stabilities(space, people, noise, (question(*one) for one in findings.iterrows()), seed)
+    cell, noise = (
+        space.profiles.places_of(survey.part.profiles)[survey.part.table.cell],
+        RowNoise.of(sample, survey.share),
+    )
+    figures = stabilities(space, cell, noise, (question(*one) for one in findings.iterrows()), seed)
     return dict(zip(findings.index.tolist(), figures.tolist(), strict=True))

@@ -20,7 +20,7 @@ _TYPES = {"size_free": bool, "direction": np.int64, "duplicate_of": "Int64"}
 def tidy(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reindex(columns=COLUMNS)
     columns = {
-        name: pd.Series([None if pd.isna(cell) is True else cell for cell in column], dtype=object)
+        name: pd.Series(np.where(column.isna(), None, column.to_numpy(object)), dtype=object)
         if name in TEXT
         else pd.Series(column.array).astype(_TYPES.get(name, float))
         for name, column in table.items()

@@ -14,7 +14,7 @@ from fidjax.runtime.sizes import (
     row_bucket,
     spans,
 )
-from fidjax.runtime.threads import ahead, in_threads, map_parts, several_parts_at_once
+from fidjax.runtime.threads import ahead, in_threads, map_parts, meanwhile, several_parts_at_once
 
 __all__ = [
     "CPU_MEMORY",
@@ -33,6 +33,7 @@ __all__ = [
     "jit",
     "map_blocks",
     "map_parts",
+    "meanwhile",
     "one_blas_thread",
     "padded",
     "power_of_two",

@@ -2,13 +2,15 @@
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
@@ -17,6 +19,7 @@ from fidjax.runtime.devices import current
 from fidjax.runtime.threads import in_threads
 
 T = TypeVar("T")
+AnyArray = np.ndarray | jax.Array
 Kernel = Callable[..., object]
 Static = tuple[tuple[str, Hashable], ...]
 
@@ -53,9 +56,12 @@ class Resident(Generic[T]):
 
 def _on_devices(arrays: T, mesh: Mesh, x64: bool) -> T:
     """Any of them may be `Resident`."""
+
+    def placed(leaf: object) -> object:
+        return leaf.on(mesh, x64) if isinstance(leaf, Resident) else jax.device_put(leaf, NamedSharding(mesh, _WHOLE))
+
     with jax.enable_x64(x64):
-        found = jax.tree.map(lambda own: own.on(mesh, x64) if isinstance(own, Resident) else own, arrays)
-        return jax.device_put(found, NamedSharding(mesh, _WHOLE))
+        return jax.tree.map(placed, arrays)
 
 
 class Turns(NamedTuple):
@@ -69,33 +75,84 @@ class Turns(NamedTuple):
     times: int
 
 
-def jit(function: Callable[..., T], device: jax.Device, static: Iterable[str] = ()) -> Callable[..., T]:
+def jit(function: Callable[..., T], device: jax.Device, **arguments: Any) -> Callable[..., T]:
     """`jax.jit` for an outermost call, with the options that compile fastest on this device."""
-    options = _QUICK_COMPILING if device.platform == "cpu" else {}
-    return jax.jit(function, static_argnames=tuple(static), compiler_options=options)
+    return jax.jit(function, compiler_options=_QUICK_COMPILING if device.platform == "cpu" else {}, **arguments)
 
 
-def _jitted(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None) -> Kernel:
-    def run(block: tuple[PyTree, ...], shared: tuple[PyTree, ...]) -> object:
+def _block_by_block(run: Callable[[PyTree], T], items: PyTree, used: jax.Array, block: int) -> T:
+    """The first `used` blocks, one after another. The results of the others are left at 0."""
+    blocks, run = jax.tree.map(lambda field: field.reshape(-1, block, *field.shape[1:]), items), jax.jit(run)
+    shapes = jax.eval_shape(run, jax.tree.map(lambda field: field[0], blocks))
+
+    def add(number: jax.Array, results: T) -> T:
+        result = run(jax.tree.map(lambda field: lax.dynamic_index_in_dim(field, number, keepdims=False), blocks))
+        return jax.tree.map(lambda room, one: lax.dynamic_update_index_in_dim(room, one, number, 0), results, result)
+
+    count = len(jax.tree.leaves(blocks)[0])
+    results = lax.fori_loop(0, used, add, jax.tree.map(lambda one: jnp.zeros((count, *one.shape), one.dtype), shapes))
+    return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), results)
+
+
+def _jitted(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None, block: int | None = None) -> Kernel:
+    def run(items: tuple[PyTree, ...], shared: tuple[PyTree, ...]) -> object:
         if model is not None:
             weights, *others = shared
             shared = functools.partial(model, *weights), *others
         # Users' JAX models run inside kernels too, and a GPU would multiply them in TF32.
         with jax.default_matmul_precision("highest"):
-            return kernel(*block, *shared, **dict(static))
+            if block is None:
+                return kernel(*items, *shared, **dict(static))
+            return _block_by_block(lambda some: kernel(*some, *shared[:-1], **dict(static)), items, shared[-1], block)
 
     run.__name__ = kernel.__name__
     spread = jax.shard_map(run, mesh=mesh, in_specs=(_SPLIT, _WHOLE), out_specs=_SPLIT, check_vma=False)
-    return jit(run if mesh.size == 1 else spread, mesh.devices.flat[0])
+    places = NamedSharding(mesh, _SPLIT), NamedSharding(mesh, _WHOLE)
+    return jit(run if mesh.size == 1 else spread, mesh.devices.flat[0], in_shardings=places)
 
 
 _own_kernels = functools.lru_cache(maxsize=256)(_jitted)
 _kernels_with_a_model = functools.lru_cache(maxsize=_KERNELS_WITH_A_MODEL)(_jitted)
 
 
-def compiled(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None) -> Kernel:
-    """A function of a block's own arguments and the shared ones, of which the first are a `model`'s weights."""
-    return (_own_kernels if model is None else _kernels_with_a_model)(kernel, static, mesh, model)
+def compiled(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None, block: int | None = None) -> Kernel:
+    """A function of the items' own arguments and the shared ones, of which the first are a `model`'s weights.
+
+    Given a `block`, it goes through the items in blocks of that size, and the last shared argument says how many.
+    """
+    return (_own_kernels if model is None else _kernels_with_a_model)(kernel, static, mesh, model, block)
+
+
+class _Calls(NamedTuple):
+    """How the items are dealt out. Each call gives each device `used` blocks, in room for `most`."""
+
+    items: int
+    devices: int
+    block: int
+    used: int
+    most: int
+
+    @classmethod
+    def of(cls, items: int, block: int, most: int) -> "_Calls":
+        runtime = current()
+        devices, most = len(runtime.devices), most if runtime.on_cpu else 1
+        blocks = -(-items // (block * devices * runtime.threads))
+        return cls(items, devices, block, -(-blocks // max(-(-blocks // most), 1)), most)
+
+    @property
+    def starts(self) -> range:
+        return range(0, self.items, self.devices * self.used * self.block)
+
+    def ids(self, start: int) -> np.ndarray:
+        each = self.used * self.block
+        places = np.minimum(np.arange(self.most * self.block), each - 1) + each * np.arange(self.devices)[:, None]
+        return np.minimum(start + places.ravel(), self.items - 1)
+
+    def joined(self, *results: AnyArray) -> AnyArray:
+        if self.used < self.most:
+            by_device = (result.reshape(self.devices, -1, *result.shape[1:]) for result in results)
+            results = tuple(one[: self.used * self.block] for result in by_device for one in result)
+        return (jnp if isinstance(results[0], jax.Array) else np).concatenate(results)[: self.items]
 
 
 def map_blocks(
@@ -105,29 +162,33 @@ def map_blocks(
     shared: tuple[PyTree | Resident, ...] = (),
     *,
     block: int,
+    blocks_in_a_call: int = 1,
+    fetch: bool = True,
     label: str | None = None,
     x64: bool = True,
     **static: Hashable,
 ) -> PyTree:
     """Run `kernel(*take(ids), *shared, **static)` over `count` items; returns NumPy arrays.
 
-    Each call gets `block` items on each device. The last block repeats its last item, so one shape is compiled.
-    A thread takes a block, so the next is made and uploaded while this one computes. The results are fetched
-    together at the end. A model comes first among the shared arguments. Without `x64`, JAX rounds all inputs to
-    32 bits.
+    The kernel gets `block` items on each device. The last block repeats its last item, so one shape is compiled.
+    A block that fits a CPU's cache can take less time than a call does, so there a call takes up to
+    `blocks_in_a_call`. A thread makes a call, so the next is prepared while this one computes.
+
+    The results are fetched together at the end. Without `fetch`, an accelerator keeps them. A model comes first among
+    the shared arguments. Without `x64`, JAX rounds all inputs to 32 bits.
     """
     runtime, is_abandoned = current(), threading.Event()
-    mesh = Mesh(np.array(runtime.devices), ("blocks",))
-    model = None
+    mesh, calls = Mesh(np.array(runtime.devices), ("blocks",)), _Calls.of(count, block, blocks_in_a_call)
+    model, split = None, NamedSharding(mesh, _SPLIT)
     if shared and isinstance(shared[0], jax.tree_util.Partial):
         # As an argument, the function would stay in JAX's own caches, with all that it closes over.
         model, shared = shared[0].func, (shared[0].args, *shared[1:])
     with without_mesh():
-        shared = _on_devices(shared, mesh, x64)
-    starts = range(0, count, block * mesh.size)
+        shared = _on_devices((*shared, np.int32(calls.used)) if calls.most > 1 else shared, mesh, x64)
 
     def call(function: Kernel, *inputs: PyTree) -> PyTree:
-        return compiled(function, tuple(sorted(static.items())), mesh, model)(inputs, shared)
+        program = compiled(function, tuple(sorted(static.items())), mesh, model, block if calls.most > 1 else None)
+        return program(inputs, shared)
 
     def in_turns(turns: Turns, inputs: tuple[PyTree, ...]) -> PyTree:
         state = call(turns.begin, *inputs)
@@ -139,17 +200,20 @@ def map_blocks(
             jax.block_until_ready(earlier)
         return call(turns.end, state, *inputs)
 
+    def placed(leaf: AnyArray) -> AnyArray:
+        """A call uploads NumPy's arrays by itself, in a fraction of the time."""
+        return jax.device_put(leaf, split) if isinstance(leaf, jax.Array) or isinstance(kernel, Turns) else leaf
+
     def run(start: int) -> PyTree:
-        ids = np.minimum(np.arange(start, start + starts.step), count - 1)
         with jax.enable_x64(x64), without_mesh():  # threads do not inherit x64
-            inputs = jax.device_put(take(ids), NamedSharding(mesh, _SPLIT))
+            inputs = jax.tree.map(placed, take(calls.ids(start)))
             result = in_turns(kernel, inputs) if isinstance(kernel, Turns) else call(kernel, *inputs)
             # Or else all blocks would be queued at once, with their memory.
             return jax.block_until_ready(result)
 
     # A user's function may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
+    starts, pieces = calls.starts, []
     is_alone = len(starts) == 1 or (model is not None and runtime.on_cpu)
-    pieces = []
     try:
         with step(label, len(starts)) as advance:
             for piece in map(run, starts) if is_alone else in_threads(run, starts, runtime.blocks_in_flight):
@@ -157,4 +221,5 @@ def map_blocks(
                 advance(1)
     finally:
         is_abandoned.set()
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *jax.device_get(pieces))
+    with jax.enable_x64(x64), without_mesh():
+        return jax.tree.map(calls.joined, *(jax.device_get(pieces) if fetch or runtime.on_cpu else pieces))

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import TypeVar
@@ -62,3 +62,17 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
         if not item:
             return
         yield item.pop()
+
+
+@contextmanager
+def meanwhile(function: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """A thread runs the function during the block, which gets a call that waits for its result.
+
+    One side's kernels then compile or run while the other is busy on the host. Each has half of the budget.
+    """
+    pool = ThreadPoolExecutor(1)
+    try:
+        with using(replace(current(), memory=current().budget // 2)):
+            yield pool.submit(copy_context().run, function).result
+    finally:
+        pool.shutdown(wait=False)

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from fidjax import runtime
-from fidjax.encoding.subgroups import Rule
-from fidjax.engine.objective import Amounts, impact_factor, in_band
+from fidjax.engine.climb import SLOTS
+from fidjax.engine.objective import Amounts, impact_factor
 from fidjax.engine.sweep import upper_bounds
 from fidjax.errors import name_of
 from fidjax.notices import step
-from fidjax.searches.complexity import charge, length, pruned_rule
+from fidjax.searches.climb import Climb, Ids
+from fidjax.searches.complexity import charge
 from fidjax.searches.custom import choices_of, run_search
 from fidjax.searches.game import oracle_members, own_oracle, play_games
 from fidjax.searches.options import Options
@@ -49,79 +50,53 @@ class MeanColumns:
         return MeanColumns(labels, self.sums[:, at], self.offsets[at], self.scales[at], noise)
 
 
-def _contenders(problems: Problems, options: Options) -> list[Found]:
-    if options.method == "game":
-        return [as_found("game", problems, game_directions(problems))]
-    rules = search_rules(problems, 1 if options.method == "marginal" else 3, options.max_rules)
-    if options.method in ("rule", "marginal"):
-        return [rules]
-    refined = refined_directions(problems, game_directions(problems), rules, options.seed)
-    thresholds = as_found("threshold", problems, refined)
-    return [thresholds] if options.method == "threshold" else [rules, thresholds]
-
-
-@dataclass(frozen=True)
-class _Judge:
-    """Weighs a subgroup's objective against its length. `noise` turns an impact into z."""
-
-    problems: Problems
-    noise: Float[np.ndarray, "columns"]
-
-    @property
-    def price(self) -> float:
-        """Of a condition, in z²."""
-        return charge(len(self.problems.space.profiles.columns))
-
-    def _z_squared(self, at: int, impact: float) -> float:
-        return np.sign(impact) * (impact / self.noise[self.problems.column[at]]) ** 2
-
-    def prefers_rule(self, at: int, rules: Found, thresholds: Found) -> bool:
-        plain, strong, band = rules.value[at], thresholds.value[at], self.problems.limits.take(at)
-        if plain >= strong - RULE_TOLERANCE * abs(strong):
-            return True
-        if not (np.isfinite(plain) and self.noise[self.problems.column[at]] > 0 and thresholds.terms is not None):
-            return False
+def _prefers_rule(
+    problems: Problems, rules: Climb, thresholds: Found, prices: Float[np.ndarray, "problems"]
+) -> Bool[np.ndarray, "problems"]:
+    """A threshold must gain more than the price of its further terms."""
+    plain, strong = rules.values, thresholds.value
+    with np.errstate(divide="ignore", invalid="ignore"):
         # Within a band the objective is the effect, and the two have much the same size.
-        size = self.problems.space.members(rules.subgroup(at)) @ self.problems.space.share
-        factor = 1.0 if band.size_free else impact_factor(size)
-        gain = self._z_squared(at, strong * factor) - self._z_squared(at, plain * factor)
-        return gain < self.price * (thresholds.terms[at] - length(rules.subgroup(at)))
+        factor = np.where(problems.limits.size_free, 1, impact_factor(rules.totals(rules.cells.share)))
+        gain = factor**2 * (strong * np.abs(strong) - plain * np.abs(plain))
+        is_dear = (prices > 0) & (gain < prices * (thresholds.length - rules.lengths))
+        return (plain >= strong - RULE_TOLERANCE * np.abs(strong)) | is_dear
 
-    def pruned(self, at: int, rule: Rule) -> Rule:
-        """Only a size-free rule can do without conditions. In a band, they make its size."""
-        problems, band = self.problems, self.problems.limits.take(at)
 
-        def z_squared(one: Rule) -> float:
-            members = problems.space.members(one)
-            size = members @ problems.space.share
-            if not in_band(size, band):
-                return -np.inf
-            return self._z_squared(at, problems.sign[at] * problems.effect(at, members) * impact_factor(size))
-
-        is_free = band.size_free and self.noise[problems.column[at]] > 0
-        return pruned_rule(rule, z_squared, self.price) if is_free else rule
+def _winners(problems: Problems, options: Options, noise: Float[np.ndarray, "columns"]) -> list[tuple[Found, Ids]]:
+    """Each search that wins some problems, and those problems. Only "best" charges for complexity."""
+    everything = np.arange(len(problems))
+    if options.method == "game":
+        return [(as_found("game", problems, game_directions(problems)), everything)]
+    if options.method in ("rule", "marginal"):
+        rules, method = search_rules(problems, 1 if options.method == "marginal" else SLOTS, options.max_rules)
+        return [(rules.found(method), everything)]
+    _ = problems.space.bins, problems.space.design  # here, so that their notes come in one order
+    with runtime.meanwhile(lambda: game_directions(problems)) as game:
+        rules, method = search_rules(problems, SLOTS, options.max_rules)
+        refined = refined_directions(problems, game(), rules, options.seed)
+    thresholds = as_found("threshold", problems, refined)
+    if options.method == "threshold":
+        return [(thresholds, everything)]
+    prices = charge(len(problems.space.profiles.columns)) * noise[problems.column] ** 2
+    is_rule = _prefers_rule(problems, rules, thresholds, prices)
+    # Only a size-free rule can do without conditions. In a band, they make its size.
+    is_simplified = is_rule & problems.limits.size_free & (prices > 0) & np.isfinite(rules.values)
+    simplified = rules.simplified(prices, among=is_simplified)
+    return [(simplified.found(method), everything[is_rule]), (thresholds, everything[~is_rule])]
 
 
 @runtime.one_blas_thread()
 def choose(problems: Problems, options: Options, noise: Float[np.ndarray, "columns"] | float = 0.0) -> list[Choice]:
-    """By our own searches. Only "best" charges for complexity; the others give what their names promise."""
-    contenders, space = _contenders(problems, options), problems.space
-    judge = _Judge(problems, np.broadcast_to(noise, len(problems.totals)))
-    plainest, strongest = contenders[0], contenders[-1]
-
-    def winner(at: int) -> Choice:
-        if not problems.totals[problems.column[at]].any():
-            return Choice(NO_DISPARITY)
-        if not np.isfinite(max(plainest.value[at], strongest.value[at])):
-            return Choice(NO_SUBGROUP)
-        found = plainest if plainest is strongest or judge.prefers_rule(at, plainest, strongest) else strongest
-        subgroup = found.subgroup(at)
-        if options.method == "best" and isinstance(subgroup, Rule):
-            subgroup = judge.pruned(at, subgroup)
-        members = space.members(subgroup)
-        return Choice(OK, found.method, subgroup, members @ space.share, problems.effect(at, members))
-
-    return [winner(at) for at in range(len(problems))]
+    """By our own searches. `noise` is the standard error of everyone's mean, which turns an impact into a z-score."""
+    varies = np.asarray(problems.totals.any(1))[problems.column]
+    choices = [Choice(NO_SUBGROUP if one else NO_DISPARITY) for one in varies]
+    for found, won in _winners(problems, options, np.broadcast_to(noise, len(problems.totals))):
+        ids = won[varies[won] & np.isfinite(found.value[won])]
+        subgroups = found.subgroups(ids)
+        for at, subgroup, size, fid in zip(ids, subgroups, *problems.measured(ids, subgroups), strict=True):
+            choices[at] = Choice(OK, found.method, subgroup, size, fid)
+    return choices
 
 
 def _bounds(problems: Problems) -> Float[np.ndarray, "problems"]:

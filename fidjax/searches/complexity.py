@@ -1,18 +1,18 @@
 """What a subgroup's description costs. Any further term fits some noise, so it must earn its place in z²."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Bool, Float
 
+from fidjax.encoding.bins import Bins
 from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
+from fidjax.engine.climb import END_LENGTH, LEVEL_LENGTH
 
 _CHARGE = 5.0
 """About what a cut that is fitted to noise adds, with a few attributes to choose from."""
 _FEW = 4
-_END, _LEVEL = 0.7, 0.3
-"""What an interval's second end and each further level count, as parts of a condition."""
 
 
 def charge(attributes: int) -> float:
@@ -25,12 +25,21 @@ def length(subgroup: Subgroup) -> float:
 
     def of(condition: Interval | Levels) -> float:
         if isinstance(condition, Levels):
-            return 1 + _LEVEL * (len(condition.levels) - 1)
-        return 1 + _END * (None not in (condition.low, condition.high))
+            return 1 + LEVEL_LENGTH * (len(condition.levels) - 1)
+        return 1 + END_LENGTH * (None not in (condition.low, condition.high))
 
     if isinstance(subgroup, Threshold):
         return len(subgroup.terms)
     return sum(map(length, subgroup.rules)) if isinstance(subgroup, Union) else sum(map(of, subgroup.conditions))
+
+
+def condition_lengths(bins: Bins, chosen: Bool[np.ndarray, "conditions bins"]) -> Float[np.ndarray, "conditions"]:
+    """As `length`, for sets of an attribute's bins."""
+    if bins.edges is None:
+        inside = chosen.sum(1)
+        return 1 + LEVEL_LENGTH * (np.where(bins.names_the_others(chosen), bins.count - inside, inside) - 1)
+    known = chosen[:, : len(bins.edges) + 1]
+    return 1 + END_LENGTH * (known.any(1) & ~known[:, 0] & ~known[:, -1])
 
 
 def simpler_rules(rule: Rule) -> Iterator[Rule]:
@@ -40,24 +49,3 @@ def simpler_rules(rule: Rule) -> Iterator[Rule]:
         if isinstance(condition, Interval) and None not in (condition.low, condition.high):
             options += [(replace(condition, low=None),), (replace(condition, high=None),)]
         yield from (Rule(rule.conditions[:at] + option + rule.conditions[at + 1 :]) for option in options)
-
-
-def _shorter_rules(rule: Rule) -> Iterator[Rule]:
-    yield from simpler_rules(rule)
-    for at, condition in enumerate(rule.conditions):
-        if isinstance(condition, Levels) and len(condition.levels) > 1:
-            for level in condition.levels:
-                fewer = replace(condition, levels=tuple(other for other in condition.levels if other != level))
-                yield Rule((*rule.conditions[:at], fewer, *rule.conditions[at + 1 :]))
-
-
-def pruned_rule(rule: Rule, z_squared: Callable[[Rule], float], price: float) -> Rule:
-    """Without the parts that add less than their price. `z_squared` is -inf for a rule that is not allowed."""
-
-    @functools.cache
-    def worth(one: Rule) -> float:
-        return z_squared(one) - price * length(one)
-
-    while (best := max(_shorter_rules(rule), key=worth, default=None)) and worth(best) > worth(rule):
-        rule = best
-    return rule

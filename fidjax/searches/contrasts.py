@@ -4,7 +4,6 @@ The strongest group is often an ordinary one, and hides the rest. So each winner
 column is searched again.
 """
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from fidjax.encoding.bins import MAX_BINS, Bins, edges_of
+from fidjax.encoding.bins import MAX_BINS, edges_of
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.engine.objective import Amounts, Band
-from fidjax.searches.complexity import charge, pruned_rule
+from fidjax.searches.climb import Climb, goals_of
+from fidjax.searches.complexity import charge, length, simpler_rules
 from fidjax.searches.problems import Problems, Space, merged
 from fidjax.searches.rules import search_rules
 
@@ -148,35 +148,62 @@ def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
     return Rule(tuple(conditions))
 
 
-def _simplified(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
+def _price(z: float, aim: Aim, cells: _Cells) -> float:
+    return charge(len(cells.space.profiles.columns)) + aim.plainness * z**2
+
+
+def _with_exact_dates(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
+    """An end that only made up for a rough date goes once that is exact."""
+    if (exact := _to_the_day(rule, column, cells)) == rule:
+        return rule
     z = column.z(cells.space.inside(rule))
 
-    @functools.cache
-    def z_squared(one: Rule) -> float:
-        inside = cells.space.members(one)
-        own = column.z(inside)
-        return own**2 if own * z > 0 and cells.allows(cells.space.share @ inside, column.aim) else -np.inf
+    def worth(one: Rule) -> float:
+        inside = cells.space.inside(one)
+        is_allowed = column.z(inside) * z > 0 and cells.allows(cells.space.share @ inside, column.aim)
+        return column.z(inside) ** 2 - _price(z, column.aim, cells) * length(one) if is_allowed else -np.inf
 
-    price = charge(len(cells.space.profiles.columns)) + column.aim.plainness * z**2
-    # An end that only makes up for a rough date goes once that is exact.
-    return pruned_rule(_to_the_day(pruned_rule(rule, z_squared, price), column, cells), z_squared, price)
+    while (simpler := max(simpler_rules(exact), key=worth, default=None)) and worth(simpler) > worth(exact):
+        exact = simpler
+    return exact
+
+
+def _problems(columns: list[_Residual], cells: _Cells, room: float) -> Problems:
+    """One for each sign that is sought. `room` is added to the largest size."""
+    asked = [(at, int(one.aim.is_wide), sign) for at, one in enumerate(columns) for sign in one.aim.signs]
+    amounts = Amounts(np.array([one.totals for one in columns]), np.array([one.information for one in columns]))
+    bands = Band(np.full(2, cells.least), np.array([LARGEST, LARGEST_IF_WIDE]) + room, np.ones(2, bool))
+    return Problems(cells.space, amounts, bands, *np.transpose(asked))
+
+
+def _winners(climb: Climb, columns: list[_Residual], cells: _Cells) -> list[Rule | None]:
+    """The better of each column's signs, simplified; or None if that is too weak."""
+    # Rounding leaves a condition equal to its opposite, and then the plainer or the lower of the two comes first.
+    lowest_bin = climb.rules.chosen.argmax(2).sum(1)
+    order = np.lexsort((lowest_bin, climb.lengths, -climb.values.round(6), climb.goals.column))
+    best = climb.take(order[np.unique(climb.goals.column[order], return_index=True)[1]])
+    is_strong = best.values >= [column.aim.least_z for column in columns]
+    z = np.where(is_strong, best.values, 0)
+    prices = np.array([_price(one, column.aim, cells) for one, column in zip(z, columns, strict=True)])
+    band = best.goals.band._replace(high=np.array([column.aim.largest for column in columns]))
+    best = best.toward(best.goals._replace(band=band)).simplified(prices, among=is_strong)
+    return [_with_exact_dates(best.rule(at), one, cells) if is_strong[at] else None for at, one in enumerate(columns)]
 
 
 def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rule | None]:
-    """One batch of the engine's rule search."""
     if not columns:
         return []
-    asked = [(at, int(one.aim.is_wide), sign) for at, one in enumerate(columns) for sign in one.aim.signs]
-    column, band, sign = np.transpose(asked)
-    amounts = Amounts(np.array([one.totals for one in columns]), np.array([one.information for one in columns]))
-    bands = Band(np.full(2, cells.least), np.array([LARGEST, LARGEST_IF_WIDE]), np.ones(2, bool))
-    found = search_rules(Problems(cells.space, amounts, bands, column, band, sign), depth, _SCREENED_RULES)
-    rules: list[Rule | None] = []
-    for at, residual in enumerate(columns):
-        best = max(np.flatnonzero(column == at).tolist(), key=lambda problem: found.value[problem])
-        rule = found.subgroup(best) if found.value[best] >= residual.aim.least_z else None
-        rules.append(_simplified(rule, residual, cells) if isinstance(rule, Rule) else None)
-    return rules
+    return _winners(search_rules(_problems(columns, cells, 0), depth, _SCREENED_RULES).climb, columns, cells)
+
+
+def _best_conditions(columns: list[_Residual], attributes: list[str | None], cells: _Cells) -> list[Rule | None]:
+    """One condition for each column, on its own attribute."""
+    if not columns:
+        return []
+    problems = _problems(columns, cells, _ROOM_TO_SIMPLIFY)
+    allowed = np.array([[name == attribute for name in cells.space.bins] for attribute in attributes])
+    goals = goals_of(problems, 1)._replace(allowed=allowed[problems.column])
+    return _winners(Climb.of(cells.space.binned, problems.binned, goals).run(1), columns, cells)
 
 
 def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
@@ -195,18 +222,6 @@ def _each_level(rule: Rule) -> Iterator[Rule]:
     first, *others = rule.conditions
     if isinstance(first, Levels) and not (others or first.excluded):
         yield from (Rule((replace(first, levels=(level,)),)) for level in first.levels)
-
-
-def _best_condition(column: _Residual, cells: _Cells, bins: Bins) -> Rule | None:
-    conditions = bins.conditions()
-    amounts = np.column_stack([column.totals, column.information, cells.space.share])
-    totals, shares, sizes = (conditions @ merged(bins.codes, amounts, bins.count)).T
-    is_sought = np.isin(np.sign(totals), column.aim.signs) & cells.allows(sizes, column.aim)
-    # Rounding leaves a condition equal to its opposite, and then the plainer of the two comes first.
-    z = (is_sought * np.abs(totals) / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))).round(6)
-    if z.max() < column.aim.least_z:
-        return None
-    return _simplified(Rule((bins.condition(conditions[z.argmax()]),)), column, cells)
 
 
 def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
@@ -237,10 +252,12 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
     cells, rules = _Cells(space, least), [list[Rule]() for _ in columns]
     searchable = [at for at, column in enumerate(columns) if column.deviation > 0]
     active = [at for at in searchable if columns[at].attribute is None]
-    for at in searchable:
-        if (attribute := columns[at].attribute) is not None:
-            rule = _best_condition(_without(columns[at], cells, []), cells, cells.space.bins[attribute])
-            rules[at] += [rule] if rule else []
+    bound = [at for at in searchable if columns[at].attribute is not None]
+    whole = [_without(columns[at], cells, []) for at in bound]
+    for at, condition in zip(
+        bound, _best_conditions(whole, [columns[at].attribute for at in bound], cells), strict=True
+    ):
+        rules[at] += [condition] if condition else []
     while active:
         found = _best_rules([_without(columns[at], cells, rules[at]) for at in active], cells, depth)
         winners = [(at, rule) for at, rule in zip(active, found, strict=True) if rule and rule not in rules[at]]
@@ -251,8 +268,8 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
     # An early winner may be a blend of two groups, so each is sought again with the others taken out.
     again = [(at, kept) for at in searchable if len(rules[at]) > 1 for kept in range(len(rules[at]))]
     found = _best_rules([_without(columns[at], cells, rules[at], kept) for at, kept in again], cells, depth)
-    for (at, kept), rule in zip(again, found, strict=True):
-        rules[at][kept] = rule or rules[at][kept]
+    for (at, kept), better in zip(again, found, strict=True):
+        rules[at][kept] = better or rules[at][kept]
 
     results = []
     for at in searchable:

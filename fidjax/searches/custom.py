@@ -116,5 +116,5 @@ def choices_of(problems: Problems, members: Float[np.ndarray, "problems cells"],
         else:
             if (key := inside.tobytes()) not in written:
                 written[key] = as_subgroup(space, inside)
-            choices.append(Choice(OK, method, written[key], size, problems.effect(at, inside)))
+            choices.append(Choice(OK, method, written[key], size, inside @ problems.totals[problems.column[at]] / size))
     return choices

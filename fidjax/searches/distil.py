@@ -122,7 +122,7 @@ def _threshold(space: Space, inside: Cells) -> Threshold | None:
     if not plane.success:
         return None
     theta = (plane.x[:width] - plane.x[width:-1]) / space.oracle.spread
-    threshold = space.design.readable(space.design.rebased(theta[None])[0], inside)
+    threshold = space.design.readable(space.design.rebased(theta[None]), inside[None])[0]
     return threshold if np.array_equal(threshold.members(space.profiles) > 0, inside) else None
 
 

@@ -66,7 +66,7 @@ def _descents(problems: Problems, ids: np.ndarray, grams: Grams, baseline: Basel
 
 def _crisp_subgroups(problems: Problems, ids: np.ndarray, descents: Descent) -> list[Subgroup | None]:
     """The sparse, round threshold inside the band that best matches each optimised sigmoid."""
-    space, subgroups = problems.space, []
+    space, subgroups = problems.space, list[Subgroup | None]()
     all_theta = np.asarray(descents.parameters, float)[:, :-1]
     all_sizes = np.asarray(descents.members, float)[:, : len(space.coarse.share)] @ space.coarse.share
     for span in runtime.spans(len(ids), 32 * len(space.share)):
@@ -77,7 +77,9 @@ def _crisp_subgroups(problems: Problems, ids: np.ndarray, descents: Descent) -> 
         inside = scores >= np.take_along_axis(scores, np.take_along_axis(order, last, 1), 1)
         matching = Problems.matching(space, inside.astype(float), problems.bands, problems.band[ids[span]])
         found = as_found("", matching, pruned(matching, theta, sizes, np.full(len(theta), -np.inf), _MATCH_TOLERANCE))
-        subgroups += [found.subgroup(at) if value > 0 else None for at, value in enumerate(found.value)]
+        matched = np.flatnonzero(found.value > 0)
+        built = dict(zip(matched.tolist(), found.subgroups(matched), strict=True))
+        subgroups += map(built.get, range(len(theta)))
     return subgroups
 
 

@@ -1,8 +1,8 @@
 """What every search is given, and what it gives back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from scipy import sparse
 from fidjax import runtime
 from fidjax.encoding.bins import Bins
 from fidjax.encoding.design import Design
-from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.memberships import Subgroups
+from fidjax.encoding.profiles import Profiles, distinct_codes
 from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup
 from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.oracle import LeastSquares, least_squares
@@ -22,10 +23,13 @@ from fidjax.engine.oracle import LeastSquares, least_squares
 MAX_COARSE_CELLS = 2048
 
 
-def merged(index: Int[np.ndarray, "cells"], values: np.ndarray, count: int | None = None) -> np.ndarray:
+def merged(
+    index: Int[np.ndarray, "cells"], values: np.ndarray, count: int | None = None, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Add up the cells, along the first axis, that share an index."""
     shape = int(index.max()) + 1 if count is None else count, len(index)
-    return sparse.csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape) @ values
+    factors = np.ones(len(index)) if weights is None else weights
+    return sparse.csc_array((factors, index, np.arange(len(index) + 1)), shape) @ values
 
 
 def pad(array: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -39,6 +43,15 @@ class CoarseCells(NamedTuple):
     owner: Int[np.ndarray, "cells"]
     design: Float[np.ndarray, "coarse columns"]
     share: Float[np.ndarray, "coarse"]
+
+
+class BinnedCells(NamedTuple):
+    """Groups of the cells that no rule can tell apart."""
+
+    owner: Int[np.ndarray, "cells"]
+    bins: list[Bins]
+    """Each attribute's, with a code for each group."""
+    share: Float[np.ndarray, "binned"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +86,12 @@ class Space:
     @cached_property
     def bins(self) -> dict[str, Bins]:
         return {name: Bins.of(self.profiles, name, self.share) for name in self.profiles.columns}
+
+    @cached_property
+    def binned(self) -> BinnedCells:
+        first, owner = distinct_codes([one.codes for one in self.bins.values()])
+        bins = [replace(one, codes=one.codes[first]) for one in self.bins.values()]
+        return BinnedCells(owner, bins, np.bincount(owner, self.share))
 
     @cached_property
     def design(self) -> Design:
@@ -132,6 +151,9 @@ class Problems:
     def __len__(self) -> int:
         return len(self.column)
 
+    def take(self, ids: Int[np.ndarray, "n"]) -> "Problems":
+        return replace(self, column=self.column[ids], band=self.band[ids], sign=self.sign[ids])
+
     @property
     def totals(self) -> Float[np.ndarray, "columns cells"]:
         return np.asarray(self.columns.totals)
@@ -148,28 +170,37 @@ class Problems:
 
     @cached_property
     def coarse(self) -> Amounts:
-        return self.merged_by(self.space.coarse.owner)
+        return self._merged_by(self.space.coarse.owner)
 
-    def merged_by(self, index: Int[np.ndarray, "cells"]) -> Amounts:
-        return jax.tree.map(lambda amounts: merged(index, amounts.T).T, self.columns)
+    @cached_property
+    def binned(self) -> Amounts:
+        return self._merged_by(self.space.binned.owner)
+
+    def _merged_by(self, index: Int[np.ndarray, "cells"]) -> Amounts:
+        return jax.tree.map(lambda amounts: np.ascontiguousarray(merged(index, amounts.T).T), self.columns)
 
     def signed(self, ids: np.ndarray, columns: Amounts) -> Amounts:
         """These problems' rows of `columns`, which may be over merged cells; with their signs, and padded."""
-        own = jax.tree.map(lambda amounts: pad(amounts[self.column[ids]], 1), columns)
+        own = jax.tree.map(lambda amounts: pad(amounts, 1), columns.take(self.column[ids]))
         return own._replace(totals=self.sign[ids, None] * own.totals)
 
-    def effect(self, at: int, members: Float[np.ndarray, "cells"] | Bool[np.ndarray, "cells"]) -> float:
-        """A subgroup's training FID in problem `at`."""
-        information, column = self.columns.information, self.column[at]
-        weights = self.space.share if information is None else np.asarray(information)[column]
-        return members @ self.totals[column] / (members @ weights)
+    def measured(self, ids: Int[np.ndarray, "n"], subgroups: Sequence[Subgroup]) -> Float[np.ndarray, "2 n"]:
+        """The size and the training FID of a subgroup in each of these problems, from its own members."""
+        space, figures = self.space, np.empty((2, len(ids)))
+        for span in runtime.spans(len(ids), 48 * len(space.share)):
+            members = Subgroups(subgroups[span]).members(space.profiles).astype(float)
+            sizes, columns = members @ space.share, self.columns.take(self.column[ids[span]])
+            totals, information = jax.tree.map(partial(np.einsum, "ij,ij->i", members), columns)
+            figures[:, span] = sizes, totals / (sizes if information is None else information)
+        return figures
 
 
 class Found(NamedTuple):
+    """A search's best subgroup for each problem."""
+
     method: str
     value: Float[np.ndarray, "problems"]
     """The objective on training rows; -inf where there is no subgroup."""
-    subgroup: Callable[[int], Subgroup]
-    """Builds a problem's subgroup. Only the winners are ever built."""
-    terms: Int[np.ndarray, "problems"] | None = None
-    """Of thresholds."""
+    length: Float[np.ndarray, "problems"]
+    subgroups: Callable[[Int[np.ndarray, "n"]], Sequence[Subgroup]]
+    """Builds those of some problems. Only the winners are ever built."""

@@ -1,9 +1,8 @@
 """Conjunctions of up to three conditions: all of them where that is affordable, else a beam."""
 
-import functools
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -12,18 +11,19 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.encoding.bins import MAX_SUBSETS, Bins
-from fidjax.encoding.profiles import distinct_codes
+from fidjax.engine.climb import EMPTY, SLOTS
 from fidjax.engine.objective import TIE, Amounts
-from fidjax.engine.rules import screen
+from fidjax.engine.rules import Tiles, screen
 from fidjax.notices import step
-from fidjax.searches.climb import Climb
-from fidjax.searches.problems import Found, Problems, merged
+from fidjax.searches.climb import MAX_STEPS, Climb, goals_of
+from fidjax.searches.problems import Problems, merged
 
 MAX_RULES = 1_000_000
 """Rules that are scored for each feature."""
 BEAM = 3
 _MAX_COMBINATIONS = 60
-_SWEEPS = 3
+_TILE, _COLUMNS, _RULES = 64, 64, 2**11
+"""The conditions, the columns and the rules that a CPU screens in one step, for its caches."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class _Menu:
     codes: Int[np.ndarray, "cells"]
     conditions: Bool[np.ndarray, "conditions bins"]
     place: Int[np.ndarray, "full"]
+
+    @property
+    def bins(self) -> int:
+        return self.conditions.shape[1]
 
 
 def _plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[list[list[_Menu]], bool]:
@@ -48,14 +52,32 @@ def _plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[l
                 menus.append(_Menu(number, thin.codes, thin.conditions(min(MAX_SUBSETS, count**2 // 2)), place))
             combinations = list(itertools.combinations(sorted(menus, key=lambda m: len(m.conditions)), size))
             if size == 1 or sum(math.prod(len(m.conditions) for m in c) for c in combinations) <= most:
-                blank = _Menu(-1, np.zeros(len(share), int), np.ones((1, 1), bool), np.zeros(1, int))
+                blank = _Menu(EMPTY, np.zeros(len(share), int), np.ones((1, 1), bool), np.zeros(1, int))
                 complete = size == depth and count == 2**16 and all(one.all_subsets() for one in bins)
                 return [[blank] * (3 - size) + list(c) for c in combinations], complete
     raise AssertionError("one condition always fits")
 
 
-def _widened(array: np.ndarray) -> np.ndarray:
-    return np.pad(array, [(0, runtime.bucket(size, 16) - size) for size in array.shape])
+def _padded_to(array: np.ndarray, *shape: int) -> np.ndarray:
+    return np.pad(array, [(0, room) for room in np.subtract(shape, array.shape)])
+
+
+class _Shape(NamedTuple):
+    """What all of a search's combinations are padded to, so that they share one program."""
+
+    pairs: int
+    bins: int
+    tiles: int
+    tile: int
+    columns: int
+
+    @classmethod
+    def of(cls, combinations: list[list[_Menu]], columns: int) -> "_Shape":
+        sizes = [(a.bins * b.bins, last.bins, len(last.conditions)) for a, b, last in combinations]
+        pairs, bins, conditions = (runtime.bucket(int(size), 16) for size in np.max(sizes, 0))
+        if runtime.current().on_cpu:
+            return cls(pairs, bins, -(-conditions // _TILE), _TILE, _COLUMNS)
+        return cls(pairs, bins, 1, conditions, min(runtime.power_of_two(columns, _COLUMNS), 8 * _COLUMNS))
 
 
 class _Screened(NamedTuple):
@@ -65,64 +87,77 @@ class _Screened(NamedTuple):
     parent: tuple[Int[np.ndarray, "problems"], Int[np.ndarray, "problems"]]
 
 
-def _screened(problems: Problems, columns: Amounts, share: np.ndarray, menus: list[_Menu]) -> _Screened:
-    first, second, last = (menu.conditions for menu in menus)
-    shape = first.shape[1], second.shape[1], last.shape[1]
-    index = np.ravel_multi_index([menu.codes for menu in menus], shape)
+def _screened(problems: Problems, menus: list[_Menu], shape: _Shape) -> _Screened:
+    (first, second, last), sizes = (menu.conditions for menu in menus), [menu.bins for menu in menus]
+    index = np.ravel_multi_index([menu.codes for menu in menus], sizes)
 
-    def binned(amounts: np.ndarray) -> np.ndarray:
-        """[cells, ...] → [the parent's pairs of bins, the last attribute's bins, ...]."""
-        return _widened(merged(index, amounts, math.prod(shape)).reshape(-1, shape[2], *amounts.shape[1:]))
-
-    totals = np.asarray(columns.totals)
-    unit = np.maximum(np.abs(totals).sum(1), 1e-300)
-    information = jax.tree.map(lambda amounts: binned(amounts.T), columns.information)
-    cube, mass, conditions = binned(totals.T / unit).astype(np.float32), binned(share), _widened(last)
+    def cube(amounts: Float[np.ndarray, "cells *columns"]) -> Float[np.ndarray, "pairs bins *columns"]:
+        sums = merged(index, amounts, math.prod(sizes)).reshape(-1, sizes[2], *amounts.shape[1:])
+        return _padded_to(sums, *(shape.pairs, shape.bins, shape.columns)[: sums.ndim])
 
     def take(ids: np.ndarray) -> tuple[np.ndarray]:
         both = first[ids // len(second), :, None] & second[ids % len(second), None, :]
-        return (runtime.padded(both.reshape(len(ids), -1), len(mass), 1),)
+        return (runtime.padded(both.reshape(len(ids), -1), shape.pairs, 1),)
 
-    shared = Amounts(cube, information), mass, conditions, problems.bands
-    block = runtime.block_size(12 * len(conditions) * cube.shape[2], 2**20, max(1, 2**11 // len(conditions)))
-    values = runtime.map_blocks(screen, len(first) * len(second), take, shared, block=block)
-    values = values[:, problems.column, problems.band, problems.side]
-    return _Screened(values.max(0), np.divmod(values.argmax(0), len(second)))
+    conditions = _padded_to(last, shape.tiles * shape.tile, shape.bins).reshape(shape.tiles, shape.tile, -1)
+    shared = cube(problems.space.binned.share), Tiles(conditions, np.array(-(-len(last) // shape.tile))), problems.bands
+    block = runtime.block_size(12 * (shape.tile + shape.bins) * shape.columns, 2**20, max(1, _RULES // shape.tile))
+    value, parent = np.zeros(len(problems)), np.zeros(len(problems), int)
+    for start in range(0, len(problems.totals), shape.columns):
+        totals, information = jax.tree.map(np.transpose, problems.binned.take(slice(start, start + shape.columns)))
+        # In float32, a column must be about 1 in size. Values are only compared within a problem.
+        totals = cube(totals / np.maximum(np.abs(totals).sum(0), 1e-300)).astype(np.float32)
+        columns = Amounts(totals, jax.tree.map(cube, information))
+        values = runtime.map_blocks(
+            screen, len(first) * len(second), take, (columns, *shared), block=block, blocks_in_a_call=16
+        )
+        ids = np.flatnonzero(problems.column // shape.columns == start // shape.columns)
+        values = values[:, problems.column[ids] - start, problems.band[ids], problems.side[ids]]
+        value[ids], parent[ids] = values.max(0), values.argmax(0)
+    return _Screened(value, np.divmod(parent, len(second)))
 
 
-def search_rules(problems: Problems, depth: int = 3, most: int = MAX_RULES) -> Found:
+def _start_from_leaders(climb: Climb, problems: Problems, combinations: list[list[_Menu]], starts: int) -> None:
+    """Give each problem's first rules the best parents of its best combinations."""
+    shape, screened = _Shape.of(combinations, len(problems.totals)), []
+    with step("Searching rules", len(combinations)) as advance:
+        for menus in combinations:
+            screened.append(_screened(problems, menus, shape))
+            advance(1)
+    leaders = np.argsort(-np.array([one.value for one in screened]), axis=0, kind="stable")[:starts].ravel()
+    for number, menus in enumerate(combinations):
+        ids = np.flatnonzero(leaders == number)
+        for slot, menu, parent in zip((2, 1), menus, screened[number].parent, strict=False):
+            if menu.attribute != EMPTY:
+                climb.put(ids, slot, menu.attribute, menu.conditions[parent[ids % len(problems)]][:, menu.place])
+
+
+class BestRules(NamedTuple):
+    climb: Climb
+    """With a rule for each problem."""
+    method: str
+    """It says whether the search was exhaustive."""
+
+
+def search_rules(problems: Problems, depth: int = SLOTS, most: int = MAX_RULES) -> BestRules:
     """Screen the conjunctions that fit in `most`, then improve the best, one condition at a time."""
-    space = problems.space
-    bins = list(space.bins.values())
-    first, index = distinct_codes([one.codes for one in bins])
-    bins = [replace(one, codes=one.codes[first]) for one in bins]
-    columns, share, slots = problems.merged_by(index), merged(index, space.share), min(depth, len(bins))
-    combinations, complete = _plan(bins, share, slots, most)
-    has_parents = combinations[0][1].attribute >= 0
+    cells = problems.space.binned
+    slots = min(depth, len(cells.bins))
+    combinations, complete = _plan(cells.bins, cells.share, slots, most)
+    has_parents = combinations[0][1].attribute != EMPTY
     starts = min(1 if complete else BEAM, len(combinations)) if has_parents else 0
     # A beam also climbs from no condition, so that it is never worse than the best single one.
     from_nothing = not (complete and has_parents)
-    climb = Climb(problems, bins, columns, share, slots, starts + from_nothing)
-    with step("Searching rules", len(combinations) + _SWEEPS) as advance:
-        screened = []
-        for menus in combinations if starts else []:
-            screened.append(_screened(problems, columns, share, menus))
-            advance(1)
-        if starts:
-            leaders = np.argsort(-np.array([one.value for one in screened]), axis=0, kind="stable")[:starts].ravel()
-            for number, menus in enumerate(combinations):
-                ids = np.flatnonzero(leaders == number)
-                for slot, menu in enumerate(menus[:2]):
-                    chosen = menu.conditions[screened[number].parent[slot][climb.owner[ids]]][:, menu.place]
-                    climb.put(ids, slot, menu.attribute, chosen)
-        active = np.arange(len(climb.owner))
-        for _ in range(1 if complete else _SWEEPS):
-            active = climb.sweep(active)
-            advance(1)
+    owners = np.tile(np.arange(len(problems)), starts + from_nothing)
+    climb = Climb.of(cells, problems.binned, goals_of(problems, depth)).take(owners)
+    if starts:
+        _start_from_leaders(climb, problems, combinations, starts)
+    with step("Improving rules"):
+        climb.run(slots if complete else MAX_STEPS, owners)
     values = climb.values.reshape(-1, len(problems))
-    lengths = (climb.rules.attributes >= 0).sum(1).reshape(values.shape)
+    conditions = (climb.rules.attributes != EMPTY).sum(1).reshape(values.shape)
     best = values.max(0)
-    winners = np.where(values >= best - TIE * np.abs(best), lengths, 4).argmin(0)
-    how = "beam" if not complete else "exact" if all(one.whole for one in bins) else "exact on bins"
-    subgroup = functools.cache(lambda at: climb.rule(winners[at] * len(problems) + at))
-    return Found(f"{'marginal' if depth == 1 else 'rule'} ({how})", best, subgroup)
+    winners = np.where(values >= best - TIE * np.abs(best), conditions, SLOTS + 1).argmin(0)
+    how = "beam" if not complete else "exact" if all(one.whole for one in cells.bins) else "exact on bins"
+    method = f"{'marginal' if depth == 1 else 'rule'} ({how})"
+    return BestRules(climb.take(winners * len(problems) + np.arange(len(problems))), method)

@@ -9,14 +9,15 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
-from fidjax.encoding.bins import Bins
-from fidjax.encoding.profiles import Profiles, distinct_codes
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.engine.greedy import BINS, Attributes, Resampled, overlaps
+from fidjax.engine.climb import SLOTS, Goals
+from fidjax.engine.objective import Amounts, Band, impact_factor
+from fidjax.notices import step
+from fidjax.searches.climb import Climb
 from fidjax.searches.complexity import charge, length
 from fidjax.searches.contrasts import LEAST_Z, CellScores
 from fidjax.searches.noise import ByRow, RowNoise
-from fidjax.searches.problems import Space, merged, pad
+from fidjax.searches.problems import Space, merged
 
 RESAMPLES = 20
 SAME_SUBGROUP = 0.5
@@ -39,79 +40,97 @@ class Question(NamedTuple):
     """As in `Aim`."""
     has_rivals: bool = True
     """A single level is tried whatever else the search finds."""
+    size_free: bool = True
+
+
+class Resampled(NamedTuple):
+    """The resamples of one question or more, over the binned cells."""
+
+    totals: Float[np.ndarray, "*questions resamples cells"]
+    """Scaled and signed so that the objective is z."""
+    information: Float[np.ndarray, "*questions cells"]
+    """Shares that add up to 1."""
+    found: Float[np.ndarray, "*questions cells"]
+    """The share of all mass that lies in the cell and in the subgroup."""
+    found_z: Float[np.ndarray, "*questions resamples"]
 
 
 @dataclass(frozen=True)
 class _Resampler:
     space: Space
-    people: Profiles
-    """Of the sample's rows."""
+    cell: Int[np.ndarray, "rows"]
     noise: RowNoise
-    signs: Float[np.ndarray, "resamples rows"]
-    of_cell: Int[np.ndarray, "cells"]
-    """Like `of_row`, the place among the binned cells."""
-    of_row: Int[np.ndarray, "rows"]
-    attributes: Attributes
-
-    @classmethod
-    def of(cls, space: Space, people: Profiles, noise: RowNoise, seed: int) -> "_Resampler":
-        both, share = space.profiles + people, np.append(space.share, np.zeros(len(people)))
-        # One bin is kept for the missing values.
-        bins = [Bins.of(both, name, share).thinned(share, BINS - 1)[0] for name in both.columns]
-        first, index = distinct_codes([one.codes for one in bins])
-        attributes = Attributes(
-            codes=pad(np.array([one.codes[first] for one in bins], np.int32), 1),
-            is_ordered=np.array([one.edges is not None for one in bins]),
-            share=pad(merged(index, share)),
-        )
-        of_cell, of_row = np.split(index, [len(space.share)])
-        return cls(space, people, noise, noise.signs(RESAMPLES, seed), of_cell, of_row, attributes)
+    signs: Float[np.ndarray, "rows resamples"]
 
     def _row_residuals(self, question: Question, inside: Bool[np.ndarray, "rows"]) -> ByRow:
         """About each side's own effect, which is no noise."""
         score, information = (np.bincount(inside, amounts, 2) for amounts in (question.score, question.information))
         return question.score - question.information * (score / np.maximum(information, 1e-300))[inside.astype(int)]
 
-    def resampled(self, question: Question) -> Resampled:
-        space, count, subgroup = self.space, len(self.attributes.share), question.subgroup
-        members, *beside = (one.members(space.profiles) > 0.5 for one in (subgroup, *question.beside))
-        inside = subgroup.members(self.people) > 0.5
-        residuals = self._row_residuals(question, inside)
+    def __call__(self, question: Question) -> Resampled:
+        space, owner = self.space, self.space.binned.owner
+        members, *beside = (space.members(one) > 0.5 for one in (question.subgroup, *question.beside))
+        residuals = self._row_residuals(question, members[self.cell])
         scores, shares = question.column.without([members, *beside], kept=0)
         # Without any noise, the least signal decides.
-        deviation = max(self.noise.deviation(residuals), 1e-6 * np.abs(scores).sum(), 1e-300)
-        signal = question.sign * scores / deviation
-        draws = self.signs * residuals / max(self.noise.in_sample(residuals), 1e-300)
-        information, own_information = merged(self.of_cell, shares, count), shares @ members
-
-        totals = merged(self.of_cell, signal, count) + merged(self.of_row, draws.T, count).T
-        own_totals = signal @ members + draws @ inside - own_information * draws.sum(1)
-        z = own_totals / np.sqrt(max(own_information * (1 - own_information), 1e-12))
-        own_charge = charge(len(space.profiles.columns)) + question.plainness * float(np.mean(z)) ** 2
-        only = question.column.attribute
+        signal = question.sign * scores / max(self.noise.deviation(residuals), 1e-6 * np.abs(scores).sum(), 1e-300)
+        residuals /= max(self.noise.in_sample(residuals), 1e-300)
+        draws = merged(owner[self.cell], self.signs, len(space.binned.share), residuals).T
+        information, share_inside, whole = np.bincount(owner, shares), shares @ members, draws.sum(1)
+        total_inside = signal @ members + (residuals * members[self.cell]) @ self.signs - share_inside * whole
         return Resampled(
-            totals=totals - np.outer(draws.sum(1), information),
+            totals=np.bincount(owner, signal) + draws - np.outer(whole, information),
             information=information,
-            found=merged(self.of_cell, space.share * members, count),
-            found_worth=z * np.abs(z) - own_charge * length(subgroup),
-            charge=np.asarray(own_charge),
-            least_worth=np.asarray(LEAST_Z**2 - own_charge * length(subgroup)),
-            sizes=np.array(question.sizes),
-            allowed=np.array([question.has_rivals and only in (None, name) for name in space.profiles.columns]),
+            found=np.bincount(owner, space.share * members),
+            found_z=total_inside / np.sqrt(max(share_inside * (1 - share_inside), 1e-12)),
         )
 
 
+def _rivals(
+    space: Space, questions: list[Question], resampled: Resampled, prices: Float[np.ndarray, "questions"]
+) -> tuple[Climb, Float[np.ndarray, "questions resamples"]]:
+    """The best rule in each resample of each question, and its z-score."""
+    owner, names = np.arange(len(questions)).repeat(RESAMPLES), space.profiles.columns
+    are_means = all(question.column.information is space.mass for question in questions)
+    columns = Amounts(np.concatenate(resampled.totals), None if are_means else resampled.information[owner])
+    allowed = [[one.has_rivals and one.column.attribute in (None, name) for name in names] for one in questions]
+    band = Band(*map(np.array, zip(*((*one.sizes, one.size_free) for one in questions), strict=True))).take(owner)
+    ones, prices = np.ones(len(owner)), prices[owner]
+    # No single condition may be small enough. So the first two may have any size, and the third cuts the rule down.
+    any_size = Band(band.low, ones, ones > 0)
+    goals = Goals(np.arange(len(owner)), ones, any_size, prices, np.full(len(owner), SLOTS), np.array(allowed)[owner])
+    loose = Climb.of(space.binned, columns, goals).run(SLOTS - 1)
+    # Within a band the objective is the effect, and a rival has much the size of the subgroup.
+    to_z = np.where(band.size_free, 1, impact_factor(resampled.found.sum(1).clip(1e-9, 1 - 1e-9))[owner])
+    rivals = loose.toward(goals._replace(band=band, price=prices / to_z**2)).run(SLOTS + 1)
+    return rivals, (rivals.values * to_z).reshape(-1, RESAMPLES)
+
+
+def overlaps(space: Space, questions: list[Question], resampled: Resampled) -> Float[np.ndarray, "questions resamples"]:
+    """Jaccard's index of the subgroup and each resample's winner, which may be that subgroup; 0 if none wins."""
+    plainness, lengths = np.array([(question.plainness, length(question.subgroup)) for question in questions]).T
+    prices = charge(len(space.profiles.columns)) + plainness * resampled.found_z.mean(1) ** 2
+    (rivals, rival_z), cost = _rivals(space, questions, resampled, prices), (prices * lengths)[:, None]
+    found_worth = resampled.found_z * np.abs(resampled.found_z) - cost
+    rival_worth = rival_z * np.abs(rival_z) - prices[:, None] * rivals.lengths.reshape(rival_z.shape)
+    members = rivals.members(slice(None)).reshape(*rival_z.shape, -1)
+    both = np.einsum("qrc,qc->qr", members, resampled.found)
+    either = members @ space.binned.share + resampled.found.sum(1, keepdims=True) - both
+    has_winner = np.maximum(rival_worth, found_worth) >= LEAST_Z**2 - cost
+    return has_winner * np.where(rival_worth > found_worth, both / either, 1)
+
+
+@runtime.one_blas_thread()
 def stabilities(
-    space: Space, people: Profiles, noise: RowNoise, questions: Iterable[Question], seed: int
+    space: Space, cell: Int[np.ndarray, "rows"], noise: RowNoise, questions: Iterable[Question], seed: int
 ) -> Float[np.ndarray, "questions"]:
-    """The share of the resamples whose winner is much the same subgroup."""
-    resampler, questions = _Resampler.of(space, people, noise, seed), list(questions)
-
-    def take(ids: np.ndarray) -> tuple[Resampled]:
-        return (jax.tree.map(lambda *own: np.stack(own), *(resampler.resampled(questions[at]) for at in ids)),)
-
-    attributes = resampler.attributes
-    bytes_each = 32 * RESAMPLES * len(attributes.codes) * (len(attributes.share) + 2 * BINS**2)
-    block = runtime.block_size(bytes_each, len(questions), 1)
-    found = runtime.map_blocks(overlaps, len(questions), take, (attributes,), block=block, label="Resampling")
-    return (found >= SAME_SUBGROUP).mean(1)
+    """The share of the resamples whose winner is much the same subgroup. `cell` is that of each row of the sample."""
+    resample = _Resampler(space, cell, noise, np.ascontiguousarray(noise.signs(RESAMPLES, seed).T))
+    questions, shares = list(questions), []
+    spans = runtime.spans(len(questions), 48 * RESAMPLES * len(space.binned.share))
+    with step("Resampling", len(spans)) as advance:
+        for span in spans:
+            resampled = jax.tree.map(lambda *fields: np.stack(fields), *map(resample, questions[span]))
+            shares.append((overlaps(space, questions[span], resampled) >= SAME_SUBGROUP).mean(1))
+            advance(1)
+    return np.concatenate(shares)

@@ -1,5 +1,6 @@
 """Linear thresholds: the game's direction, and refined ones. Both end in the exact sweep."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -10,16 +11,23 @@ from jaxtyping import Array, Float
 from fidjax import runtime
 from fidjax.encoding.subgroups import Threshold
 from fidjax.engine.objective import Amounts, Band
-from fidjax.engine.refine import prune, refine
+from fidjax.engine.refine import NONE, Moves, Schedule, Thresholds, refine
 from fidjax.engine.sweep import BestCut, Cut, best_cut
-from fidjax.searches.problems import Found, Problems, Space, pad
+from fidjax.searches.climb import Climb
+from fidjax.searches.problems import Found, Problems, Space, merged, pad
 
-ROUNDS, MOVES = 80, 4
-"""Of refinement. Each round tries its moves side by side."""
+RANDOM_MOVES = 160
+_LONGEST_STEP, _LONGEST_POLISHING_STEP, _SHORTEST_STEP = 0.8, 0.3, 0.04
 SPARSITY_TOLERANCE = 0.01
 """The share of its objective that a refined threshold may give up to lose terms."""
 _AXES = 4
-_BLOCK = 32
+_STARTS = 2 + 2 * _AXES
+_SHRINKING = 1, 0.97, 0.93
+"""Each term is tried once at each of these sizes, since a smaller group can be as good once a term is gone."""
+_BLOCK, _MOVES_IN_A_ROUND = 32, 8
+
+Starts = Callable[[np.ndarray], Thresholds]
+"""Those of some problems."""
 
 
 class Directions(NamedTuple):
@@ -35,20 +43,19 @@ def cut_along(theta: Array, columns: Amounts, bands: Band, design: Array, share:
     return jax.vmap(best_cut, (0, 0, 0, None))(scores, columns, bands, share)
 
 
-def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"], together: bool = False) -> Directions:
-    """Sweep each direction. `together` says that a grid's bands share theirs, so one sort serves them all."""
-    space, count = problems.space, len(problems.bands.low) if together else 1
-    groups = np.arange(len(problems)).reshape(-1, count, 2 if together else 1).swapaxes(1, 2).reshape(-1, count)
+def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"]) -> Directions:
+    """Each problem's best cut along its direction."""
+    space = problems.space
 
     def take(ids: np.ndarray) -> tuple[np.ndarray, Amounts, Band]:
-        leaders = groups[ids, 0]
-        return theta[leaders], problems.signed(leaders, problems.columns), problems.limits.take(groups[ids])
+        return theta[ids], problems.signed(ids, problems.columns), problems.limits.take(ids[:, None])
 
-    shared = space.oracle.design, space.oracle.share
-    block = runtime.block_size(len(space.share) * (80 + 16 * count), len(groups), 64)
-    cuts = runtime.map_blocks(cut_along, len(groups), take, shared, block=block)
-    cut, value = jax.tree.map(lambda field: field.ravel()[np.argsort(groups.ravel())], cuts)
-    return Directions(theta, cut, value)
+    shared, block = (
+        (space.oracle.design, space.oracle.share),
+        runtime.block_size(96 * len(space.share), 2**20, 2 * _BLOCK),
+    )
+    cuts = runtime.map_blocks(cut_along, len(problems), take, shared, block=block)
+    return Directions(theta, *jax.tree.map(np.ravel, cuts))
 
 
 def fitted_directions(space: Space, totals: np.ndarray) -> Float[np.ndarray, "rows columns"]:
@@ -59,42 +66,82 @@ def fitted_directions(space: Space, totals: np.ndarray) -> Float[np.ndarray, "ro
 def game_directions(problems: Problems) -> Directions:
     """With least squares, every iterate of the game is a cut along one direction: this is the best of them."""
     theta = problems.sign[:, None] * fitted_directions(problems.space, problems.totals)[problems.column]
-    return swept(problems, theta, together=True)
+    return swept(problems, theta)
 
 
-def _moves(width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Steps in one, a few or all coordinates, of lengths that shrink as the rounds go by."""
-    rng = np.random.default_rng([seed, 2])
-    moves = ROUNDS * MOVES
+def _from_starts(count: int, width: int) -> Moves:
+    return Moves(np.arange(count), np.zeros((count, width)), np.ones(count), np.full(count, NONE))
+
+
+def _random_moves(width: int, rng: np.random.Generator, longest: float) -> Moves:
+    """Steps in one, a few or all coordinates, of lengths that shrink as they go."""
+    moves = RANDOM_MOVES
     count = rng.choice([1, 1, 2, 3, width], moves)[:, None]
     steps = rng.normal(size=(moves, width)) * (rng.random((moves, width)).argsort(1) < count)
-    lengths = np.geomspace(0.8, 0.04, moves) * np.exp(rng.normal(0, 0.8, moves))
+    lengths = np.geomspace(longest, _SHORTEST_STEP, moves) * np.exp(rng.normal(0, 0.8, moves))
     stretches = np.exp(rng.normal(0, 0.7, moves) * lengths * (rng.random(moves) < 0.4))
     steps *= lengths[:, None] / np.sqrt(np.minimum(count, width))
-    return steps.reshape(ROUNDS, MOVES, width), stretches.reshape(ROUNDS, MOVES)
+    return Moves(np.full(moves, NONE), steps, stretches, np.full(moves, NONE))
 
 
-def refined_directions(problems: Problems, game: Directions, rules: Found, seed: int) -> Directions:
+def _dropping_moves(width: int) -> Moves:
+    moves = len(_SHRINKING) * width
+    return Moves(np.full(moves, NONE), np.zeros((moves, width)), np.repeat(_SHRINKING, width), np.arange(moves) % width)
+
+
+def _schedule(starts: int, others: Moves, tolerance: float) -> Schedule:
+    width = others.step.shape[1]
+    moves = jax.tree.map(lambda *fields: np.concatenate(fields), _from_starts(starts, width), others)
+    count, room = len(moves.start), _STARTS + max(RANDOM_MOVES, len(_SHRINKING) * width)
+    # The last round is filled up with the last move.
+    places = np.arange(-(-room // _MOVES_IN_A_ROUND) * _MOVES_IN_A_ROUND).clip(max=count - 1)
+    in_rounds = jax.tree.map(lambda field: field[places.reshape(-1, _MOVES_IN_A_ROUND)], moves)
+    return Schedule(in_rounds, np.array(-(-count // _MOVES_IN_A_ROUND)), np.array(tolerance))
+
+
+def _only(theta: Float[np.ndarray, "problems columns"], sizes: Float[np.ndarray, "problems"]) -> Starts:
+    return lambda ids: Thresholds(*(field[ids, None].repeat(_STARTS, 1) for field in (theta, sizes)))
+
+
+def _moved(
+    problems: Problems, starts: Starts, schedule: Schedule, label: str | None, least: np.ndarray | float = -np.inf
+) -> tuple[Float[np.ndarray, "problems columns"], Float[np.ndarray, "problems"]]:
+    """The directions and their sizes after the moves, on the coarse cells."""
+    floors = np.broadcast_to(least, len(problems))
+    coarse = problems.space.coarse
+
+    def take(ids: np.ndarray) -> tuple[Thresholds, np.ndarray, Amounts, Band]:
+        return starts(ids), floors[ids], problems.signed(ids, problems.coarse), problems.limits.take(ids)
+
+    shared = pad(coarse.design), pad(coarse.share), schedule
+    block = runtime.block_size(32 * len(coarse.share) + 2 * coarse.design.shape[1] ** 2, 2**20, _BLOCK)
+    return runtime.map_blocks(refine, len(problems), take, shared, block=block, label=label)
+
+
+def refined_directions(problems: Problems, game: Directions, rules: Climb, seed: int) -> Directions:
     """Start from the game's direction, the best rule and the likeliest axes. Never worse than the game."""
-    space = problems.space
-    design, share, bands = space.coarse.design, space.coarse.share, problems.limits
-    from_rule, rule_size = game.theta.copy(), np.array(bands.low)
-    for at in np.flatnonzero(np.isfinite(rules.value)).tolist():
-        inside = space.members(rules.subgroup(at)) * space.share
-        from_rule[at], rule_size[at] = fitted_directions(space, inside), inside.sum()
+    space, has_rule = problems.space, np.isfinite(rules.values)
+    design, bands = space.coarse.design, problems.limits
+    slopes = merged(space.binned.owner, np.asarray(space.oracle.solver)[:, : len(space.share)].T)
+    of_rules = rules.totals(np.column_stack([space.binned.share, slopes]))
+    from_rule = np.where(has_rule[:, None], of_rules[:, 1:], game.theta)
+    rule_size = np.where(has_rule, of_rules[:, 0], bands.low)
     pull = problems.sign[:, None] * (problems.coarse.totals @ design)[problems.column]
-    strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, :_AXES]
+    strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, np.arange(_AXES) % pull.shape[1]]
     sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands.low), rule_size])
 
-    def take(ids: np.ndarray) -> tuple[np.ndarray | Amounts | Band, ...]:
+    def starts(ids: np.ndarray) -> Thresholds:
         axes = np.eye(design.shape[1])[strongest[ids]]
-        starts = np.concatenate([game.theta[ids, None], from_rule[ids, None], axes, -axes], 1)
-        all_sizes = np.column_stack([sizes[ids], np.repeat(sizes[ids, 1:], 2 * axes.shape[1], 1)])
-        return starts, all_sizes, problems.signed(ids, problems.coarse), bands.take(ids)
+        theta = np.concatenate([game.theta[ids, None], from_rule[ids, None], axes, -axes], 1)
+        return Thresholds(theta, sizes[ids][:, np.arange(_STARTS).clip(max=1)])
 
-    shared = pad(design), pad(share), *_moves(design.shape[1], seed)
-    block = runtime.block_size(32 * MOVES * len(share), len(problems), _BLOCK // MOVES)
-    theta, size = runtime.map_blocks(refine, len(problems), take, shared, block=block, label="Refining thresholds")
+    rng, width = np.random.default_rng([seed, 2]), design.shape[1]
+    schedule = _schedule(_STARTS, _random_moves(width, rng, _LONGEST_STEP), 0.0)
+    theta, size = _moved(problems, starts, schedule, "Refining thresholds")
+    # Without a band, the size must be found along with the direction, and that takes more moves.
+    if len(free := np.flatnonzero(bands.size_free)):
+        schedule = _schedule(1, _random_moves(width, rng, _LONGEST_POLISHING_STEP), 0.0)
+        theta[free], size[free] = _moved(problems.take(free), _only(theta[free], size[free]), schedule, None)
     best = pruned(problems, theta, size, game.value, SPARSITY_TOLERANCE)
     better = best.value >= game.value
     cut = Cut(*(np.where(better, ours, theirs) for ours, theirs in zip(best.cut, game.cut, strict=True)))
@@ -102,17 +149,11 @@ def refined_directions(problems: Problems, game: Directions, rules: Found, seed:
 
 
 def pruned(problems: Problems, theta: np.ndarray, sizes: np.ndarray, least: np.ndarray, tolerance: float) -> Directions:
-    """Drop the terms that add less than `tolerance`, and sweep."""
+    """Drop the terms that add less than `tolerance`, the smallest first, and sweep."""
     space = problems.space
-    design, share = space.coarse.design, space.coarse.share
     theta = space.design.rebased(theta / space.oracle.spread) * space.oracle.spread
-
-    def take(ids: np.ndarray) -> tuple[np.ndarray | Amounts | Band, ...]:
-        return theta[ids], sizes[ids], least[ids], problems.signed(ids, problems.coarse), problems.limits.take(ids)
-
-    shared = pad(design), pad(share), np.float64(tolerance)
-    block = runtime.block_size(32 * len(share), len(problems), _BLOCK)
-    return swept(problems, runtime.map_blocks(prune, len(problems), take, shared, block=block))
+    schedule = _schedule(1, _dropping_moves(theta.shape[1]), tolerance)
+    return swept(problems, _moved(problems, _only(theta, sizes), schedule, "Pruning thresholds", least)[0])
 
 
 def as_found(method: str, problems: Problems, directions: Directions) -> Found:
@@ -120,8 +161,12 @@ def as_found(method: str, problems: Problems, directions: Directions) -> Found:
     theta = space.design.rebased(directions.theta / space.oracle.spread)
     cuts = np.asarray(directions.cut.threshold)
 
-    def subgroup(at: int) -> Threshold:
-        return space.design.readable(theta[at], space.standard @ directions.theta[at] > cuts[at])
+    def subgroups(ids: np.ndarray) -> list[Threshold]:
+        thresholds = []
+        for span in runtime.spans(len(ids), 32 * len(space.share)):
+            inside = directions.theta[ids[span]] @ space.standard.T > cuts[ids[span], None]
+            thresholds += space.design.readable(theta[ids[span]], inside)
+        return thresholds
 
     weights = np.abs(theta) * space.design.spread
-    return Found(method, directions.value, subgroup, (weights > 1e-13 * weights.max(1, keepdims=True)).sum(1))
+    return Found(method, directions.value, (weights > 1e-13 * weights.max(1, keepdims=True)).sum(1), subgroups)

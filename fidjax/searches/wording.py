@@ -8,9 +8,9 @@ import numpy as np
 from fidjax.encoding.bins import edge_between
 from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
 from fidjax.engine.objective import Band
+from fidjax.searches.climb import Climb, goals_of
 from fidjax.searches.complexity import simpler_rules
 from fidjax.searches.problems import Problems, Space
-from fidjax.searches.rules import search_rules
 
 _MAX_CONDITIONS = 6
 """In all cases together: more are harder to read than one rule that is roughly right."""
@@ -42,7 +42,7 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
         return None
 
     def cells(conditions: tuple) -> np.ndarray:
-        return Rule(conditions).members(space.profiles) > 0
+        return space.inside(Rule(conditions))
 
     cases = []
     for conditions in itertools.product(*classes):
@@ -70,8 +70,8 @@ def _cases(threshold: Threshold, space: Space, inside: np.ndarray) -> list[Rule]
 
 
 def _overlap(rule: Rule | Union, inside: np.ndarray, space: Space) -> float:
-    other = rule.members(space.profiles) > 0
-    return float(space.share[inside & other].sum() / space.share[inside | other].sum())
+    other = space.members(rule) > 0
+    return float(space.share @ (inside & other) / (space.share @ (inside | other)))
 
 
 def _roughly(rule: Rule, inside: np.ndarray, space: Space) -> str:
@@ -116,7 +116,8 @@ def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
     if hard:
         members = np.array(list(hard.values()), float)
         any_size = Band(np.zeros(1), np.ones(1), np.ones(1, bool))
-        closest = search_rules(Problems.matching(space, members, any_size, np.zeros(len(hard), int)))
+        problems = Problems.matching(space, members, any_size, np.zeros(len(hard), int))
+        closest = Climb.of(space.binned, problems.binned, goals_of(problems)).run()
         for number, (at, inside) in enumerate(hard.items()):
-            words[at] = _roughly(closest.subgroup(number), inside, space)  # type: ignore[arg-type]
+            words[at] = _roughly(closest.rule(number), inside, space)
     return words

@@ -52,6 +52,22 @@ def test_an_accelerator_gets_its_next_block_while_it_has_this_one(monkeypatch):
     assert runtime.map_blocks(shifted, 16, take, (1.0,), block=8).tolist() == list(range(1, 17))
 
 
+@pytest.mark.parametrize("count", [1, 8, 37, 300])
+def test_several_blocks_in_a_call_give_the_results_of_one(count):
+    rows = np.arange(3.0 * count).reshape(count, 3)
+    result = runtime.map_blocks(shifted, count, lambda ids: (rows[ids],), (1.0,), block=4, blocks_in_a_call=8)
+    np.testing.assert_array_equal(result, rows + 1)
+
+
+def test_work_that_goes_on_meanwhile_shares_the_budget_and_passes_on_its_error():
+    both, budget = threading.Barrier(2, timeout=30), runtime.current().budget
+    with runtime.meanwhile(lambda: (both.wait(), runtime.current().budget)[1]) as other:
+        both.wait()
+        assert other() == runtime.current().budget == budget // 2
+    with pytest.raises(ZeroDivisionError), runtime.meanwhile(lambda: 1 / 0) as other:
+        other()
+
+
 def test_reading_ahead_keeps_the_order_and_the_error():
     def items():
         yield from (0, None, 2)

@@ -1,25 +1,30 @@
 import itertools
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
 import fidjax
-from fidjax.engine.greedy import Attributes, Resampled, overlaps
+from fidjax.encoding.profiles import Profiles
+from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.followup import recurrence
+from fidjax.searches.contrasts import CellScores
 from fidjax.searches.noise import RowNoise
+from fidjax.searches.problems import Space
+from fidjax.searches.stability import RESAMPLES, Question, Resampled, overlaps
 from tests.leads import tables
 
 QUICK = {"method": "rule", "sizes": "auto", "measure": "signed"}
 
 
-def test_the_kernels_winner_is_the_best_rule_of_all():
+def test_a_resamples_winner_is_the_best_rule_of_all():
     rng = np.random.default_rng(0)
     number, level = np.indices((6, 4)).reshape(2, -1)
-    share, found = np.full(24, 1 / 24), (number >= 3) & (level < 2)
-    totals = 2.0 * ((number >= 4) & (level % 2 == 0)) + 0.1 * rng.normal(size=(5, 24))
+    space = Space(Profiles({"number": 1.0 * number, "level": level}, {"level": tuple("abcd")}), np.ones(24))
+    subgroup = Rule((Interval("number", 2.5, None), Levels("level", ("a", "b"))))
+    found = space.inside(subgroup)
+    totals = 2.0 * ((number >= 4) & (level % 2 == 0)) + 0.1 * rng.normal(size=(RESAMPLES, 24))
     totals -= totals.mean(1, keepdims=True)
     rules = [
         (number >= low) & (number <= high) & np.isin(level, levels)
@@ -28,13 +33,11 @@ def test_the_kernels_winner_is_the_best_rule_of_all():
         for levels in itertools.combinations(range(4), count)
     ]
     best = [max(rules, key=lambda rule: own @ rule / np.sqrt(rule.mean() * (1 - rule.mean()))) for own in totals]
-    column = Resampled(
-        totals, share, share * found, np.array([0, 0, 0, 0, 1e6]), 1.0, 0.0, np.array([0, 0.9]), [True] * 2
-    )
-    column = Resampled(*(np.asarray(field)[None] for field in column))
-    with jax.enable_x64(True):
-        (ours,) = jax.jit(overlaps)(column, Attributes(np.array([number, level]), np.array([True, False]), share))
-    np.testing.assert_allclose(ours, [*((rule & found).sum() / (rule | found).sum() for rule in best[:4]), 1])
+    question = Question(CellScores(totals[0], space.mass), None, None, subgroup, (), 1, (0, 0.9))
+    found_z = 100.0 * (np.arange(RESAMPLES) == RESAMPLES - 1)
+    resampled = Resampled(totals[None], space.share[None], (space.share * found)[None], found_z[None])
+    expected = [*((rule & found).sum() / (rule | found).sum() for rule in best[:-1]), 1]
+    np.testing.assert_allclose(overlaps(space, [question], resampled)[0], expected)
 
 
 @pytest.mark.parametrize("size", [1, 10])

@@ -106,5 +106,5 @@ class Search:
         )
         if in_groups:
             questions = (self._question(claims[at]) for at in in_groups)
-            shares[in_groups] = stabilities(self._cells[0], self.stack.readings.profiles, self._noise, questions, seed)
+            shares[in_groups] = stabilities(*self._cells, self._noise, questions, seed)
         return shares

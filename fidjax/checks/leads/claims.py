@@ -147,7 +147,7 @@ def claims_stability(claims: list[Claim], sample: Readings, least: float, seed: 
             has_rivals=not is_one_level,
         )
 
-    return stabilities(space, sample.profiles, RowNoise.of(sample.rows, 1.0), map(question, claims), seed)
+    return stabilities(space, index, RowNoise.of(sample.rows, 1.0), map(question, claims), seed)
 
 
 def error_shares(claims: list[Claim]) -> Float[np.ndarray, "claims"]:
