@@ -13,6 +13,8 @@ import fidjax
 from fidjax import runtime
 from fidjax.benchmark.clock import Timed, timed
 from fidjax.engine import LinearSettings, cell_grams, cell_sums, least_squares, solve_games, solve_linear
+from fidjax.models.deployment import Deployment
+from fidjax.models.opening import open_model
 from fidjax.notices import collect_notes
 
 
@@ -38,6 +40,10 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def network(x: Array) -> Array:
         return jnp.tanh((x - centre) @ hidden).sum(1)
 
+    def ranks() -> ArrayLike:
+        trees = open_model(forest, pd.DataFrame(wide), None, None, Deployment()).adapter.trees(0)
+        return trees.forest.codes(np.resize(wide, (40_000, wide.shape[1])))  # type: ignore[union-attr]
+
     def games() -> ArrayLike:
         cells = cell_sums(index, noise)
         return solve_games(least_squares(profiles, cells.mass), cells.mass, cells.sums).fid
@@ -48,6 +54,10 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def many_attributes() -> ArrayLike:
         flags = np.random.default_rng(1).random((rows, 12)) < 0.5
         return fidjax.search(noise, flags, method="marginal", sizes="auto").candidates["train_fid"]
+
+    def many_levels() -> ArrayLike:
+        towns = np.random.default_rng(3).integers(0, 40, rows).astype(str)
+        return fidjax.search(noise, {"town": towns}, method="marginal", sizes="auto").candidates["train_fid"]
 
     def curves() -> ArrayLike:
         found = fidjax.search(X * X, task.sensitive, features=X, checks=(), method="marginal", sizes="auto")
@@ -65,6 +75,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("tree SHAP by the walk", lambda: fidjax.explain(forest, wide), 1e-4),
         Case("tree SHAP leaf by leaf", lambda: fidjax.explain(forest, wide[:500], background=wide[-20:]), 1e-4),
         Case("tree SHAP from tables", lambda: fidjax.explain(booster, X, background=X), 1e-4),
+        Case("a forest's ranks", ranks, 0),
         Case("LIME", lambda: fidjax.explain(network, X, "lime"), 1e-4),
         Case("gradients", lambda: fidjax.explain(network, X, "grad"), 1e-4),
         Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-4),
@@ -75,6 +86,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),
         Case("rules", lambda: searched("rule", "train_fid"), 1e-5),
         Case("rules over many attributes", many_attributes, 1e-5),
+        Case("rules over many levels", many_levels, 1e-5),
         Case("stability", lambda: fidjax.search(noise, task.sensitive, method="rule").findings["stability"], 0.11),
         Case("refined thresholds", lambda: searched("threshold", "train_fid"), 0.1),
         Case("LIN-FID", linear, 0.1),

@@ -78,6 +78,14 @@ class FeatureGroups:
         """The other way round."""
         return [column for name in names for column in self.members.get(name, [name])]
 
+    def owners(self, columns: list[Name]) -> dict[Name, Name]:
+        """Each importance → the one that it counts towards: its group, unless those are summed already, or itself."""
+        if all(name in columns for name in self.members):
+            return {name: name for name in columns}
+        self.check(columns)
+        group_of = {member: name for name, members in self.members.items() for member in members}
+        return {name: group_of.get(name, name) for name in columns}
+
     def summed(self, importances: pd.DataFrame) -> pd.DataFrame:
         """Those that are summed already stay as they are."""
         if all(name in importances for name in self.members):

@@ -29,6 +29,8 @@ class Statistic(NamedTuple):
     """Arrays of the shape [columns, ...]."""
     has_information: bool = False
     """Whether the function gives any. Otherwise each score is that of a plain mean."""
+    block: int = _BLOCK_COLUMNS
+    """The columns that a CPU takes at once. Fewer suit a function that gives many scores."""
 
     @property
     def width(self) -> int:
@@ -65,11 +67,11 @@ def _spans(rows: int, row_bytes: int) -> Iterator[_Span]:
         yield _Span(span, room, _STEP_ROWS if where.on_cpu else room)
 
 
-def _block_columns(width: int) -> int:
+def _block_columns(width: int, on_cpu: int = _BLOCK_COLUMNS) -> int:
     """A single column, such as a target, has many scores and is not padded."""
     if width == 1:
         return 1
-    return _BLOCK_COLUMNS if runtime.current().on_cpu else min(runtime.bucket(width), 8 * _BLOCK_COLUMNS)
+    return on_cpu if runtime.current().on_cpu else min(runtime.bucket(width), 8 * _BLOCK_COLUMNS)
 
 
 def _taker(statistic: Statistic, span: _Span) -> Callable[[np.ndarray], tuple[PyTree, PyTree]]:
@@ -92,7 +94,7 @@ def sum_powers(
     powers: tuple[Power, ...],
 ) -> Float[np.ndarray, "columns scores count powers"]:
     """In float64. `places` is None for a statistic that gives its own."""
-    block = _block_columns(statistic.width)
+    block = _block_columns(statistic.width, statistic.block)
     index = np.zeros(len(weights), np.int32) if places is None else places.astype(np.int32, copy=False)
 
     def of_span(span: _Span) -> np.ndarray:
@@ -106,7 +108,7 @@ def sum_powers(
 
 
 def scores_of(statistic: Statistic) -> Float[np.ndarray, "columns scores rows"]:
-    rows, block = jax.tree.leaves(statistic.columns)[0].shape[1], _block_columns(statistic.width)
+    rows, block = jax.tree.leaves(statistic.columns)[0].shape[1], _block_columns(statistic.width, statistic.block)
     span = _Span(slice(0, rows), *[runtime.row_bucket(rows)] * 2)
     scores = runtime.map_blocks(
         row_scores, statistic.width, _taker(statistic, span), block=block, scores=statistic.scores

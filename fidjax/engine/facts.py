@@ -1,15 +1,19 @@
 """Each column's least value, its largest and its hash, from one reading."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, Int, UInt64
 
 from fidjax.engine.arrays import AnyArray, namespace
+from fidjax.engine.folds import folded
 from fidjax.engine.sums import over_steps
+
+_FOLDS = 5
+"""A step's rows are a multiple of it."""
 
 
 @jax.tree_util.register_dataclass
@@ -45,16 +49,17 @@ def column_facts(
     step_rows: int,
 ) -> ColumnFacts:
     """A column's hash is Σ word·factor, modulo 2⁶⁴."""
-    nothing = jnp.inf, -jnp.inf, jnp.uint64(0)
 
-    def combined(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
-        return jnp.minimum(a[0], b[0]), jnp.maximum(a[1], b[1]), a[2] + b[2]
+    def counted(nothing: float) -> Callable[[Array, Array], Array]:
+        return lambda x, weight: jnp.where((weight > 0) & ~jnp.isnan(x), x, nothing)
 
-    def add(total: tuple[Array, ...], rows: tuple[Array, Array, Array]) -> tuple[Array, ...]:
+    def add(total: ColumnFacts, rows: tuple[Array, Array, Array]) -> ColumnFacts:
         x, weight, factor = rows[0].astype(float), *rows[1:]
-        counts = (weight > 0) & ~jnp.isnan(x)
-        terms = jnp.where(counts, x, jnp.inf), jnp.where(counts, x, -jnp.inf), number_words(x) * factor
-        return combined(total, tuple(lax.reduce(terms, nothing, combined, (1,))))
+        return total + ColumnFacts(
+            low=folded(lambda a, b: jnp.where(b < a, b, a), counted(np.inf), _FOLDS, x, weight).min(1),
+            high=folded(lambda a, b: jnp.where(b > a, b, a), counted(-np.inf), _FOLDS, x, weight).max(1),
+            hashes=folded(jnp.add, lambda some, factors: number_words(some) * factors, _FOLDS, x, factor).sum(1),
+        )
 
-    first = tuple(jnp.full(len(values), value) for value in nothing)
-    return ColumnFacts(*over_steps(add, first, (values, weights, factors), steps, step_rows))
+    nothing = ColumnFacts(*(jnp.full(len(values), value) for value in (np.inf, -np.inf, np.uint64(0))))
+    return over_steps(add, nothing, (values, weights, factors), steps, step_rows)

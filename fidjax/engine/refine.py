@@ -4,7 +4,6 @@ A direction is judged at one size, found by bisection: that is many times cheape
 in integers, so the order of addition, and with it the device, cannot change a decision.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from fidjax.engine.arrays import AnyArray
 from fidjax.engine.bisection import highest_cut
+from fidjax.engine.folds import folded
 from fidjax.engine.objective import Amounts, Band, gain
 from fidjax.runtime import HIGHEST
 
@@ -58,13 +58,8 @@ class Thresholds(NamedTuple):
 def _total_above(
     cuts: ByProblem, scores: Float[Array, "problems cells"], amounts: Int[Array, "*problems cells"]
 ) -> Array:
-    """Written out, most of the sum fuses with its terms. On a CPU that is twice as fast."""
-    folds = zip(
-        *(lax.split(by_cell, [scores.shape[1] // _FOLDS] * _FOLDS, by_cell.ndim - 1) for by_cell in (scores, amounts)),
-        strict=True,
-    )
-    terms = (jnp.where(score > cuts[:, None], amount, 0) for score, amount in folds)
-    return functools.reduce(lax.add, terms).sum(1, dtype=jnp.int32)
+    terms = folded(lax.add, lambda score, amount: jnp.where(score > cuts[:, None], amount, 0), _FOLDS, scores, amounts)
+    return terms.sum(1, dtype=jnp.int32)
 
 
 def _judge(columns: Amounts, bands: Band, design: Array, share: Array) -> Callable[[Thresholds], ByProblem]:

@@ -63,25 +63,59 @@ def _descending(scores: Float[Array, "cells"], share: Float[Array, "cells"]) -> 
     return jnp.sort(keys + jnp.arange(len(scores)), stable=False) & (2**bits - 1)
 
 
-def best_cut(score: Float[Array, "cells"], column: Amounts, bands: Band, share: Float[Array, "cells"]) -> BestCut:
-    """Along one direction, the cut with the largest objective in each band."""
-    order = _descending(score, share)
-    ordered = jnp.where(share > 0, score, jnp.nan)[order]
-    following = jnp.append(ordered[1:], jnp.nan)
-    apart = ordered - following > TIE * (jnp.nanmax(ordered) - jnp.nanmin(ordered))
-    size, total, *rest = jnp.stack([share, *jax.tree.leaves(column)])[:, order].cumsum(1)
-    information = rest[0] if rest else size
+class Cuts(NamedTuple):
+    """Every cut along one direction, from the highest score down."""
 
-    def within(band: Band) -> BestCut:
-        value = lax.stop_gradient(jnp.where(apart, objective(total, size, information, band), -jnp.inf))
+    above: Float[Array, "cells"]
+    below: Float[Array, "cells"]
+    size: Float[Array, "cells"]
+    total: Float[Array, "cells"]
+    information: Float[Array, "cells"]
+    is_apart: Bool[Array, "cells"]
+    """A cut between tied scores is none."""
+
+    @classmethod
+    def along(cls, score: Float[Array, "cells"], column: Amounts, share: Float[Array, "cells"]) -> "Cuts":
+        order = _descending(score, share)
+        above = jnp.where(share > 0, score, jnp.nan)[order]
+        below = jnp.append(above[1:], jnp.nan)
+        size, total, *information = jnp.stack([share, *jax.tree.leaves(column)])[:, order].cumsum(1)
+        is_apart = above - below > TIE * (above[0] - jnp.nanmin(above))
+        return cls(above, below, size, total, information[0] if information else size, is_apart)
+
+    def best(self, band: Band) -> BestCut:
+        value = objective(self.total, self.size, self.information, band)
+        value = lax.stop_gradient(jnp.where(self.is_apart, value, -jnp.inf))
         # Of equal cuts, the largest: it has the most rows to confirm it.
         equal = value >= value.max() - TIE * jnp.abs(value.max())
         at = jnp.where(equal, jnp.arange(len(value)), 0).max()
         found = jnp.isfinite(value.max())
-        figures = size[at], total[at] / information[at], following[at], ordered[at]
+        figures = self.size[at], self.total[at] / self.information[at], self.below[at], self.above[at]
         return BestCut(Cut(found, *(jnp.where(found, figure, jnp.nan) for figure in figures)), value[at])
 
-    return jax.vmap(within)(bands)
+
+def best_cut(score: Float[Array, "cells"], column: Amounts, bands: Band, share: Float[Array, "cells"]) -> BestCut:
+    """Along one direction, the cut with the largest objective in each band."""
+    return jax.vmap(Cuts.along(score, column, share).best)(bands)
+
+
+def cut_along(
+    theta: Float[Array, "directions columns"],
+    columns: Amounts,
+    bands: Band,
+    design: Float[Array, "cells columns"],
+    share: Float[Array, "cells"],
+    used: Int[Array, ""],
+) -> BestCut:
+    """Each direction's best cut in the first `used` of its bands. The others let all calls share one program."""
+    cuts = jax.vmap(Cuts.along, (0, 0, None))(jnp.matmul(theta, design.T, precision=HIGHEST), columns, share)
+
+    def add_band(at: Array, results: BestCut) -> BestCut:
+        best = jax.vmap(Cuts.best)(cuts, jax.tree.map(lambda field: field[:, at], bands))
+        return jax.tree.map(lambda room, one: room.at[:, at].set(one), results, best)
+
+    zeros = jnp.zeros(bands.low.shape, share.dtype)
+    return lax.fori_loop(0, used, add_band, BestCut(Cut(zeros > 0, zeros, zeros, zeros, zeros), zeros))
 
 
 def upper_bounds(

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax import runtime
+from fidjax.explainers.placing import Values
 from fidjax.explainers.trees.values import Planned, TreeShap
 from fidjax.models.model import Batch
 from fidjax.models.trees import Trees
@@ -20,7 +21,7 @@ _SLOW_SECONDS = 1800
 _PREDICTION_SECONDS = 5e-9
 """For one row and one level of a tree, as `trees.plan` counts its costs."""
 
-Pieces = Callable[[ModelInput], Float[np.ndarray, "rows pieces"]]
+Pieces = Callable[[ModelInput], Values]
 
 
 class Exact(NamedTuple):
@@ -89,8 +90,8 @@ def by_trees(probe: Batch, background: Batch | None, rows: int) -> Exact | None:
         return None
     shap = TreeShap(planned)
 
-    def credited(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows pieces"]:
-        return values if trees.credit is None else values @ trees.credit
+    def credited(values: Values) -> Values:
+        return values if trees.credit is None else np.asarray(values, float) @ trees.credit
 
     how = "path-dependent" if background is None else f"interventional, {len(background.frame):,} background rows"
     return Exact(

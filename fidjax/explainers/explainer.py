@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -12,6 +15,7 @@ from fidjax.explainers.custom import custom_importances, target_parameter
 from fidjax.explainers.gradients import gradient_method
 from fidjax.explainers.lime import lime_method
 from fidjax.explainers.packages import lime_package, shap_package
+from fidjax.explainers.placing import Values, in_float64, summed_into
 from fidjax.explainers.settings import Description, ExplainSettings, Method
 from fidjax.explainers.shap import shap_method
 from fidjax.models.levels import levels_of
@@ -19,13 +23,19 @@ from fidjax.models.model import Batch, Model
 from fidjax.notices import note
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Kind, Schema
+from fidjax.types import Name
+
+
+class Importances(NamedTuple):
+    names: list[Name]
+    values: Values
 
 
 @dataclass(frozen=True)
 class Explainer:
     model: Model
     description: Description
-    compute: Callable[[Batch, pd.Series | None], pd.DataFrame]
+    compute: Callable[[Batch, pd.Series | None], Importances]
     """From the rows and their target."""
     takes_target: bool = False
     groups: FeatureGroups = FeatureGroups()  # noqa: RUF009 (it is frozen)
@@ -34,21 +44,26 @@ class Explainer:
     def batch(self, rows: Rows) -> Batch:
         return Batch(self.model, rows.features[self.model.columns])
 
-    def __call__(self, rows: Rows, batch: Batch | None = None) -> pd.DataFrame:
+    def importances(self, rows: Rows, batch: Batch) -> Importances:
         """A column for each feature, with 0 for those that the model does not use; or a notion's own columns."""
-        importances = self.compute(batch or self.batch(rows), rows.target if rows.has_target else None)
-        if list(importances.columns) == self.model.columns:
-            given = rows.features.columns.drop(list(self.groups.one_hot), errors="ignore")
-            if not given.equals(importances.columns):
-                importances = importances.reindex(columns=given, fill_value=0.0)
-        values = importances.to_numpy()
-        if not (is_finite := np.isfinite(values)).all():
-            row, column = np.argwhere(~is_finite)[0]
+        columns, values = self.compute(batch, rows.target if rows.has_target else None)
+        with in_float64():
+            is_finite = (jnp if isinstance(values, jax.Array) else np).isfinite(values).all()
+        for row, column in () if is_finite else np.argwhere(~np.isfinite(values))[:1]:
             raise InputError(
-                f"The importance of {importances.columns[column]!r} in row {importances.index[row]} is "
-                f"{values[row, column]}. Fill in that row's missing values, or mend the model."
+                f"The importance of {columns[column]!r} in row {rows.features.index[row]} is "
+                f"{np.asarray(values)[row, column]}. Fill in that row's missing values, or mend the model."
             )
-        return self.groups.summed(importances)
+        given = [name for name in rows.features.columns if name not in self.groups.one_hot]
+        owners = self.groups.owners(given if columns == self.model.columns else columns)
+        place = {name: at for at, name in enumerate(dict.fromkeys(owners.values()))}
+        return Importances(
+            list(place), summed_into(values, np.array([place[owners[one]] for one in columns]), len(place))
+        )
+
+    def __call__(self, rows: Rows) -> pd.DataFrame:
+        names, values = self.importances(rows, self.batch(rows))
+        return pd.DataFrame(np.asarray(values, float), rows.features.index, names, copy=False)
 
 
 def _background(background: pd.DataFrame, model: Model, columns: pd.Index) -> pd.DataFrame:
@@ -101,8 +116,9 @@ def make_explainer(
             noise={},
         )
 
-        def by_notion(batch: Batch, target: pd.Series | None) -> pd.DataFrame:
-            return custom_importances(notion, model.raw, batch.frame, target)
+        def by_notion(batch: Batch, target: pd.Series | None) -> Importances:
+            table = custom_importances(notion, model.raw, batch.frame, target)
+            return Importances(list(table.columns), table.to_numpy())
 
         return Explainer(model, description, by_notion, takes_target=target_parameter(notion) is not None)
     method = _method(model, reference[model.columns], background, schema, settings, count)
@@ -115,7 +131,7 @@ def make_explainer(
         noise={} if method.noise is None else dict(zip(map(str, model.columns), method.noise.tolist(), strict=True)),
     )
 
-    def by_method(batch: Batch, _: pd.Series | None) -> pd.DataFrame:
-        return pd.DataFrame(method.values(batch), batch.frame.index, batch.frame.columns, dtype=float, copy=False)
+    def by_method(batch: Batch, _: pd.Series | None) -> Importances:
+        return Importances(model.columns, method.values(batch))
 
     return Explainer(model, description, by_method, in_threads=method.in_threads)

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from fidjax.engine.attribution import gradients, integrated_gradients
 from fidjax.errors import InputError, listed
 from fidjax.explainers.origins import Origins, origins_of
+from fidjax.explainers.placing import Values, summed_into
 from fidjax.explainers.quadrature import quadrature
 from fidjax.explainers.settings import Method
 from fidjax.models.adapter import Gradients, JaxModel
@@ -96,7 +97,7 @@ def gradient_method(model: Model, reference: pd.DataFrame, integrated: bool, ste
         _check_slopes(origins, reference.columns)
     baseline = _mean_pieces(model, reference) if integrated else None
 
-    def values(batch: Batch) -> np.ndarray:
+    def values(batch: Batch) -> Values:
         rows = _pieces(batch)
         with batch.model.running():
             result = (
@@ -105,7 +106,7 @@ def gradient_method(model: Model, reference: pd.DataFrame, integrated: bool, ste
         if origins is None:
             return result
         slopes = _slopes(batch, origins) if baseline is None else 1
-        return origins.summed(result * slopes, batch.frame.shape[1])
+        return summed_into(result * slopes, origins.source, batch.frame.shape[1])
 
     start = f"from the mean of {len(reference):,} rows, {steps or STEPS} steps"
     return Method(values, f"integrated gradients ({start})" if integrated else "input gradients")

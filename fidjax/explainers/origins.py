@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Bool, Float, Int
-from scipy import sparse
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
@@ -25,12 +24,6 @@ class Origins(NamedTuple):
     indicator: Bool[np.ndarray, "pieces"]
     clipped: Bool[np.ndarray, "pieces"]
     """Whether the slope holds only within a range, and is 0 beyond it."""
-
-    def summed(self, values: Float[np.ndarray, "rows pieces"], width: int) -> Float[np.ndarray, "rows width"]:
-        pieces = len(self.source)
-        if np.array_equal(self.source, np.arange(width)):
-            return values
-        return values @ sparse.csr_array((np.ones(pieces), (np.arange(pieces), self.source)), (pieces, width))
 
 
 def _from(source: ArrayLike, slope: ArrayLike = 1.0, indicator: bool = False, clipped: bool = False) -> Origins:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from fidjax.engine.arrays import AnyArray
 from fidjax.errors import InputError, listed
 from fidjax.explainers.lime import LIME_SAMPLES, has_levels
 from fidjax.explainers.origins import origins_of
+from fidjax.explainers.placing import summed_into
 from fidjax.explainers.settings import Method
 from fidjax.explainers.shap import default_background
 from fidjax.models.model import Batch, Model
@@ -39,13 +41,13 @@ def shap_package(model: Model, reference: pd.DataFrame, background: pd.DataFrame
     if readable and origins is not None and background is None and model.deployment.offset is None:
         trees = shap.TreeExplainer(model.final)
 
-        def by_trees(batch: Batch) -> np.ndarray:
+        def by_trees(batch: Batch) -> AnyArray:
             rows = batch.inputs
             values = trees.shap_values(dense(rows) if model.steps else rows, check_additivity=False)
             values = model.selection.pick(values.reshape(*values.shape[:2], -1).swapaxes(1, 2))
             if (missed := np.ptp(values.sum(1) - batch.output)) > 1e-3 * np.ptp(batch.output):
                 note(f"The shap package's values miss the model's output by up to {missed:.2g}.")
-            return origins.summed(values, batch.frame.shape[1])
+            return summed_into(values, origins.source, batch.frame.shape[1])
 
         return Method(by_trees, "the shap package's TreeExplainer")
     rows = default_background(reference, seed) if background is None else background

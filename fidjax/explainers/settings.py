@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from fidjax.engine.arrays import AnyArray
 from fidjax.errors import InputError, check_choice, check_count
 from fidjax.models.adapter import OUTPUTS
 from fidjax.models.model import Batch
@@ -18,7 +19,7 @@ from fidjax.types import TableLike
 NOTIONS = "shap", "lime", "grad", "integrated"
 
 Notion: TypeAlias = str | Callable[..., TableLike]
-Values = Callable[[Batch], Float[np.ndarray, "rows features"]]
+Values = Callable[[Batch], Float[AnyArray, "rows features"]]
 """Some rows → the importances of the model's columns."""
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from fidjax.errors import InputError
 from fidjax.explainers.exact import TOLERANCE, Exact, by_library, by_slopes, by_trees, leeway
 from fidjax.explainers.origins import Origins, origins_of
 from fidjax.explainers.permutation import PermutationShap
+from fidjax.explainers.placing import Values, row_totals, summed_into
 from fidjax.explainers.settings import Method
 from fidjax.models.fitting import LevelCodes, PlainColumns
 from fidjax.models.model import Batch, Model
@@ -36,15 +37,16 @@ class _Checked:
     origins: Origins
     mean_offset: float
 
-    def _misses(self, batch: Batch, pieces: Float[np.ndarray, "rows pieces"]) -> Bool[np.ndarray, "rows"]:
-        gaps = batch.output - batch.offset - self.exact.base - pieces.sum(1)
-        allowed = self.exact.tolerance + 2 * leeway(batch) + TOLERANCE * np.abs(pieces).sum(1)
-        return ~(np.abs(gaps) <= allowed)
+    def _misses(self, batch: Batch, pieces: Values) -> Bool[np.ndarray, "rows"]:
+        totals, magnitudes = row_totals(pieces)
+        gaps = batch.output - batch.offset - self.exact.base - totals
+        return ~(np.abs(gaps) <= self.exact.tolerance + 2 * leeway(batch) + TOLERANCE * magnitudes)
 
-    def __call__(self, batch: Batch) -> Float[np.ndarray, "rows features"]:
+    def __call__(self, batch: Batch) -> Values:
         model, frame = batch.model, batch.frame
         pieces = self.exact.pieces(batch.inputs)
         if (misses := self._misses(batch, pieces)).any() and self.exact.again is not None:
+            pieces = np.array(pieces, float)
             pieces[misses] = self.exact.again(model.inputs(frame[misses]))
             misses = self._misses(batch, pieces)
         if misses.any():
@@ -52,8 +54,9 @@ class _Checked:
                 f"In row {frame.index[misses][0]}, the values of {self.exact.name} do not add up to what "
                 f"{model.adapter.name} predicts. Give its predict or predict_proba method as the model."
             )
-        values = self.origins.summed(pieces, frame.shape[1])
+        values = summed_into(pieces, self.origins.source, frame.shape[1])
         if (offset := model.deployment.offset) is not None:
+            values = np.array(values, float)
             values[:, model.columns.index(offset)] += batch.offset - self.mean_offset
         return values
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from fidjax import runtime
+from fidjax.engine.ranks import rank_codes
 from fidjax.engine.treeshap import MISSING
-from fidjax.runtime import current, in_threads, power_of_two
 from fidjax.types import ModelInput
 
 Codes = Int[np.ndarray, "rows columns"]
 
-_ROWS_FOR_THREADS = 10_000
+_VALUES_FOR_A_KERNEL = 10**6
+"""NumPy ranks fewer in less time than compiling takes."""
 
 
 class Nodes(NamedTuple):
@@ -85,7 +88,7 @@ class Forest:
                 thresholds, rank[own] = np.unique(nodes.threshold[own], return_inverse=True)
                 cuts.append(thresholds)
         most_named = max((len(cuts[column]) for column in np.flatnonzero(categorical)), default=0)
-        sets = np.zeros((len(members) + 1, power_of_two(most_named + 1, 256)), bool)
+        sets = np.zeros((len(members) + 1, runtime.power_of_two(most_named + 1, 256)), bool)
         sets[0] = True
         for split in splits[nodes.category[splits] > 0]:
             number = nodes.category[split]
@@ -96,22 +99,27 @@ class Forest:
     def code_type(self) -> type[np.signedinteger]:
         return np.int16 if max(map(len, self.cuts)) < np.iinfo(np.int16).max else np.int32
 
+    @cached_property
+    def _padded_cuts(self) -> Float[np.ndarray, "columns cuts"]:
+        padded = np.full((len(self.cuts), runtime.power_of_two(max(map(len, self.cuts)) + 1)), np.inf)
+        for row, cuts in zip(padded, self.cuts, strict=True):
+            row[: len(cuts)] = cuts
+        return padded
+
     def codes(self, values: Float[np.ndarray, "rows columns"]) -> Codes:
-        """A number's rank among the thresholds, found in float64; or a category's, with 0 for one in no set."""
-        codes = np.zeros(values.shape, self.code_type, order="F")
+        """As `rank_codes` gives them, with 0 in a column that no tree uses."""
+        cuts, room, dtype = self._padded_cuts, runtime.row_bucket(len(values)), np.dtype(self.code_type)
 
-        def fill(at: int) -> None:
-            column, cuts = values[:, at].astype(np.float64), self.cuts[at]
-            if self.categorical[at]:
-                place = np.searchsorted(cuts, np.trunc(column)).clip(max=len(cuts) - 1)
-                code = np.where(cuts[place] == np.trunc(column), place + 1, 0)
-            else:
-                code = np.searchsorted(cuts, column)
-            codes[:, at] = np.where(np.isnan(column), MISSING, code)
+        def take(ids: np.ndarray) -> tuple[object, ...]:
+            return runtime.block_of(values.T, ids, slice(None), room, room), cuts[ids], self.categorical[ids]
 
-        used = np.flatnonzero([len(cuts) for cuts in self.cuts]).tolist()
-        list(in_threads(fill, used, current().cores) if len(values) >= _ROWS_FOR_THREADS else map(fill, used))
-        return codes
+        if values.size < _VALUES_FOR_A_KERNEL:
+            codes = np.asarray(rank_codes(values.T, cuts, self.categorical, dtype=dtype))
+        else:
+            block = runtime.block_size(32 * room, len(cuts), 8)
+            codes = runtime.map_blocks(rank_codes, len(cuts), take, block=block, dtype=dtype)
+        codes[[not len(one) for one in self.cuts]] = 0
+        return codes[:, : len(values)].T
 
     def goes_left(self, node: Int[np.ndarray, "n"], code: Int[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:
         category = self.nodes.category[node]

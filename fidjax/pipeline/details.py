@@ -77,7 +77,7 @@ class PictureTaker:
     def __call__(self, part: Part) -> PictureSums:
         members = 1.0 * self.subgroups.members(part.profiles)[:, part.table.cell]
         sides = Sides(self.pictured(part, self.columns), members, np.broadcast_to(part.table.weight, members.shape))
-        statistic = Statistic(picture_scores, sides, Layout(knots_of(self.axes), self.edges[:, 1:-1]))
+        statistic = Statistic(picture_scores, sides, Layout(knots_of(self.axes), self.edges[:, 1:-1]), block=2)
         sums = sum_powers(statistic, None, PLACES, np.ones(len(part)), (Power(1, 1),))[..., 0]
         return PictureSums(sums, self.scoring.measure(part, self.subgroups) if self.scoring else None)
 

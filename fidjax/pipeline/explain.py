@@ -97,7 +97,9 @@ def _scoring(prepared: Prepared, outcome: Outcome | None) -> Scoring | None:
 def _with_predictions(prepared: Prepared) -> Parts[Rows]:
     if (model := prepared.model) is None:
         return prepared.parts
-    return prepared.parts.explained(lambda rows: Explanation.of(None, model.predictions(rows.features)))
+    return prepared.parts.explained(
+        lambda rows: Explanation.of([], np.zeros((len(rows), 0)), model.predictions(rows.features))
+    )
 
 
 def _checkpoints(
@@ -133,7 +135,7 @@ def by_notion(prepared: Prepared) -> Explained:
 
     def explain_span(rows: Rows) -> Explanation:
         batch = explainer.batch(rows)
-        return Explanation.of(explainer(rows, batch), batch.predictions if is_scored else None)
+        return Explanation.of(*explainer.importances(rows, batch), batch.predictions if is_scored else None)
 
     def explain_part(rows: Rows) -> Explanation:
         return Explanation.joined([explain_span(rows.within(span)) for span in model.spans(len(rows))])

@@ -23,8 +23,8 @@ from fidjax.tables.parts import TableParts
 from fidjax.tables.rows import Roles, Rows, check_aligned
 from fidjax.tables.schema import schema_of, usable_columns
 
-EXPLAINED_PART_ROWS = 2**15
-"""Smaller, since a part is also what an interrupted run can lose."""
+_CHECKPOINT_ROWS = 2**15
+"""A part is also what an interrupted run can lose."""
 _CHECKPOINTS = 16
 
 
@@ -66,9 +66,9 @@ class Prepared:
 
 
 def _parts(request: Request, roles: Roles) -> TableParts:
-    most = PART_ROWS if roles.importances else EXPLAINED_PART_ROWS
+    most = PART_ROWS
     if request.resume is not None and not roles.importances and not request.is_linear:
-        most = min(most, runtime.power_of_two(roles.count // _CHECKPOINTS, 4096))
+        most = min(_CHECKPOINT_ROWS, runtime.power_of_two(roles.count // _CHECKPOINTS, 4096))
     size = part_rows(roles, most) if request.chunk_rows is None else request.chunk_rows
     return cut(roles, request.split, size, request.client)
 

@@ -173,7 +173,8 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> SummedT
     if weightless := parts.count - totals.counts.training - totals.counts.held_out:
         note(f"{weightless:,} rows have the weight 0, and count in no figure.")
 
-    sample = _with_features(totals.sample.joined(), prepared, summer.sample_share)
+    needed = max(shares.survey, shares.leads, 0 if totals.cells.tally else shares.cells)
+    sample = _with_features(totals.sample.each(lambda rows: parts.split.drawn(rows, needed)).joined(), prepared, needed)
     cell_share = 1.0 if totals.cells.tally else shares.cells
     cells = totals.cells.tally or _cells_of_sample(summer, encoder, parts.split.drawn(sample, cell_share))
     cells.profiles.check()

@@ -13,6 +13,7 @@ from fidjax.runtime.sizes import (
     power_of_two_within,
     row_bucket,
     spans,
+    transposed,
 )
 from fidjax.runtime.threads import ahead, in_threads, map_parts, meanwhile, several_parts_at_once
 
@@ -42,6 +43,7 @@ __all__ = [
     "running",
     "several_parts_at_once",
     "spans",
+    "transposed",
     "use",
     "using",
     "without_mesh",

@@ -111,6 +111,7 @@ def _jitted(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None, bl
     return jit(run if mesh.size == 1 else spread, mesh.devices.flat[0], in_shardings=places)
 
 
+_choosing = threading.Lock()
 _own_kernels = functools.lru_cache(maxsize=256)(_jitted)
 _kernels_with_a_model = functools.lru_cache(maxsize=_KERNELS_WITH_A_MODEL)(_jitted)
 
@@ -120,7 +121,8 @@ def compiled(kernel: Kernel, static: Static, mesh: Mesh, model: Kernel | None, b
 
     Given a `block`, it goes through the items in blocks of that size, and the last shared argument says how many.
     """
-    return (_own_kernels if model is None else _kernels_with_a_model)(kernel, static, mesh, model, block)
+    with _choosing:  # two threads that both missed the cache would both compile
+        return (_own_kernels if model is None else _kernels_with_a_model)(kernel, static, mesh, model, block)
 
 
 class _Calls(NamedTuple):
@@ -174,8 +176,8 @@ def map_blocks(
     A block that fits a CPU's cache can take less time than a call does, so there a call takes up to
     `blocks_in_a_call`. A thread makes a call, so the next is prepared while this one computes.
 
-    The results are fetched together at the end. Without `fetch`, an accelerator keeps them. A model comes first among
-    the shared arguments. Without `x64`, JAX rounds all inputs to 32 bits.
+    The results are fetched together at the end. Without `fetch`, a single accelerator keeps them. A model comes
+    first among the shared arguments. Without `x64`, JAX rounds all inputs to 32 bits.
     """
     runtime, is_abandoned = current(), threading.Event()
     mesh, calls = Mesh(np.array(runtime.devices), ("blocks",)), _Calls.of(count, block, blocks_in_a_call)
@@ -213,7 +215,7 @@ def map_blocks(
 
     # A user's function may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
     starts, pieces = calls.starts, []
-    is_alone = len(starts) == 1 or (model is not None and runtime.on_cpu)
+    is_alone = min(len(starts), runtime.blocks_in_flight) == 1 or (model is not None and runtime.on_cpu)
     try:
         with step(label, len(starts)) as advance:
             for piece in map(run, starts) if is_alone else in_threads(run, starts, runtime.blocks_in_flight):
@@ -222,4 +224,6 @@ def map_blocks(
     finally:
         is_abandoned.set()
     with jax.enable_x64(x64), without_mesh():
-        return jax.tree.map(calls.joined, *(jax.device_get(pieces) if fetch or runtime.on_cpu else pieces))
+        return jax.tree.map(
+            calls.joined, *(jax.device_get(pieces) if fetch or runtime.on_cpu or mesh.size > 1 else pieces)
+        )

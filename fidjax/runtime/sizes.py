@@ -1,5 +1,6 @@
 """Sizes that fit the memory budget, and that let similar data share compiled code."""
 
+import itertools
 import math
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from fidjax.runtime.devices import CPU_MEMORY, current
+
+_TILE = 1000
 
 
 def power_of_two(size: int, least: int = 1) -> int:
@@ -51,6 +54,16 @@ def block_of(
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An empty array that JAX on a CPU can use where it lies. It copies one that NumPy made."""
     return np.frombuffer(pa.allocate_buffer(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+
+
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    """In C order. Made in tiles that stay in the cache, the copy takes a fraction of NumPy's time."""
+    if matrix.T.flags.c_contiguous:
+        return matrix.T
+    copy = aligned(matrix.shape[::-1], matrix.dtype)
+    for row, column in itertools.product(*(range(0, size, _TILE) for size in matrix.shape)):
+        copy[column : column + _TILE, row : row + _TILE] = matrix[row : row + _TILE, column : column + _TILE].T
+    return copy
 
 
 def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:

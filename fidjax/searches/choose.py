@@ -20,7 +20,7 @@ from fidjax.searches.options import Options
 from fidjax.searches.outcome import NO_DISPARITY, NO_SUBGROUP, OK, Choice, Label, Searched
 from fidjax.searches.problems import Found, Problems, Space, pad
 from fidjax.searches.rules import search_rules
-from fidjax.searches.thresholds import as_found, game_directions, refined_directions
+from fidjax.searches.thresholds import as_found, game_directions, refined_directions, sorts_in_a_block
 
 RULE_TOLERANCE = 0.02
 """A rule wins over a threshold if its objective is within this share of the threshold's."""
@@ -105,7 +105,7 @@ def _bounds(problems: Problems) -> Float[np.ndarray, "problems"]:
         return (pad((2 * side - 1)[:, None] * problems.totals[column], 1),)
 
     count, share = 2 * len(problems.totals), pad(problems.space.share)
-    block = runtime.block_size(80 * len(share), count, 64)
+    block = sorts_in_a_block(len(share))
     bounds = runtime.map_blocks(upper_bounds, count, take, (share, problems.bands.low), block=block)
     return problems.sign * bounds[2 * problems.column + problems.side, problems.band]
 

@@ -1,5 +1,6 @@
 """Drive the kernel that improves rules. Every search for a rule ends here, and a resample is one more problem."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.encoding.bins import Bins
-from fidjax.encoding.subgroups import Rule
+from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.engine.climb import EMPTY, SLOTS, FewBins, Goals, ManyLevels, Menu, Ordered, RuleCells, Rules, improve_rules
 from fidjax.engine.objective import Amounts
 from fidjax.searches.complexity import condition_lengths
@@ -209,9 +210,20 @@ class Climb:
         spans = runtime.spans(len(self), 16 * len(amounts))
         return np.concatenate([self.members(span) @ amounts for span in spans])
 
+    def built(self, ids: Ids) -> list[Rule]:
+        """These rules in the user's terms. They share most of their conditions, and each is built once."""
+        attributes, width = self.rules.attributes[ids], self.rules.chosen.shape[2]
+        masks = self.rules.chosen[ids].view(f"V{width}")[..., 0]
+
+        @functools.cache
+        def condition(attribute: int, mask: bytes) -> Interval | Levels:
+            return self.cells.bins[attribute].condition(np.frombuffer(mask, bool))
+
+        slots = (sorted(zip(*rule, strict=True)) for rule in zip(attributes.tolist(), masks.tolist(), strict=True))
+        return [Rule(tuple(condition(*slot) for slot in rule if slot[0] != EMPTY)) for rule in slots]
+
     def rule(self, at: int) -> Rule:
-        slots = sorted((number, slot) for slot, number in enumerate(self.rules.attributes[at]) if number != EMPTY)
-        return Rule(tuple(self.cells.bins[number].condition(self.rules.chosen[at, slot]) for number, slot in slots))
+        return self.built(np.array([at]))[0]
 
     def found(self, method: str) -> Found:
-        return Found(method, self.values, self.lengths, lambda ids: [self.rule(at) for at in ids])
+        return Found(method, self.values, self.lengths, self.built)

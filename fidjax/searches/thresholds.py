@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from fidjax import runtime
 from fidjax.encoding.subgroups import Threshold
 from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.refine import NONE, Moves, Schedule, Thresholds, refine
-from fidjax.engine.sweep import BestCut, Cut, best_cut
+from fidjax.engine.sweep import Cut, cut_along
 from fidjax.searches.climb import Climb
 from fidjax.searches.problems import Found, Problems, Space, merged, pad
 
@@ -24,7 +23,7 @@ _AXES = 4
 _STARTS = 2 + 2 * _AXES
 _SHRINKING = 1, 0.97, 0.93
 """Each term is tried once at each of these sizes, since a smaller group can be as good once a term is gone."""
-_BLOCK, _MOVES_IN_A_ROUND = 32, 8
+_BLOCK, _MOVES_IN_A_ROUND, _SORTED_CELLS = 32, 8, 2**17
 
 Starts = Callable[[np.ndarray], Thresholds]
 """Those of some problems."""
@@ -38,24 +37,24 @@ class Directions(NamedTuple):
     value: Float[np.ndarray, "problems"]
 
 
-def cut_along(theta: Array, columns: Amounts, bands: Band, design: Array, share: Array) -> BestCut:
-    scores = jnp.matmul(theta, design.T, precision=runtime.HIGHEST)
-    return jax.vmap(best_cut, (0, 0, 0, None))(scores, columns, bands, share)
+def sorts_in_a_block(cells: int) -> int:
+    """On a CPU, more than fit its cache would only take memory."""
+    return runtime.block_size(96 * cells, 2**20, max(1, min(_SORTED_CELLS // cells, 2 * _BLOCK)))
 
 
-def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"]) -> Directions:
-    """Each problem's best cut along its direction."""
-    space = problems.space
+def swept(problems: Problems, theta: Float[np.ndarray, "problems columns"], together: bool = False) -> Directions:
+    """Sweep each direction. `together` says that a grid's bands share theirs, so one sort serves them all."""
+    space, room = problems.space, len(problems.bands.low)
+    count = room if together else 1
+    groups = np.arange(len(problems)).reshape(-1, count, 2 if together else 1).swapaxes(1, 2).reshape(-1, count)
 
     def take(ids: np.ndarray) -> tuple[np.ndarray, Amounts, Band]:
-        return theta[ids], problems.signed(ids, problems.columns), problems.limits.take(ids[:, None])
+        leaders, bands = groups[ids, 0], problems.limits.take(groups[ids][:, np.arange(room) % count])
+        return theta[leaders], problems.signed(leaders, problems.columns), bands
 
-    shared, block = (
-        (space.oracle.design, space.oracle.share),
-        runtime.block_size(96 * len(space.share), 2**20, 2 * _BLOCK),
-    )
-    cuts = runtime.map_blocks(cut_along, len(problems), take, shared, block=block)
-    return Directions(theta, *jax.tree.map(np.ravel, cuts))
+    shared = space.oracle.design, space.oracle.share, np.array(count)
+    cuts = runtime.map_blocks(cut_along, len(groups), take, shared, block=sorts_in_a_block(len(space.oracle.share)))
+    return Directions(theta, *jax.tree.map(lambda field: field[:, :count].ravel()[np.argsort(groups.ravel())], cuts))
 
 
 def fitted_directions(space: Space, totals: np.ndarray) -> Float[np.ndarray, "rows columns"]:
@@ -66,7 +65,7 @@ def fitted_directions(space: Space, totals: np.ndarray) -> Float[np.ndarray, "ro
 def game_directions(problems: Problems) -> Directions:
     """With least squares, every iterate of the game is a cut along one direction: this is the best of them."""
     theta = problems.sign[:, None] * fitted_directions(problems.space, problems.totals)[problems.column]
-    return swept(problems, theta)
+    return swept(problems, theta, together=True)
 
 
 def _from_starts(count: int, width: int) -> Moves:
@@ -115,7 +114,7 @@ def _moved(
 
     shared = pad(coarse.design), pad(coarse.share), schedule
     block = runtime.block_size(32 * len(coarse.share) + 2 * coarse.design.shape[1] ** 2, 2**20, _BLOCK)
-    return runtime.map_blocks(refine, len(problems), take, shared, block=block, label=label)
+    return runtime.map_blocks(refine, len(problems), take, shared, block=block, blocks_in_a_call=4, label=label)
 
 
 def refined_directions(problems: Problems, game: Directions, rules: Climb, seed: int) -> Directions:

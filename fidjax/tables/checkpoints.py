@@ -1,7 +1,6 @@
 """Explained parts on disk, for a later run. Several runs may share one folder."""
 
 import hashlib
-import io
 import json
 import uuid
 from collections.abc import Iterator, Sequence
@@ -60,9 +59,10 @@ def owner_of(folder: Path, settings: str, figures: Sequence[np.ndarray]) -> str:
 
 def _save(path: Path, values: np.ndarray) -> None:
     # Written by NumPy itself, a file that fills the disk gives an error without the cause.
-    np.save(buffer := io.BytesIO(), values)
-    with replacing(path) as draft:
-        draft.write_bytes(buffer.getbuffer())
+    by_column = np.asfortranarray(values)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(by_column))
+        file.write(by_column.T.data)
 
 
 def set_aside(explanation: Explanation, path: Path) -> OnDisk:

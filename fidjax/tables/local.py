@@ -1,5 +1,6 @@
 """Parts that this process reads, and explains."""
 
+import itertools
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,11 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class LocalParts(TableParts):
     size: int
+    begun: list[Iterator[Rows]] = field(default_factory=list)
+    """The reading that a glance began. The next pass goes on with it, since opening a wide file is much of its cost."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"begun": []}
 
     def __len__(self) -> int:
         return -(-self.count // self.size)
@@ -44,10 +50,13 @@ class LocalParts(TableParts):
             yield self.split.rows(number * self.size, tables)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
-        return runtime.map_parts(lambda rows: (len(rows), function(rows)), self.read(only), len(self))
+        parts = self.begun.pop() if self.begun else self.read(only)
+        return runtime.map_parts(lambda rows: (len(rows), function(rows)), parts, len(self))
 
     def first(self, function: Callable[[Rows], T]) -> T:
-        return function(next(self.read(None)))
+        rows = next(reading := self.begun.pop() if self.begun else self.read(None))
+        self.begun.append(itertools.chain(iter([rows]), reading))
+        return function(rows)
 
     def explained(
         self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
@@ -67,11 +76,13 @@ class _ExplainedParts(Parts[Rows]):
     """A private folder, which is removed with the last parts that refer to it."""
     kept: dict[int, Explanation | OnDisk] = field(default_factory=dict)
     """By the position of the part's first row."""
+    glanced: dict[int, Explanation] = field(default_factory=dict)
+    """That of the first part, as it was made. The first pass takes it, with what is still on the device."""
 
     def __getstate__(self) -> dict[str, object]:
         """A pickled copy outlives the files. It is made after the first pass, and explains nothing."""
         kept = {start: self._loaded(start) for start in self.kept}
-        return vars(self) | {"kept": kept, "scratch": None, "explain": None}
+        return vars(self) | {"kept": kept, "glanced": {}, "scratch": None, "explain": None}
 
     def _loaded(self, start: int) -> Explanation:
         kept = self.kept[start]
@@ -90,13 +101,15 @@ class _ExplainedParts(Parts[Rows]):
         same_names([self.kept.get(0, explanation).names, explanation.names])
         return explanation
 
-    def _explained(self, rows: Rows) -> Rows:
+    def _explanation(self, rows: Rows) -> Explanation:
         start = int(rows.positions[0])
-        return (self._loaded(start) if start in self.kept else self._computed(rows, start)).attached_to(rows)
+        if start not in self.kept:
+            return self._computed(rows, start)
+        return self.glanced.pop(start, None) or self._loaded(start)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
         def of_part(rows: Rows) -> T:
-            return function(self._explained(rows))
+            return function(self._explanation(rows).attached_to(rows))
 
         if len(self.kept) == len(self.plain):
             return self.plain.map(of_part, only)
@@ -106,4 +119,8 @@ class _ExplainedParts(Parts[Rows]):
             return self.plain.map(of_part)
 
     def first(self, function: Callable[[Rows], T]) -> T:
-        return self.plain.first(lambda rows: function(self._explained(rows)))
+        rows = self.plain.first(lambda rows: rows)
+        explanation = self._explanation(rows)
+        if explanation.on_device is not None:
+            self.glanced[0] = explanation
+        return function(explanation.attached_to(rows))

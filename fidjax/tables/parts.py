@@ -14,6 +14,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax import runtime
+from fidjax.engine.arrays import AnyArray
 from fidjax.errors import InputError, listed
 from fidjax.notices import step
 from fidjax.tables.rows import Gathered, Predictions, Roles, Rows, Split
@@ -40,9 +41,17 @@ class Explanation(NamedTuple):
     """As in `Rows`."""
 
     @classmethod
-    def of(cls, importances: pd.DataFrame | None, predictions: Predictions | None) -> "Explanation":
-        columns = [*([] if importances is None else importances.to_numpy().T), *(predictions or ())]
-        return cls([] if importances is None else list(importances.columns), np.array(columns, float).T)
+    def of(
+        cls, names: list[Name], importances: Float[AnyArray, "rows names"], predictions: Predictions | None
+    ) -> "Explanation":
+        by_column = runtime.aligned((len(names) + len(predictions or ()), len(importances)), np.dtype(float))
+        by_column[: len(names)] = np.asarray(importances).T
+        if predictions:
+            by_column[len(names) :] = predictions
+        if not isinstance(importances, jax.Array):
+            return cls(names, by_column.T)
+        with jax.enable_x64(True), runtime.without_mesh():
+            return cls(names, by_column.T, importances.T)
 
     @classmethod
     def joined(cls, pieces: list["Explanation"]) -> "Explanation":

@@ -1,7 +1,7 @@
 """A part's rows by role, and how they get their weights and their side of the split."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,6 +136,9 @@ class Gathered:
 
     def __add__(self, other: "Gathered") -> "Gathered":
         return Gathered(self.pieces + other.pieces)
+
+    def each(self, select: Callable[[Rows], Rows]) -> "Gathered":
+        return Gathered(tuple(map(select, self.pieces)))
 
     def joined(self) -> Rows:
         if len(self.pieces) == 1:

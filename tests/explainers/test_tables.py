@@ -5,6 +5,7 @@ import json
 import threading
 
 import catboost
+import jax
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -16,10 +17,14 @@ from sklearn.preprocessing import StandardScaler
 
 import fidjax
 from fidjax import runtime
+from fidjax.checks import importances
+from fidjax.engine.treeshap import MISSING
 from fidjax.explainers import exact, shap
 from fidjax.explainers.trees import plan, values
+from fidjax.models import trees
+from fidjax.models.deployment import Deployment
 from fidjax.models.opening import open_model
-from tests.helpers import interventional, shapley
+from tests.helpers import interventional, same_audit, shapley
 from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOOST, SEX, TEXT, YES
 
 WAYS = {
@@ -139,6 +144,47 @@ def test_parts_in_threads_keep_their_order_and_share_the_budget(built, explainin
     # The caller explains the first part, which tells the importances' names.
     assert explaining_threads.pop(threading.current_thread()) == 3 * 2**30
     assert set(explaining_threads.values()) == {2**29} and len(explaining_threads) <= 6
+
+
+def test_the_kernel_ranks_values_as_a_sorted_search_does(monkeypatch):
+    forest = open_model(booster("lightgbm")[0], CATEGORIES, None, None, Deployment()).adapter.trees(0).forest
+    rng = np.random.default_rng(0)
+    choices = [[*cuts, *np.nextafter(cuts, np.inf), -1.5, 77, np.nan, np.inf, -np.inf] for cuts in forest.cuts]
+    values = np.column_stack([rng.choice(some, 500) for some in choices])
+    expected = np.zeros(values.shape)
+    for at, (column, cuts) in enumerate(zip(values.T, forest.cuts, strict=True)):
+        if forest.categorical[at]:
+            expected[:, at] = pd.Index(cuts).get_indexer(np.trunc(column)) + 1
+        else:
+            expected[:, at] = np.searchsorted(cuts, column)
+    expected[np.isnan(values)] = MISSING
+    assert forest.categorical.any() and not forest.categorical.all()
+    np.testing.assert_array_equal(forest.codes(values), expected)
+    monkeypatch.setattr(trees, "_VALUES_FOR_A_KERNEL", 0)
+    np.testing.assert_array_equal(forest.codes(values), expected)
+
+
+@pytest.mark.parametrize("groups", [None, {"both": ["x2", "x3"]}])
+def test_an_accelerator_sums_and_checks_the_importances_that_it_made(groups, built, planted, monkeypatch):
+    X, summed, sum_powers = planted.X[["age", "x2", "x3"]], [], importances.sum_powers
+    model = xgboost.XGBRegressor(n_estimators=5, max_depth=3).fit(X, planted.y)
+    options = {"model": model, "sensitive": planted.sensitive, "feature_groups": groups, "checks": ()}
+    options |= {"method": "marginal", "sizes": "auto", "chunk_rows": 2000}
+    take("tables", monkeypatch)
+    expected = fidjax.audit(planted.X, planted.y, **options)
+
+    def watched(statistic, *others):
+        summed.append(isinstance(statistic.columns.importances, jax.Array))
+        return sum_powers(statistic, *others)
+
+    monkeypatch.setattr(importances, "sum_powers", watched)
+    monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
+    same_audit(fidjax.audit(planted.X, planted.y, **options), expected, 1e-5)
+    assert summed == [True] * 4
+    from_tables = values._from_tables
+    monkeypatch.setattr(values, "_from_tables", lambda *given: from_tables(*given).at[-1, 0].add(1))
+    with pytest.raises(fidjax.InputError, match=r"row 1999.*do not add up"):
+        fidjax.audit(planted.X, planted.y, **options)
 
 
 def test_a_users_pipeline_is_called_from_one_thread(built, explaining_threads):

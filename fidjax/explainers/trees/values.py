@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Float
 
 from fidjax import runtime
 from fidjax.encoding.profiles import one_of_each
 from fidjax.engine.treeshap import tree_shap
 from fidjax.engine.treetables import Tables, table_shap
+from fidjax.explainers.placing import Values, in_float64
 from fidjax.explainers.quadrature import quadrature
 from fidjax.explainers.trees.leaves import ByLeaves
 from fidjax.explainers.trees.paths import Paths
@@ -26,8 +26,6 @@ ACCELERATOR_LANES = 128
 ACCELERATOR_TABLES = 1024
 ACCELERATOR_CORES = 100
 """An estimate. Both kernels are bound by memory, and a card moves about this many times the bytes that a core does."""
-
-Values = Float[np.ndarray, "rows columns"]
 
 
 def _exact_nodes(paths: Paths) -> int:
@@ -60,7 +58,14 @@ class Walker:
         block = runtime.block_size(bytes_per_row, len(codes), 512)
         shared = self.walk, np.int32(self.schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
         return runtime.map_blocks(
-            tree_shap, len(codes), lambda ids: (codes[ids],), shared, block=block, label="Tree SHAP", slots=slots
+            tree_shap,
+            len(codes),
+            lambda ids: (codes[ids],),
+            shared,
+            block=block,
+            fetch=False,
+            label="Tree SHAP",
+            slots=slots,
         )
 
 
@@ -75,7 +80,15 @@ def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
     # The tables have the other half of the budget.
     block = runtime.block_size(2 * bytes_per_row, max(len(codes), 2048), 2048)
     return runtime.map_blocks(
-        table_shap, len(codes), lambda ids: (codes[ids],), (resident,), block=block, label="Tree SHAP", lanes=lanes
+        table_shap,
+        len(codes),
+        lambda ids: (codes[ids],),
+        (resident,),
+        block=block,
+        blocks_in_a_call=4,
+        fetch=False,
+        label="Tree SHAP",
+        lanes=lanes,
     )
 
 
@@ -121,19 +134,22 @@ class TreeShap:
             self.walker = _without_tables(rest, self.background, _quick_nodes(rest), np.float32)
 
     def __call__(self, codes: Codes) -> Values:
-        codes = np.ascontiguousarray(codes)
-        # Rows on the same side of every threshold have the same values.
+        codes = runtime.transposed(codes.T)
+        if not runtime.current().on_cpu:
+            return self._of_rows(codes)
+        # Rows on the same side of every threshold have the same values. Only a CPU gains from looking for them.
         as_bytes = pa.Array.from_buffers(pa.binary(codes[0].nbytes), len(codes), [None, pa.py_buffer(codes)])
         index = as_bytes.dictionary_encode().indices.to_numpy()
         if len(distinct := one_of_each(index)) == len(codes):
-            return self._of_distinct(codes)
-        return self._of_distinct(codes[distinct])[index]
+            return self._of_rows(codes)
+        return self._of_rows(codes[distinct])[index]
 
-    def _of_distinct(self, codes: Codes) -> Values:
-        values = np.zeros(codes.shape) if self.tables is None else _from_tables(codes, self.tables).astype(float)
-        if self.walker is not None:
-            values += self.walker(codes)
-        return values
+    @in_float64()
+    def _of_rows(self, codes: Codes) -> Values:
+        if self.tables is None:
+            return np.zeros(codes.shape) if self.walker is None else self.walker(codes)
+        values = _from_tables(codes, self.tables)
+        return values if self.walker is None else values.astype(float) + self.walker(codes)
 
     def exactly(self, codes: Codes) -> Values:
         """Slowly, in float64 and with all the quadrature nodes. Tables have those already."""
