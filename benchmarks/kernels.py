@@ -17,7 +17,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 import fidjax
 from benchmarks.common import Figures, main, paper_forest, task, warm
 from fidjax import runtime
+from fidjax.engine.chunks import Statistic, sum_powers
+from fidjax.engine.importances import Columns, Constants, measure_scores
 from fidjax.engine.refine import BISECTIONS
+from fidjax.engine.sums import Power
 from fidjax.engine.treeshap import SEGMENT
 from fidjax.engine.treetables import BUNDLE, MAX_BITS
 
@@ -37,21 +40,21 @@ def _tables(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float
 
 
 def _cells(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    terms = own[0].size * len(static["powers"]) * len(static["magnitudes"])
-    return 3 * terms, own[0].nbytes + 16 * terms
+    rows = int(shared[2]) * static["step_rows"]
+    terms = rows * result.shape[1] * len(static["powers"])
+    return 3 * terms, 8 * rows + 16 * terms
 
 
 def _refine(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    (cells, columns), tried = shared[0].shape, shared[3].size + own[0].shape[1]
-    passes = BISECTIONS + 4
+    (cells, columns), tried = shared[0].shape, int(shared[2].rounds) * shared[2].moves.start.shape[1]
+    passes = BISECTIONS + 2
     return tried * cells * 2 * (columns + passes), tried * cells * 4 * (passes + 2)
 
 
 def _screen(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
-    (pairs, bins, columns), conditions, bands = shared[0].totals.shape, len(shared[2]), len(shared[3].low)
-    return 2 * bins * columns * (pairs + conditions) + 6 * conditions * columns * bands, 4 * conditions * columns * (
-        1 + 2 * bands
-    )
+    (pairs, bins, columns), bands = shared[0].totals.shape, len(shared[3].low)
+    scored = int(shared[2].used) * shared[2].conditions.shape[1] * columns
+    return 2 * bins * (pairs * columns + scored) + 6 * scored * bands, 4 * scored * (1 + 2 * bands)
 
 
 def _linfid(own: tuple, shared: tuple, static: dict, result: Any) -> tuple[float, float]:
@@ -112,7 +115,8 @@ def roofline() -> Figures:
             del totals["power_sums"]  # COMPAS is too small to show it, or the tables
             totals.pop("table_shap", None)
             fidjax.explain(booster, values[:100_000])
-            fidjax.engine.cell_sums(np.arange(len(values)) % 400, values)
+            statistic = Statistic(measure_scores, Columns(values.T), Constants(np.zeros((50, 2))))
+            sum_powers(statistic, np.arange(len(values)) % 400, 400, np.ones(len(values)), (Power(1, 1),))
     flops, copies = _rates()
     figures = {"matrix_product_gflops": flops / 1e9, "copy_gb_per_second": copies / 1e9}
     for name, (operations, moved, seconds) in totals.items():

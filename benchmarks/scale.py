@@ -1,6 +1,7 @@
 """Many rows, many features and many profiles. Each run is a process of its own, so that its peak is its own."""
 
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +15,20 @@ from benchmarks.common import Figures, in_process, in_release, main, timed
 _FILE_ROWS = 500_000
 _SEARCH = """
 import json, fidjax; from benchmarks.common import timed
-runs = [timed(lambda: fidjax.search({folder!r}, ["age", "sex", "race"])) for _ in range({runs})]
-print(json.dumps({{"first_seconds": runs[0][1], "seconds": runs[-1][1], "findings": len(runs[0][0].findings)}}))"""
+runs = [timed(lambda: len(fidjax.search({folder!r}, ["age", "sex", "race"]).findings)) for _ in range({runs})]
+print(json.dumps({{"first_seconds": runs[0][1], "seconds": runs[-1][1], "findings": runs[0][0]}}))"""
 _ONE_HOT = """
 import fidjax, numpy as np, pandas as pd
 rng, rows = np.random.default_rng(0), 100_000
 X = pd.DataFrame({f"c{at}": pd.Categorical(rng.integers(0, 300, rows).astype(str)) for at in range(8)})
 fidjax.audit(X, rng.random(rows) < 0.5, sensitive={"age": rng.integers(18, 80, rows)}, notion="grad", memory="50MB")"""
 _BOOSTER = """
-import json, fidjax, xgboost
-audit = fidjax.audit({folder!r}, "y", sensitive=["age", "sex", "race"], model=xgboost.Booster(model_file={model!r}))
-print(json.dumps({{"first_lead": audit.leads["summary"].iloc[0]}}))"""
+import json, fidjax, xgboost; from benchmarks.watching import watched
+options = {{"sensitive": ["age", "sex", "race"], "model": xgboost.Booster(model_file={model!r}), "checks": ()}}
+own_predictions = (xgboost.DMatrix, "__init__"), (xgboost.Booster, "predict")
+with fidjax.runtime.using(fidjax.runtime.Runtime(**{runtime})):
+    seconds, outside = watched(lambda: fidjax.audit({folder!r}, "y", **options), own_predictions)
+print(json.dumps({{"seconds": seconds, "outside_seconds": outside}}))"""
 
 
 def _write(folder: Path, rows: int, features: int, distinct: bool = False) -> None:
@@ -81,28 +85,32 @@ def _booster_table(rows: int, seed: int) -> pd.DataFrame:
 
 
 def booster() -> Figures:
-    """A default audit of XGBoost's 100 trees of depth 6, with compiling."""
+    """What each further million rows adds to a streamed audit of XGBoost's 100 trees of depth 6.
+
+    With one part at a time, no other part's kernel hides the host's work.
+    """
     import xgboost
 
+    ways = {"": (in_process, {}), "one_part_at_a_time_": (in_process, {"cores": 1}), "released_": (in_release, {})}
     with tempfile.TemporaryDirectory() as temporary:
-        folder, model, runs = Path(temporary, "rows"), Path(temporary, "model.json"), {}
+        folder, model, runs = Path(temporary, "rows"), Path(temporary, "model.json"), defaultdict(list)
         folder.mkdir()
         training = _booster_table(100_000, 1000)
         xgboost.XGBClassifier(max_depth=6).fit(training.filter(regex="^f"), training["y"]).save_model(model)
-        for number in range(20):
-            _booster_table(_FILE_ROWS, number).to_parquet(folder / f"{number:02}.parquet", row_group_size=125_000)
-            if (millions := (number + 1) * _FILE_ROWS / 1e6) in (1, 10):
-                runs[millions] = in_process(_BOOSTER.format(folder=str(folder), model=str(model)))
-    return {
-        **{f"{millions:.0f}m_{name}": value for millions, run in runs.items() for name, value in run.items()},
-        "time_10m_over_1m": runs[10]["process_seconds"] / runs[1]["process_seconds"],
-        "peak_10m_over_1m": runs[10]["peak_gb"] / runs[1]["peak_gb"],
-    }
+        for number in range(6):
+            _booster_table(_FILE_ROWS, number).to_parquet(folder / f"{number}.parquet", row_group_size=125_000)
+            for prefix, (process, runtime) in ways.items() if number in (1, 5) else ():
+                runs[prefix].append(process(_BOOSTER.format(folder=str(folder), model=str(model), runtime=runtime)))
+    figures = {}
+    for prefix, (one, three) in runs.items():
+        figures |= {f"{prefix}{name}": (three[name] - one[name]) / 2 for name in ("seconds", "outside_seconds")}
+        figures |= {f"{prefix}1m_peak_gb": one["peak_gb"], f"{prefix}3m_peak_gb": three["peak_gb"]}
+    return figures
 
 
 def profiles() -> Figures:
     """A million training rows, no two with the same age."""
-    return _search(1_250_000, 5, distinct=True)
+    return _search(1_250_000, 5, distinct=True, released=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 from unittest import mock
 
@@ -21,7 +22,17 @@ from benchmarks.common import Figures, main
 from fidjax import runtime
 from fidjax.pipeline import run
 
-STAGES = "explain", "tally", "out_of_fold", "search", "confirm", "findings_stability", "study_sample", "confirm_leads"
+STAGES = (
+    "explain",
+    "tally",
+    "out_of_fold",
+    "search",
+    "confirm",
+    "findings_stability",
+    "describe",
+    "study_sample",
+    "confirm_leads",
+)
 
 
 def _bytes(tree: Any, kind: type) -> int:
@@ -32,24 +43,26 @@ def _bytes(tree: Any, kind: type) -> int:
 def counted() -> Iterator[dict[str, Counter]]:
     """By the stage of the audits in the block."""
     counts: dict[str, Counter] = defaultdict(Counter)
-    under_way = ["other"]
+    under_way, compiled = ContextVar("stage", default="other"), runtime.blocks.compiled
 
     def as_stage(name: str, original: Callable[..., Any], *arguments: Any) -> Any:
-        under_way.append(name)
+        token = under_way.set(name)
         try:
             return original(*arguments)
         finally:
-            under_way.pop()
+            under_way.reset(token)
 
     def counting(original: Callable[..., Any], amounts: Callable[[Any], dict[str, int]]) -> Callable[..., Any]:
         def call(first: Any, *others: Any) -> Any:
-            counts[under_way[-1]].update(amounts(first))
+            counts[under_way.get()].update(amounts(first))
             return original(first, *others)
 
         return call
 
+    def counted_program(*which: Any) -> Callable[..., Any]:
+        return counting(compiled(*which), lambda items: {"calls": 1, "bytes up": _bytes(items, np.ndarray)})
+
     watched = [
-        (runtime.blocks, "compiled", lambda _: {"calls": 1}),
         (jax, "device_put", lambda tree: {"bytes up": _bytes(tree, np.ndarray)}),
         (jax, "device_get", lambda tree: {"waits": 1, "bytes down": _bytes(tree, jax.Array)}),
     ]
@@ -58,6 +71,7 @@ def counted() -> Iterator[dict[str, Counter]]:
             stack.enter_context(mock.patch.object(run, name, functools.partial(as_stage, name, getattr(run, name))))
         for home, name, amounts in watched:
             stack.enter_context(mock.patch.object(home, name, counting(getattr(home, name), amounts)))
+        stack.enter_context(mock.patch.object(runtime.blocks, "compiled", counted_program))
         stack.enter_context(mock.patch.object(runtime.Runtime, "on_cpu", False))
         stack.enter_context(runtime.use(memory="4GB"))
         yield counts

@@ -45,7 +45,7 @@ class Schedule(NamedTuple):
     rounds: Int[AnyArray, ""]
     """Those that are made. The others are padding, which lets all schedules share one program."""
     tolerance: Float[AnyArray, ""]
-    """The share of the best objective so far that a move may give up."""
+    """The share of the objective that may be given up."""
 
 
 class Thresholds(NamedTuple):
@@ -111,17 +111,16 @@ def refine(
     ranks = is_before.sum(2)
 
     def attempt(state: tuple[Thresholds, ByProblem], move: Moves) -> tuple[tuple[Thresholds, ByProblem], None]:
-        present, best = state
+        (present, best), is_drop = state, move.drop != NONE
         base = jax.tree.map(lambda now, each: jnp.where(move.start == NONE, now, each[:, move.start]), present, starts)
         theta = jnp.where(ranks == move.drop, 0, base.theta + move.step)
         theta /= jnp.maximum(jnp.linalg.norm(theta, axis=1, keepdims=True), 1e-300)
-        tried = Thresholds(theta, (base.size * move.stretch).clip(bands.low, bands.high))
-        value, within = judge(tried), best * (1 - jnp.sign(best) * schedule.tolerance)
-        is_kept = (value >= jnp.maximum(within, jnp.minimum(least, best))) & (jnp.isfinite(value) | (move.drop == NONE))
-        kept = Thresholds(
-            jnp.where(is_kept[:, None], theta, present.theta), jnp.where(is_kept, tried.size, present.size)
-        )
-        return (kept, jnp.maximum(best, value)), None
+        # Every drop is held against the size and the objective before the first, so that small losses do not add up.
+        size = (jnp.where(is_drop, first.size, base.size) * move.stretch).clip(bands.low, bands.high)
+        value, within = judge(Thresholds(theta, size)), best * (1 - jnp.sign(best) * schedule.tolerance)
+        is_kept = (value >= jnp.maximum(within, jnp.minimum(least, best))) & (jnp.isfinite(value) | ~is_drop)
+        kept = Thresholds(jnp.where(is_kept[:, None], theta, present.theta), jnp.where(is_kept, size, present.size))
+        return (kept, jnp.where(is_drop, best, jnp.maximum(best, value))), None
 
     def one_round(number: Array, state: tuple[Thresholds, ByProblem]) -> tuple[Thresholds, ByProblem]:
         return lax.scan(attempt, state, jax.tree.map(lambda field: field[number], schedule.moves))[0]

@@ -21,7 +21,7 @@ class RowFit(NamedTuple):
     places: Int[np.ndarray, "rows"]
     """In the part, ascending."""
     weights: ByRow
-    pulls: Float[np.ndarray, "rows coefficients"]
+    sensitivity: Float[np.ndarray, "rows coefficients"]
     """How far a unit of each row's target moves the coefficients."""
     variance: ByRow
     """Of each row's target, up to a common factor: 1, or p(1 − p)."""
@@ -36,11 +36,11 @@ class RowFit(NamedTuple):
 def row_fit(
     places: np.ndarray, x: np.ndarray, errors: ByRow, variance: ByRow, weights: ByRow, count: float, inverse: np.ndarray
 ) -> RowFit:
-    pulls = x @ inverse * weights[:, None]
-    slack = 1 - variance * (pulls * x).sum(1)
+    sensitivity = x @ inverse * weights[:, None]
+    slack = 1 - variance * (sensitivity * x).sum(1)
     is_exact = slack <= 1e-6
     residuals = np.where(is_exact, 0, errors / np.maximum(slack, 1e-6))
-    return RowFit(places, weights, pulls, variance, residuals, is_exact, count, weights @ errors**2)
+    return RowFit(places, weights, sensitivity, variance, residuals, is_exact, count, weights @ errors**2)
 
 
 class DifferenceSums(NamedTuple):
@@ -61,14 +61,14 @@ class DifferenceSums(NamedTuple):
 
 def difference_sums(own: RowFit, everyone: RowFit, column: int, curve: ByRow) -> DifferenceSums:
     """`curve` is the residual that the feature's value explains, for each of the part's rows."""
-    inside, pulls = np.searchsorted(everyone.places, own.places), own.pulls[:, column]
-    difference, variance = -everyone.pulls[:, column], everyone.variance.copy()
+    inside, sensitivity = np.searchsorted(everyone.places, own.places), own.sensitivity[:, column]
+    difference, variance = -everyone.sensitivity[:, column], everyone.variance.copy()
     influence, effect = difference * everyone.residuals, difference * everyone.variance
-    difference[inside] += pulls
-    influence[inside] += pulls * own.residuals
-    effect[inside] += pulls * own.variance
+    difference[inside] += sensitivity
+    influence[inside] += sensitivity * own.residuals
+    effect[inside] += sensitivity * own.variance
     variance[inside] = own.variance
-    own_leverage = pulls**2 * own.variance
+    own_leverage = sensitivity**2 * own.variance
     return DifferenceSums(
         robust_variance=influence @ influence,
         leverage=difference**2 @ variance,
@@ -90,23 +90,23 @@ class GroupSums(NamedTuple):
     leverage: ByBucket
     information: ByBucket
     mass: ByBucket
-    pulls: Float[np.ndarray, "buckets coefficients"]
+    sensitivity: Float[np.ndarray, "buckets coefficients"]
     """How far the coefficients move if the targets of a bucket's rows all rise together."""
 
     @classmethod
     def of(cls, fit: RowFit, column: int, buckets: Int[np.ndarray, "part"]) -> "GroupSums":
-        own, pulls = buckets[fit.places], fit.pulls[:, column]
+        own, sensitivity = buckets[fit.places], fit.sensitivity[:, column]
         return cls(
-            influence=by_bucket(own, pulls * fit.residuals),
-            leverage=by_bucket(own, pulls**2 * fit.variance),
+            influence=by_bucket(own, sensitivity * fit.residuals),
+            leverage=by_bucket(own, sensitivity**2 * fit.variance),
             information=by_bucket(own, fit.weights * fit.variance),
             mass=by_bucket(own, fit.weights),
-            pulls=merged(own, fit.pulls * fit.variance[:, None], BUCKETS),
+            sensitivity=merged(own, fit.sensitivity * fit.variance[:, None], BUCKETS),
         )
 
     def corrected_influence(self, gram: Float[np.ndarray, "coefficients coefficients"]) -> ByBucket:
         """The fit takes up a part of each group's own level, or of its own slope. The larger part is put back."""
-        of_level = ((self.pulls @ gram) * self.pulls).sum(1) / np.maximum(self.information, 1e-300)
+        of_level = ((self.sensitivity @ gram) * self.sensitivity).sum(1) / np.maximum(self.information, 1e-300)
         of_slope = self.leverage / self.leverage.sum()
         return self.influence / np.sqrt(1 - np.maximum(of_level, of_slope).clip(max=0.9))
 

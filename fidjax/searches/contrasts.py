@@ -36,7 +36,7 @@ class Aim(NamedTuple):
     groups: int = 2
     is_wide: bool = False
     """Whether a group may hold most rows. Where both signs are sought, the smaller side tells the same."""
-    plainness: float = 0.03
+    complexity_penalty: float = 0.03
     """The share of z² that a condition must add, beyond its charge."""
     least_z: float = LEAST_Z
     splits_levels: bool = False
@@ -149,7 +149,7 @@ def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
 
 
 def _price(z: float, aim: Aim, cells: _Cells) -> float:
-    return charge(len(cells.space.profiles.columns)) + aim.plainness * z**2
+    return charge(len(cells.space.profiles.columns)) + aim.complexity_penalty * z**2
 
 
 def _with_exact_dates(rule: Rule, column: _Residual, cells: _Cells) -> Rule:

@@ -36,7 +36,7 @@ class Question(NamedTuple):
     """Others of the column, whose effects are taken out."""
     sign: int
     sizes: tuple[float, float]
-    plainness: float = 0.0
+    complexity_penalty: float = 0.0
     """As in `Aim`."""
     has_rivals: bool = True
     """A single level is tried whatever else the search finds."""
@@ -108,8 +108,10 @@ def _rivals(
 
 def overlaps(space: Space, questions: list[Question], resampled: Resampled) -> Float[np.ndarray, "questions resamples"]:
     """Jaccard's index of the subgroup and each resample's winner, which may be that subgroup; 0 if none wins."""
-    plainness, lengths = np.array([(question.plainness, length(question.subgroup)) for question in questions]).T
-    prices = charge(len(space.profiles.columns)) + plainness * resampled.found_z.mean(1) ** 2
+    complexity_penalty, lengths = np.array(
+        [(question.complexity_penalty, length(question.subgroup)) for question in questions]
+    ).T
+    prices = charge(len(space.profiles.columns)) + complexity_penalty * resampled.found_z.mean(1) ** 2
     (rivals, rival_z), cost = _rivals(space, questions, resampled, prices), (prices * lengths)[:, None]
     found_worth = resampled.found_z * np.abs(resampled.found_z) - cost
     rival_worth = rival_z * np.abs(rival_z) - prices[:, None] * rivals.lengths.reshape(rival_z.shape)

@@ -21,7 +21,7 @@ SPARSITY_TOLERANCE = 0.01
 """The share of its objective that a refined threshold may give up to lose terms."""
 _AXES = 4
 _STARTS = 2 + 2 * _AXES
-_SHRINKING = 1, 0.97, 0.93
+_SHRINKING = 1, 0.97, 0.9
 """Each term is tried once at each of these sizes, since a smaller group can be as good once a term is gone."""
 _BLOCK, _MOVES_IN_A_ROUND, _SORTED_CELLS = 32, 8, 2**17
 

@@ -215,9 +215,9 @@ local.checkpoint = counting
 main()"""
     assert subprocess.run([sys.executable, "-c", dying, *words.split()], capture_output=True).returncode == 9
     assert [path.name for path in (tmp_path / "fidjax-out").iterdir()] == [".parts"]
-    explained, explain = [], Explainer.__call__
+    explained, explain = [], Explainer.importances
     monkeypatch.setattr(
-        Explainer, "__call__", lambda self, rows, *more: explained.append(rows) or explain(self, rows, *more)
+        Explainer, "importances", lambda self, rows, *more: explained.append(rows) or explain(self, rows, *more)
     )
     assert run(words)[0] == 0
     assert [rows.positions[0] for rows in explained if len(rows) == 400] == list(range(1200, 4000, 400))

@@ -80,7 +80,7 @@ def test_the_library_guards_its_inputs_too(tmp_path):
 
 @pytest.mark.parametrize("other", ["large.csv", "small.csv"])
 def test_an_audit_that_ends_during_another_leaves_its_parts(command, monkeypatch, other):
-    large, explain, sizes = people(1200), Explainer.__call__, []
+    large, explain, sizes = people(1200), Explainer.importances, []
     large.to_csv("large.csv", index=False)
     people(600, 1).to_csv("small.csv", index=False)
     model, flags = Ridge().fit(large[["a", "b"]], large["y"]), f"{FLAGS} --model m.skops --out out --chunk-rows 300"
@@ -96,7 +96,7 @@ def test_an_audit_that_ends_during_another_leaves_its_parts(command, monkeypatch
             assert all(part.exists() for part in parts)
         return explain(self, rows, *arguments)
 
-    monkeypatch.setattr(Explainer, "__call__", interrupted)
+    monkeypatch.setattr(Explainer, "importances", interrupted)
     assert command(f"audit large.csv {flags}")[0] == 0
     assert other in sizes
     assert not Path("out/.parts").exists()

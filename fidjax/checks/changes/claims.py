@@ -95,7 +95,9 @@ class Search:
     def _question(self, claim: Claim) -> Question:
         score, information = (self.stack.readings.weights * own for own in claim.gauge.searched(self.stack))
         column, sizes = self._column(claim.gauge), (self.least_size, _AIM._replace(is_wide=claim.gauge.is_wide).largest)
-        return Question(column, score, information, claim.rule, claim.beside, claim.sign, sizes, _AIM.plainness)
+        return Question(
+            column, score, information, claim.rule, claim.beside, claim.sign, sizes, _AIM.complexity_penalty
+        )
 
     @np.errstate(divide="ignore", invalid="ignore")
     def stability(self, claims: list[Claim], seed: int) -> Float[np.ndarray, "claims"]:

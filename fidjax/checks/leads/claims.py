@@ -143,7 +143,7 @@ def claims_stability(claims: list[Claim], sample: Readings, least: float, seed: 
             beside=claim.beside,
             sign=claim.sign,
             sizes=(least, aim.largest),
-            plainness=aim.plainness,
+            complexity_penalty=aim.complexity_penalty,
             has_rivals=not is_one_level,
         )
 

@@ -20,7 +20,7 @@ _SLIGHT = 0.03
 class Direct(Probe):
     departure: OwnImportance
 
-    aim = Aim(groups=1, plainness=0.1)
+    aim = Aim(groups=1, complexity_penalty=0.1)
 
     @property
     def attribute(self) -> str:

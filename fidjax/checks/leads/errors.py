@@ -90,7 +90,7 @@ class Errors(Probe):
     among: float | None = None
     """The value of the target whose rows count. By default, all do."""
 
-    aim = Aim(signs=(1,), groups=1, is_wide=True, plainness=0.1)
+    aim = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.1)
 
     def scores(self, readings: Readings) -> Scores:
         errors = loss(readings)

@@ -43,7 +43,7 @@ class Proxy(Probe):
     carriers: tuple[Name, ...] = ()
     """The first is the lead's feature."""
 
-    aim = Aim(groups=3, plainness=0.25)
+    aim = Aim(groups=3, complexity_penalty=0.25)
 
     @property
     def attribute(self) -> str | None:
