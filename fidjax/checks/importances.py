@@ -31,7 +31,6 @@ from fidjax.searches.choose import MeanColumns, search_means
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.options import MEASURES, Options
 from fidjax.searches.outcome import Label, Searched
-from fidjax.tables.frames import numbers
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import BUCKETS
 from fidjax.types import Name
@@ -222,14 +221,8 @@ def _note_pooled_levels(subject: Subject) -> None:
             )
 
 
-def _centre(first: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "features measures"]:
-    """Any value near the usual ones serves. One that is not finite is refused once its rows are summed."""
-    first = np.nan_to_num(first, posinf=0, neginf=0) if len(first) else np.zeros((1, first.shape[1]))
-    return np.median([first, np.abs(first)], axis=1).T
-
-
 def importance_check(subject: Subject, options: Options) -> ImportanceCheck:
-    names, use_only = list(subject.first_importances), options.part == "use"
+    names, use_only = subject.glance.names, options.part == "use"
     axes = [subject.encoder.axes.get(name) for name in names]
     if use_only and subject.sample is None:
         raise InputError("part='use' needs the features' values. Give them as features (--data).")
@@ -237,7 +230,7 @@ def importance_check(subject: Subject, options: Options) -> ImportanceCheck:
         raise InputError(
             f"part='use' needs a feature for each importance, and {listed(unknown, 3)} are none. Leave it out."
         )
-    constants = Constants(_centre(numbers(subject.first_importances, "The importances")), knots_of(axes))
+    constants = Constants(subject.glance.centre, knots_of(axes))
     noise = np.array([subject.description.get("noise", {}).get(str(name), 0.0) for name in names])
     total = TotalImportance.of(subject, noise)
     check = ImportanceCheck(names, options.measures, axes, constants, use_only, noise, total)

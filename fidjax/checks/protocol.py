@@ -23,14 +23,34 @@ from fidjax.models.outcome import Outcome
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Label, Searched
 from fidjax.searches.problems import Space
+from fidjax.tables.frames import numbers
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import Predictions, Rows
 from fidjax.tables.schema import Schema
+from fidjax.types import Name
 
 Totals = TypeVar("Totals")
 Baseline = TypeVar("Baseline")
 Columns = Int[np.ndarray, "columns"]
 """Places among a check's labels."""
+
+
+class Glance(NamedTuple):
+    """What a few rows tell of the importances."""
+
+    names: list[Name]
+    centre: Float[np.ndarray, "importances 2"]
+    """A usual value and a usual magnitude. Any near the usual ones serves."""
+
+    @classmethod
+    def of(cls, importances: pd.DataFrame) -> "Glance":
+        """A value that is not finite is refused later, once its rows are summed."""
+        values = np.nan_to_num(numbers(importances, "The importances"), posinf=0, neginf=0)
+        values = values if len(values) else np.zeros((1, values.shape[1]))
+        return cls(list(importances.columns), np.median([values, np.abs(values)], axis=1).T)
+
+
+NO_IMPORTANCES = Glance([], np.zeros((0, 2)))
 
 
 @dataclass(frozen=True)
@@ -42,8 +62,7 @@ class Subject:
     sample: Rows | None
     """Training rows with the features' values, where those are known."""
     schema: Schema
-    first_importances: pd.DataFrame
-    """Of a few rows. Their columns are what is audited."""
+    glance: Glance
     description: Description
     outcome: Outcome | None
 

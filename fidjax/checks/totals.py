@@ -65,7 +65,7 @@ class TotalImportance:
 
     @classmethod
     def of(cls, subject: Subject, noise: ByFeature) -> "TotalImportance":
-        names, sample = list(subject.first_importances), subject.sample
+        names, sample = subject.glance.names, subject.sample
         is_gradient = subject.description.get("notion") == "grad"
         units = np.ones(len(names))
         if is_gradient and sample is None:

@@ -60,8 +60,9 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         return fidjax.search(noise, {"town": towns}, method="marginal", sizes="auto").candidates["train_fid"]
 
     def curves() -> ArrayLike:
-        found = fidjax.search(X * X, task.sensitive, features=X, checks=(), method="marginal", sizes="auto")
-        return found.candidates["fid_values"]
+        options = {"features": X, "checks": (), "method": "marginal", "sizes": "auto"}
+        whole, use = (fidjax.search(X * noise[:, :1], task.sensitive, part=part, **options) for part in ("all", "use"))
+        return np.append(whole.candidates["fid_values"], use.candidates["train_fid"])
 
     def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))

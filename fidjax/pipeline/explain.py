@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from fidjax._version import __version__
+from fidjax.checks.protocol import NO_IMPORTANCES, Glance
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.explainer import Explainer, make_explainer
 from fidjax.explainers.settings import NOTIONS, Description, ExplainSettings
@@ -41,7 +41,7 @@ class Explained:
     parts: Parts[Rows]
     check: str
     """What is audited: a key of `CHECKS`."""
-    first_importances: pd.DataFrame
+    glance: Glance
     """Of the table's first rows that have weight."""
     description: Description
     outcome: Outcome | None
@@ -51,11 +51,11 @@ class Explained:
 
     @property
     def importances(self) -> list[Name]:
-        return list(self.first_importances.columns)
+        return self.glance.names
 
 
-def _first_importances(parts: Parts[Rows]) -> pd.DataFrame:
-    return parts.first(lambda rows: rows.importances.take(np.flatnonzero(rows.weights)[:_FIRST_ROWS]))
+def _glance(parts: Parts[Rows]) -> Glance:
+    return parts.first(lambda rows: Glance.of(rows.importances.take(np.flatnonzero(rows.weights)[:_FIRST_ROWS])))
 
 
 def is_classifier(prepared: Prepared, explained: Explained) -> bool:
@@ -142,7 +142,7 @@ def by_notion(prepared: Prepared) -> Explained:
 
     checkpoints = None if resume is None else _checkpoints(resume, explainer, features.sample, settings, is_scored)
     parts = prepared.parts.explained(explain_part, checkpoints, explainer.in_threads)
-    first = _first_importances(parts)
+    first = _glance(parts)
     if features.groups.one_hot:
         parts = parts.viewed(features.groups.with_levels)
     return Explained(
@@ -160,14 +160,14 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
     )
     if groups.members:
         parts = parts.viewed(groups.view)
-    return Explained(parts, "importances", _first_importances(parts), description, outcome, scoring)
+    return Explained(parts, "importances", _glance(parts), description, outcome, scoring)
 
 
 def by_predictions(prepared: Prepared) -> Explained:
     """For work that needs no importances."""
     outcome = _outcome(prepared)
     return Explained(
-        _with_predictions(prepared), "importances", pd.DataFrame(), _GIVEN, outcome, _scoring(prepared, outcome)
+        _with_predictions(prepared), "importances", NO_IMPORTANCES, _GIVEN, outcome, _scoring(prepared, outcome)
     )
 
 
@@ -201,7 +201,7 @@ def by_regression(prepared: Prepared, link: str) -> Explained:
         unit=f"{unit} per unit of the feature",
     )
     scoring = _scoring(prepared, outcome)
-    return Explained(_with_predictions(prepared), "linear", pd.DataFrame(), description, outcome, scoring)
+    return Explained(_with_predictions(prepared), "linear", NO_IMPORTANCES, description, outcome, scoring)
 
 
 def explain(prepared: Prepared, link: str) -> Explained:

@@ -161,7 +161,7 @@ def tally(prepared: Prepared, explained: Explained, options: Options) -> SummedT
         encoder=encoder,
         sample=features.sample if features else None,
         schema=features.schema if features else Schema({}),
-        first_importances=explained.first_importances,
+        glance=explained.glance,
         description=explained.description,
         outcome=explained.outcome,
     )

@@ -16,7 +16,8 @@ from fidjax.searches.climb import Climb
 from fidjax.searches.problems import Found, Problems, Space, merged, pad
 
 RANDOM_MOVES = 160
-_LONGEST_STEP, _LONGEST_POLISHING_STEP, _SHORTEST_STEP = 0.8, 0.3, 0.04
+_STEPS, _POLISHING_STEPS = (0.8, 0.04), (0.3, 0.02)
+"""The usual length of the first step and of the last, for a direction of length 1."""
 SPARSITY_TOLERANCE = 0.01
 """The share of its objective that a refined threshold may give up to lose terms."""
 _AXES = 4
@@ -72,12 +73,12 @@ def _from_starts(count: int, width: int) -> Moves:
     return Moves(np.arange(count), np.zeros((count, width)), np.ones(count), np.full(count, NONE))
 
 
-def _random_moves(width: int, rng: np.random.Generator, longest: float) -> Moves:
+def _random_moves(width: int, rng: np.random.Generator, first_and_last: tuple[float, float]) -> Moves:
     """Steps in one, a few or all coordinates, of lengths that shrink as they go."""
     moves = RANDOM_MOVES
     count = rng.choice([1, 1, 2, 3, width], moves)[:, None]
     steps = rng.normal(size=(moves, width)) * (rng.random((moves, width)).argsort(1) < count)
-    lengths = np.geomspace(longest, _SHORTEST_STEP, moves) * np.exp(rng.normal(0, 0.8, moves))
+    lengths = np.geomspace(*first_and_last, moves) * np.exp(rng.normal(0, 0.8, moves))
     stretches = np.exp(rng.normal(0, 0.7, moves) * lengths * (rng.random(moves) < 0.4))
     steps *= lengths[:, None] / np.sqrt(np.minimum(count, width))
     return Moves(np.full(moves, NONE), steps, stretches, np.full(moves, NONE))
@@ -135,11 +136,11 @@ def refined_directions(problems: Problems, game: Directions, rules: Climb, seed:
         return Thresholds(theta, sizes[ids][:, np.arange(_STARTS).clip(max=1)])
 
     rng, width = np.random.default_rng([seed, 2]), design.shape[1]
-    schedule = _schedule(_STARTS, _random_moves(width, rng, _LONGEST_STEP), 0.0)
+    schedule = _schedule(_STARTS, _random_moves(width, rng, _STEPS), 0.0)
     theta, size = _moved(problems, starts, schedule, "Refining thresholds")
     # Without a band, the size must be found along with the direction, and that takes more moves.
     if len(free := np.flatnonzero(bands.size_free)):
-        schedule = _schedule(1, _random_moves(width, rng, _LONGEST_POLISHING_STEP), 0.0)
+        schedule = _schedule(1, _random_moves(width, rng, _POLISHING_STEPS), 0.0)
         theta[free], size[free] = _moved(problems.take(free), _only(theta[free], size[free]), schedule, None)
     best = pruned(problems, theta, size, game.value, SPARSITY_TOLERANCE)
     better = best.value >= game.value

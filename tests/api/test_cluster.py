@@ -56,14 +56,14 @@ def test_tables_and_a_threshold_travel_to_the_workers(client, table):
 
 
 def test_a_search_brings_back_sums_and_no_rows(client, planted, noisy, monkeypatch):
-    returned, original = [], cluster.ClusterParts.map
+    returned, original = [], cluster.ClusterParts._fetched
 
-    def watching(self, function, only=None):
-        for count, result in original(self, function, only):
+    def watching(self, tasks):
+        for count, result in original(self, tasks):
             returned.append(result)
             yield count, result
 
-    monkeypatch.setattr(cluster.ClusterParts, "map", watching)
+    monkeypatch.setattr(cluster.ClusterParts, "_fetched", watching)
     spread = fidjax.search(
         dd.from_pandas(noisy, npartitions=3), dd.from_pandas(planted.sensitive, npartitions=2), **QUICK
     )

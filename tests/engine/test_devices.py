@@ -33,7 +33,8 @@ def test_every_kernel_lowers_for_cuda_at_full_precision(monkeypatch):
 
         def run(*arguments):
             if kernel.__name__ not in modules:
-                modules[kernel.__name__] = lowered(compiled, *jax.tree.map(np.asarray, arguments))
+                # The options for a CPU's compiler belong to the outermost function.
+                modules[kernel.__name__] = lowered(compiled.__wrapped__, *jax.tree.map(np.asarray, arguments))
             return compiled(*arguments)
 
         return run

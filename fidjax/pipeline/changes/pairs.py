@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from fidjax.checks.changes.gauge import Gauge, Stack
 from fidjax.checks.changes.links import link_gauges
 from fidjax.checks.changes.outputs import importance_gauges, prediction_gauges
 from fidjax.checks.changes.values import Population, value_gauges
+from fidjax.checks.protocol import NO_IMPORTANCES
 from fidjax.errors import InputError, listed
 from fidjax.models.model import Model
 from fidjax.notices import note
@@ -190,9 +190,7 @@ def _on_other_table(version: Version, other: Version) -> Explained | None:
         return None
     assert version.explained  # it has a model
     if table.request.is_linear or version.prepared.request.is_linear:
-        return replace(
-            version.explained, parts=_plain_parts(other).viewed(_predicted_by(model)), first_importances=pd.DataFrame()
-        )
+        return replace(version.explained, parts=_plain_parts(other).viewed(_predicted_by(model)), glance=NO_IMPORTANCES)
     request = replace(table.request, settings=settings_like(version.explained, settings), resume=None)
     explained = by_notion(replace(table, request=request, features=features, model=model))
     return replace(explained, parts=_unseen(explained.parts, table))
