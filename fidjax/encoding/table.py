@@ -138,7 +138,10 @@ class Encoder:
             return None
         unknown = np.full(len(rows), np.nan)
         predictions = rows.predictions if rows.has_predictions else (unknown, unknown)
-        return Outcomes(*(one[None] for one in (self.target(rows.target) if self.target else unknown, *predictions)))
+        # They are copied, since they may be kept, and a view would keep all of the part's importances with them.
+        return Outcomes(
+            *(np.array([one]) for one in (self.target(rows.target) if self.target else unknown, *predictions))
+        )
 
     def __call__(self, rows: Rows) -> Part:
         profiles, cell = Profiles.of(rows.sensitive, self.kinds).distinct()
