@@ -62,8 +62,8 @@ def _largest_difference(ours: pd.DataFrame, theirs: pd.DataFrame) -> float:
     return float(((ours - theirs).abs() / theirs.abs().max()).mask(ours.isna() != theirs.isna(), np.inf).max().max())
 
 
-def _summed_fid(candidates: pd.DataFrame) -> float:
-    return float((candidates["direction"] * candidates["fid"]).sum())
+def _summed(candidates: pd.DataFrame, figure: str) -> float:
+    return float((candidates["direction"] * candidates[figure]).sum())
 
 
 def compared(name: str) -> Figures:
@@ -83,7 +83,8 @@ def compared(name: str) -> Figures:
             )
             figures[f"{method}_largest_difference"] = _largest_difference(own, released)
         else:
-            figures[f"{method}_summed_fid_over_released"] = _summed_fid(own) / _summed_fid(released)
+            for figure in ("fid", "train_fid"):
+                figures[f"{method}_summed_{figure}_over_released"] = _summed(own, figure) / _summed(released, figure)
     return figures
 
 
