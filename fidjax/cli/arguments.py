@@ -33,6 +33,7 @@ class ModelFlags:
     fit_rows: int | None
     threshold: float | None
     offset: str | None
+    missing: float | None
 
 
 @dataclass(frozen=True)

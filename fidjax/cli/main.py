@@ -51,7 +51,7 @@ def audit(
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
-    worker_device: o.WorkerDevice = None,
+    worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
 ) -> object:
     """Audit a table, and write report.html, its tables as CSV, and audit.fidjax. A killed run resumes."""
     from fidjax.cli import run
@@ -60,7 +60,8 @@ def audit(
         ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
     )
     explaining = ModelFlags(
-        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
+        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset,
+        model_missing,
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results = ResultFlags(out, json, fail_above)
@@ -81,7 +82,7 @@ def explain(
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
-    worker_device: o.WorkerDevice = None,
+    worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
 ) -> None:
     """Compute importances once, for many searches. A killed run resumes."""
     from fidjax.cli import run
@@ -90,7 +91,8 @@ def explain(
         ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
     )
     explaining = ModelFlags(
-        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset
+        model, allow_pickle, notion, output, target_class, background, samples, package, fit_rows, threshold, offset,
+        model_missing,
     )
     machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     run.explain(file, target, out, seed, table, explaining, machine)
@@ -138,7 +140,7 @@ def compare(
     out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
-    worker_device: o.WorkerDevice = None,
+    worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
 ) -> object:
     """Find what changed between two tables or two models, and for whom. Writes changes.html and changes.csv."""
     from fidjax.cli import review
@@ -147,7 +149,8 @@ def compare(
         ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
     )
     explaining = ModelFlags(
-        model, allow_pickle, notion, output, target_class, background, samples, False, None, threshold, offset
+        model, allow_pickle, notion, output, target_class, background, samples, False, None, threshold, offset,
+        model_missing,
     )
     comparing = CompareFlags(before, after, after_model, alpha, negligible, seed)
     results = ResultFlags(out, json, fail_on_change)
@@ -164,13 +167,15 @@ def recheck(
     out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
-    worker_device: o.WorkerDevice = None,
+    worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
 ) -> object:
     """Measure a saved audit's leads on a new table or model. Other flags are as in that audit. Writes recheck.csv."""
     from fidjax.cli import review
 
     table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None, encoding, columns, dates)
-    explaining = ModelFlags(model, allow_pickle, None, None, None, background, None, False, None, threshold, offset)
+    explaining = ModelFlags(
+        model, allow_pickle, None, None, None, background, None, False, None, threshold, offset, model_missing
+    )
     results = ResultFlags(out, json)
     machine = MachineFlags(device, memory, None, scheduler, worker_device)
     return review.recheck(saved, file, target, importances, fail_unless_gone, table, explaining, results, machine)

@@ -44,6 +44,9 @@ Model = Annotated[
 EarlierModel = Annotated[Path | None, _option("Model", "The model in use, or the earlier of two.")]
 LaterModel = Annotated[Path | None, _option("Model", "The later of two models.")]
 AllowPickle = Annotated[bool, _option("Model", "Load a pickle or joblib model, which runs its code.", "--allow-pickle")]
+ModelMissing = Annotated[
+    float | None, _option("Model", "What an XGBoost file took as missing: -999, say, or nan.", metavar="NUMBER")
+]
 Notion = Annotated[str | None, _option("Model", "shap (default), lime, grad, integrated or linear.", metavar="NAME")]
 Output = Annotated[str | None, _option("Model", "probability, margin, label or value.", metavar="NAME")]
 Class = Annotated[str | None, _option("Model", "The class to explain; needed past two.", "--class", metavar="LABEL")]

@@ -118,7 +118,7 @@ def model_keywords(flags: ModelFlags, importances: Path | None = None) -> ModelK
     """Without --notion, it is that of the importances' file."""
     stored = description_of(open_source(importances, "importances")) if importances and not flags.notion else {}
     return ModelKeywords(
-        model=load_model(flags.model, flags.allow_pickle) if flags.model else None,
+        model=load_model(flags.model, flags.allow_pickle, flags.missing) if flags.model else None,
         notion=flags.notion or stored.get("notion", "shap"),
         output=flags.output,
         target_class=flags.target_class,

@@ -36,6 +36,8 @@ def feeds_for(recorded: Inputs, table: pd.DataFrame, has_steps: bool, is_sparse:
     is_numeric = all(map(pd.api.types.is_numeric_dtype, table.dtypes))
     plain: list[Feed] = [as_array, _numbered] if is_numeric else [_numbered, pd.DataFrame.to_numpy]
     has_names = list(table.columns) != list(range(table.shape[1]))
+    if not has_names and all(map(pd.api.types.is_integer_dtype, table.dtypes)):
+        plain.insert(0, pd.DataFrame.to_numpy)  # the user's own array, which a library may round otherwise than floats
     if recorded.width is None and has_names:
         return [as_given, *plain]  # a step or a model of the user's own, which may look for its columns by name
     # A table keeps each column's dtype on its way through a pipeline.

@@ -23,6 +23,11 @@ def softplus(margin: Scores) -> Scores:
     return np.logaddexp(0, margin)
 
 
+def step(margin: Scores) -> Scores:
+    """A hinge loss gives decisions only."""
+    return 1.0 * (margin > 0)
+
+
 softmax = functools.partial(special.softmax, axis=1)
 
 
@@ -34,7 +39,7 @@ def link_between(margin: Scores, mean: Scores) -> InverseLink | None:
     """The link that turns these margins into these means, if it is a usual one."""
     if margin.shape != mean.shape:
         return None
-    links = [identity, special.expit, *([softmax] if margin.ndim > 1 else [np.exp, signed_square, softplus])]
+    links = [identity, special.expit, *([softmax] if margin.ndim > 1 else [np.exp, signed_square, softplus, step])]
     with np.errstate(over="ignore"):
         return next((link for link in links if np.allclose(link(margin), mean, rtol=1e-5, atol=1e-30)), None)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int, Shaped
 from sklearn.pipeline import Pipeline
 
 from fidjax.errors import InputError, listed, suggestion
@@ -13,11 +14,12 @@ from fidjax.models import families
 from fidjax.models.adapter import Adapter, Inputs, Selection, has_own, library_of
 from fidjax.models.deployment import Deployment
 from fidjax.models.families.estimators import EstimatorAdapter
+from fidjax.models.families.mitigators import RandomisedClassifier
 from fidjax.models.families.networks import adapt_callable
 from fidjax.models.feeds import Feed, feeds_for, own_feed
 from fidjax.models.levels import levels_of
 from fidjax.models.model import Batch, Model
-from fidjax.models.spellings import gaps_as_none, spelling_of
+from fidjax.models.spellings import gaps_as_none, retyped, spelling_of
 from fidjax.notices import note
 from fidjax.tables.frames import label
 from fidjax.types import Estimator, Name
@@ -108,7 +110,9 @@ def _selection(adapter: Adapter, output: str | None, target_class: object) -> Se
 
 def _with_spellings(model: Model, table: pd.DataFrame) -> Model:
     spellings = {
-        name: (spelling_of(table[name], levels) if model.deployment.is_from_text else None) or gaps_as_none(levels)
+        name: (spelling_of(table[name], levels) if model.deployment.is_from_text else None)
+        or retyped(table[name], levels)
+        or gaps_as_none(levels)
         for name, levels in levels_of(model).items()
     }
     return replace(model, spellings={name: spelling for name, spelling in spellings.items() if spelling})
@@ -144,19 +148,52 @@ def _is_random(model: Model, rows: pd.DataFrame) -> bool:
     return not _is_close(*(Batch(model, rows).all_of(model.adapter.outputs[0]) for _ in range(2)))
 
 
-def _agrees_with_user(model: Model, feed: Feed, rows: pd.DataFrame) -> bool:
-    """Whether the user's own call gives one of our outputs. A call that fails on these rows tells nothing."""
-    method = "predict" if model.classes is None else "predict_proba"
-    own = rows[model.input_columns]
+def _users_own(model: Model, method: str, feed: Feed, rows: pd.DataFrame) -> Shaped[np.ndarray, "rows outputs"] | None:
+    """None if the call fails on these rows, which tells nothing."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            theirs = np.asarray(getattr(model.raw, method)(feed(model.respelt(own))), float)
+            return np.asarray(getattr(model.raw, method)(feed(model.respelt(rows)))).reshape(len(rows), -1)
     except Exception:
-        return True
-    batch, theirs = Batch(replace(model, deployment=Deployment()), own), theirs.reshape(len(own), -1)
-    ours = (batch.all_of(output) for output in model.adapter.outputs)
+        return None
+
+
+def _has_output(batch: Batch, output: str, theirs: Float[np.ndarray, "rows outputs"]) -> bool:
+    ours = batch.all_of(output)
     # Where two classes have one column, it is the second's.
-    return any(_is_close(one[:, -1:], theirs[:, -1:]) if one.shape[1] < 3 else _is_close(one, theirs) for one in ours)
+    return _is_close(ours[:, -1:], theirs[:, -1:]) if ours.shape[1] < 3 else _is_close(ours, theirs)
+
+
+def _class_places(model: Model, predicted: Shaped[np.ndarray, "rows outputs"]) -> Int[np.ndarray, "rows"] | None:
+    """None unless the user's `predict` gives classes."""
+    if model.classes is None or predicted.shape[1] > 1:
+        return None
+    names = pd.Index([label(one) for one in getattr(model.raw, "classes_", model.classes)])
+    places = names.get_indexer([label(one) for one in predicted[:, 0]])
+    return places if (places >= 0).all() else None
+
+
+def _has_decisions(batch: Batch, places: Int[np.ndarray, "rows"]) -> bool:
+    """Rounding may break a tie either way."""
+    rows, outputs = np.arange(len(places)), batch.model.adapter.outputs
+    is_same = batch.all_of("label")[rows, places] == 1
+    if "probability" in outputs and not is_same.all():
+        chances = batch.all_of("probability")
+        is_same |= np.isclose(chances[rows, places], (chances * batch.all_of("label")).sum(1), rtol=0, atol=1e-6)
+    return bool(is_same.all())
+
+
+def _agrees_with_user(model: Model, feed: Feed, rows: pd.DataFrame) -> bool:
+    """Whether our decisions and probabilities, or our values, are those of the user's own object."""
+    rows, outputs = rows[model.input_columns], model.adapter.outputs
+    batch = Batch(replace(model, deployment=Deployment()), rows)
+    predicted = _users_own(model, "predict", feed, rows)
+    if predicted is None or isinstance(model.adapter, RandomisedClassifier):
+        return True
+    if "label" not in outputs or (places := _class_places(model, predicted)) is None:
+        # A bare booster's `predict` gives probabilities or margins, as its library likes.
+        return predicted.dtype.kind not in "biuf" or any(_has_output(batch, one, 1.0 * predicted) for one in outputs)
+    chances = _users_own(model, "predict_proba", feed, rows) if "probability" in outputs else None
+    return _has_decisions(batch, places) and (chances is None or _has_output(batch, "probability", chances))
 
 
 def _opened_whole(model: Model, feed: Feed, table: pd.DataFrame) -> Model:

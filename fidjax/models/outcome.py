@@ -12,7 +12,7 @@ from fidjax.models.model import Batch, Model
 from fidjax.models.opening import class_number
 from fidjax.models.scales import LOG_ODDS, PROBABILITY, are_probabilities, scale_of
 from fidjax.notices import note
-from fidjax.tables.frames import factorise, is_number, label, numbers
+from fidjax.tables.frames import as_code, factorise, is_number, label, numbers
 from fidjax.tables.rows import Rows
 
 _SCALED_ROWS = 50_000
@@ -44,13 +44,18 @@ def class_places(target: pd.Series, whole: pd.Series) -> pd.Series:
     return pd.Series(pd.Index(_in_order(whole)).get_indexer(target.map(label)), target.index).where(target.notna())
 
 
+def _with_absent_class(levels: list[str]) -> list[str]:
+    """A batch may hold only one of two classes."""
+    return next((pair for pair in (["0", "1"], ["False", "True"]) if levels and set(levels) <= set(pair)), levels)
+
+
 def _are_rates(target: pd.Series) -> bool:
     return is_number(target) and bool(target.dropna().between(0, 1).all()) and target.nunique() > 2
 
 
 def outcome_of(target: pd.Series, model: Model | None, target_class: object) -> Outcome:
     has_classes = is_classification(target, target_class) or (model and model.classes)
-    levels = _in_order(target) if has_classes else []
+    levels = _with_absent_class(_in_order(target)) if has_classes else []
     if model is None or model.classes is None:
         # A regression of any other two numbers predicts those numbers.
         is_regression = model is not None and not model.is_function and is_number(target) and levels != ["0", "1"]
@@ -58,6 +63,9 @@ def outcome_of(target: pd.Series, model: Model | None, target_class: object) -> 
     names = [label(one) for one in model.classes]
     if set(levels) <= set(names):
         return Outcome(names[model.selection.column])
+    by_code = {as_code(level): level for level in levels}
+    if set(by_code) <= set(map(as_code, names)):
+        return Outcome(by_code.get(as_code(names[model.selection.column]), names[model.selection.column]))
     # Classes such as "01", or the "1.0" that some libraries make of a float.
     as_numbers = [label(one) for one in pd.to_numeric(pd.Series(names), errors="coerce")]
     if is_number(target) and set(levels) <= set(as_numbers) and len(set(as_numbers)) == len(names):

@@ -1,4 +1,4 @@
-"""A text file's levels as a model knows them.
+"""A table's levels as a model knows them.
 
 Reading a file trims its cells, takes some words for missing values, and makes numbers of codes. The model was fitted
 on a table that something else read, and may know the same cells as " Private", "?" or "3".
@@ -13,7 +13,7 @@ import pandas as pd
 from fidjax.errors import InputError, listed
 from fidjax.notices import note
 from fidjax.tables.cells import MISSING, MISSING_NUMBER
-from fidjax.tables.frames import factorise, is_number, label
+from fidjax.tables.frames import as_code, factorise, is_number, label
 
 
 class Spelling(NamedTuple):
@@ -24,7 +24,10 @@ class Spelling(NamedTuple):
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = factorise(column)
         spelt = np.array([*(self.levels.get(level, level) for level in found), self.missing], object)
-        return pd.Series(spelt[codes], column.index, object)
+        series = pd.Series(spelt[codes], column.index, object)
+        return (
+            series if any(isinstance(level, str) for level in spelt) or self.missing is None else series.infer_objects()
+        )
 
 
 def _codes(column: pd.Series, texts: list[str]) -> dict[str, object]:
@@ -42,6 +45,21 @@ def gaps_as_none(known: Sequence[object]) -> Spelling | None:
     """pandas 2 reads a missing text from Parquet as None, which an encoder tells from NaN."""
     gaps = [level for level in known if pd.isna(level)]
     return Spelling({label(level): level for level in known}, None) if gaps == [None] else None
+
+
+def retyped(column: pd.Series, known: Sequence[object]) -> Spelling | None:
+    """For the text "1" where the model knows the number 1, or the reverse. None if it knows the levels as they are."""
+    by_code = {as_code(level): level for level in known if pd.notna(level)}
+    held = set(known)
+    strangers = [level for level in column.dropna().unique() if level not in held and as_code(level) in by_code]
+    if not strangers:
+        return None
+    levels = {label(level): level for level in known} | {label(level): by_code[as_code(level)] for level in strangers}
+    note(
+        f"In {column.name!r}, {listed(strangers, 3)} went to the model as "
+        f"{listed((levels[label(level)] for level in strangers), 3)}."
+    )
+    return Spelling(levels, None if gaps_as_none(known) else np.nan)
 
 
 def spelling_of(column: pd.Series, known: Sequence[object]) -> Spelling | None:

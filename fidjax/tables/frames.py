@@ -1,5 +1,6 @@
 """A column's values as numbers, levels or hashes, whichever dtype holds them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -54,6 +55,12 @@ def label(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_code(value: object) -> str:
+    """The same for 1, 1.0, True, and the text of any of them."""
+    name = label(value)
+    return {"False": "0", "True": "1"}.get(name, re.sub(r"^(-?\d+)\.0+$", r"\1", name))
 
 
 def _distinct(column: pd.Series) -> tuple[Int[np.ndarray, "rows"], pd.Index]:

@@ -8,6 +8,7 @@ from sklearn import metrics
 import fidjax
 from fidjax.explainers import shap
 from fidjax.models.files import load_model
+from fidjax.models.opening import open_model
 from tests.helpers import interventional
 from tests.models.zoo import BUILDERS, HELD_OUT, QUICK, SEX, YES, specimen
 
@@ -70,6 +71,19 @@ def test_a_saved_model_gives_the_same_values(one, tmp_path):
     one.save(one.model, tmp_path / "model.ubj")
     loaded = load_model(tmp_path / "model.ubj", trust=one.save.__name__ == "pickled")
     assert_same(explained(one, one.table[:40], loaded), explained(one, one.table[:40]))
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_decisions_and_probabilities_are_the_users_own(one, is_saved, tmp_path):
+    model = one.model
+    if not hasattr(model, "predict_proba"):
+        pytest.skip("its scale is learnt from the target, as the next test checks")
+    if is_saved:
+        one.save(model, tmp_path / "model.ubj")
+        model = load_model(tmp_path / "model.ubj", trust=True)
+    chance, label = open_model(model, one.table).predictions(one.table)
+    np.testing.assert_allclose(chance, one.model.predict_proba(one.table)[:, 1], atol=1e-6)
+    np.testing.assert_array_equal(label, one.model.predict(one.table))
 
 
 def test_scores_and_metrics_are_scikit_learns(one):

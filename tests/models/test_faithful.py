@@ -17,16 +17,18 @@ from scipy.special import logit
 from sklearn import linear_model, multiclass, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, SplineTransformer, StandardScaler
 
 import fidjax
 from fidjax.explainers import shap
 from fidjax.models.files import load_model
+from fidjax.models.opening import open_model
 from tests.models.zoo import AMOUNT, CITY, HELD_OUT, NUMBERS, QUICK, QUIET_CATBOOST, SEX, YES, network, specimen
 
 CODES = pd.Categorical(CITY).codes
@@ -72,6 +74,33 @@ def test_xgboost_keeps_levels_that_are_not_ascii():
 def test_a_lightgbm_forest_of_classes_is_explained_in_log_odds():
     model = lightgbm.LGBMClassifier(boosting_type="rf", subsample=0.7, subsample_freq=1, **QUIET).fit(NUMBERS, YES)
     assert_adds_up(fidjax.explain(model, NUMBERS), logit(model.predict_proba(NUMBERS)[:, 1]))
+
+
+def test_dart_is_explained_by_its_trees():
+    model = xgboost.XGBRegressor(booster="dart", rate_drop=0.4, max_depth=3, **FEW).fit(NUMBERS, AMOUNT)
+    values = fidjax.explain(model, NUMBERS, background=NUMBERS[:5])
+    assert values.attrs["fidjax"]["explainer"].startswith("tree")
+    assert_adds_up(values, model.predict(NUMBERS))
+
+
+def test_xgboost_takes_infinity_as_its_wrapper_does():
+    model, table = xgboost.XGBRegressor(**FEW).fit(NUMBERS, AMOUNT), NUMBERS.copy()
+    table.loc[:3, "a"] = np.inf, -np.inf, 1e300, np.nan
+    assert_adds_up(fidjax.explain(model, table), model.predict(table))
+
+
+def test_lightgbm_rounds_an_array_of_integers_as_it_does_itself():
+    times = 1_700_000_000 + np.random.default_rng(0).integers(0, 3600, (500, 2))
+    model = lightgbm.LGBMRegressor(**QUIET).fit(times, np.sin((times[:, 0] - 1.7e9) / 300))
+    np.testing.assert_allclose(fidjax.explain(model, times), model.predict(times, pred_contrib=True)[:, :-1], atol=1e-5)
+
+
+def test_a_sum_of_catboost_models_keeps_its_trees_and_its_link():
+    members = [catboost.CatBoostClassifier(5, random_seed=at, **QUIET_CATBOOST).fit(NUMBERS, YES) for at in (0, 1)]
+    model = catboost.sum_models(members, [0.5, 0.5])
+    assert_adds_up(fidjax.explain(model, NUMBERS), model.predict(NUMBERS))
+    chance = open_model(model, NUMBERS).predictions(NUMBERS).score
+    np.testing.assert_allclose(chance, model.predict(NUMBERS, "Probability")[:, 1])
 
 
 class Exponentiated(xgboost.XGBRegressor):
@@ -147,6 +176,9 @@ def test_several_labels_are_refused(model):
         GridSearchCV(linear_model.LogisticRegression(), {"C": [1]}, cv=2),
         CalibratedClassifierCV(linear_model.LogisticRegression(), cv=2),
         KNeighborsClassifier(),
+        GridSearchCV(linear_model.LogisticRegression(), {"C": [1]}, cv=2, scoring="roc_auc"),
+        TunedThresholdClassifierCV(linear_model.LogisticRegression(), cv=2),
+        make_pipeline(SelectKBest(k=2), SplineTransformer(), linear_model.LogisticRegression()),
     ],
 )
 def test_scikit_learns_own_models_load_from_skops_without_trust(model, tmp_path):

@@ -124,6 +124,13 @@ def xgboost_wrapper():
     return classifier(model, CATEGORIES, "tree", margin, save=by_library)
 
 
+def xgboost_without_link():
+    import xgboost
+
+    model = fitted(xgboost.XGBClassifier(objective="reg:squarederror", n_estimators=8, max_depth=3), GAPS, YES)
+    return classifier(model, GAPS, "tree", save=by_library)
+
+
 def xgboost_linear():
     import xgboost
 
@@ -256,6 +263,7 @@ BUILDERS = {
         custom_step,
         sampler,
         xgboost_wrapper,
+        xgboost_without_link,
         xgboost_linear,
         lightgbm_wrapper,
         lightgbm_forest,

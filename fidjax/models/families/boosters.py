@@ -39,18 +39,23 @@ class BoosterAdapter(Adapter):
     def __init__(
         self, model: Estimator, classes: Sequence[object] | None, link: InverseLink | None, log_loss: bool
     ) -> None:
-        """`link` is the library's own. Some objectives give a classifier none, and it gets the usual one."""
+        """`link` is the library's own. A classifier that gives only raw scores has None, and gets the usual."""
         self.model, self.name, self.classes = model, type(model).__name__, classes
         if self.name == "Booster":
             self.name = "XGBoost Booster" if library_of(model, "xgboost") else "LightGBM Booster"
-        if classes is not None and link in (None, identity):
+        if classes is not None and link is None:
             link = class_link(len(classes))
         if link is None:
             raise InputError(f"The objective of this {self.name} is unknown. Give its predict method as the model.")
         self.link, linked = link, link is not identity
         self.outputs = boosted_outputs(classes, linked)
-        self.tree_outputs = ("margin",) if linked else self.outputs
-        self.margin_unit = margin_unit(classes, linked, log_loss)
+        self.tree_outputs = ("margin",) if linked else ("margin", "value" if classes is None else "probability")
+        self.margin_unit = margin_unit(classes, linked, log_loss and linked)
+        if classes is not None and not linked:
+            note(
+                f"The objective of this {self.name} has no link, so what it calls a probability is a raw score, "
+                "which it cuts at one half. Its metrics follow that, and its calibration means little."
+            )
 
     @abstractmethod
     def margin(self, rows: ModelInput) -> Scores:

@@ -32,20 +32,22 @@ _LOG_LOSSES = "Logloss", "CrossEntropy", "MultiClass"
 
 class CatBoostAdapter(BoosterAdapter):
     def __init__(self, model: Estimator) -> None:
-        settings = model.get_all_params()
-        loss = str(settings.get("loss_function")).split(":")[0]
+        metadata = dict(model.get_metadata())
+        # A model from `sum_models` has no settings of its own, only a loss. Its trees are always symmetric.
+        settings = model.get_all_params() if "params" in metadata else json.loads(metadata.get("loss_function", "{}"))
+        loss = str(settings.get("loss_function", settings.get("type"))).split(":")[0]
         if settings.get("grow_policy", "SymmetricTree") == "SymmetricTree":
             self.library = "CatBoost"  # for other trees, its own SHAP values do not add up to its predictions
         self.margins = np.size(model.get_scale_and_bias()[1])
         if self.margins > 1 and not loss.startswith("MultiClass"):
             raise InputError(SEVERAL_TARGETS)
-        link, names = _LINKS.get(loss, identity), model.feature_names_
+        link, names = _LINKS.get(loss), model.feature_names_
         # A regressor's classes are an empty list, and so are those of a classifier of rates.
         classes = list(model.classes_) or ([0, 1] if link is expit else None)
-        super().__init__(model, classes, link, loss in _LOG_LOSSES)
+        super().__init__(model, classes, link or (None if classes else identity), loss in _LOG_LOSSES)
         self.inputs = Inputs(None if names == [str(at) for at in range(len(names))] else list(names), len(names))
         self.tree_count, self.categorical = model.tree_count_, model.get_cat_feature_indices()
-        self.cut = float(dict(model.get_metadata()).get("binclass_probability_threshold", 0.5))
+        self.cut = float(metadata.get("binclass_probability_threshold", 0.5))
 
     def _pool(self, rows: ModelInput) -> ModelInput:
         """It takes a category as text or as a whole number, and a file's gaps can make floats of those."""

@@ -15,7 +15,7 @@ from fidjax.models.families.boosters import (
     made_up_rows,
     text_places,
 )
-from fidjax.models.links import Scores, link_between
+from fidjax.models.links import Scores, identity, link_between
 from fidjax.models.readers.lgbm import read_forest, read_header
 from fidjax.models.trees import Trees
 from fidjax.types import Estimator, ModelInput
@@ -40,11 +40,15 @@ class LightGBMAdapter(BoosterAdapter):
         classes = list(getattr(model, "classes_", range(header.margins if header.margins > 1 else 2 * is_binary)))
         rows = made_up_rows(len(names))
         link = link_between(self.margin(rows), self.core.predict(rows))
+        if classes and link is identity and (len(classes) > 2 or header.objective == "custom"):
+            link = None
         super().__init__(model, classes or None, link, header.objective in _LOG_LOSSES)
         if header.has_linear_leaves:
             self.tree_outputs = ()
 
     def _values(self, rows: ModelInput) -> Float[np.ndarray, "rows features"]:
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
+            rows = rows.astype(np.float32)  # as LightGBM does, in fitting too
         return coded(rows, self.categories, takes_new_levels=True)
 
     def margin(self, rows: ModelInput) -> Scores:

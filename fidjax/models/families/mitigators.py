@@ -1,5 +1,6 @@
 """Fairlearn's mitigators, which decide at random: each row has a chance of a yes."""
 
+import csv
 import functools
 import itertools
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from fidjax.errors import InputError, listed
 from fidjax.models.adapter import Adapter, Inputs, Prediction, library_of
 from fidjax.models.links import with_both_classes
 from fidjax.notices import note
-from fidjax.tables.frames import label
+from fidjax.tables.frames import as_code, label
 from fidjax.tables.rows import uniforms
 from fidjax.types import Estimator, ModelInput, Name
 
@@ -22,6 +23,15 @@ _MOST_ATTRIBUTES = 3
 def takes_attributes(model: Estimator) -> bool:
     """Whether it must be told each row's sensitive attributes to decide."""
     return library_of(model, "fairlearn") is not None and hasattr(model, "interpolated_thresholder_")
+
+
+def _levels_in(group: object) -> tuple[str, ...]:
+    """Fairlearn joins several attributes' levels with commas, and escapes their own commas with a backslash."""
+    return tuple(map(as_code, next(csv.reader([label(group)], escapechar="\\", quoting=csv.QUOTE_NONE))))
+
+
+def _rows_levels(table: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table.astype(object).map(as_code))
 
 
 class RandomisedClassifier(Adapter):
@@ -68,10 +78,12 @@ class ThresholdsByGroup(RandomisedClassifier):
         super().__init__(model, model.estimator_)
         self.inner, self.groups = self.inputs, list(model.interpolated_thresholder_.interpolation_dict)
 
+    def _known(self, attributes: int) -> list[tuple[str, ...]]:
+        """Each group's levels."""
+        return [(as_code(group),) if attributes == 1 else _levels_in(group) for group in self.groups]
+
     def _fits(self, table: pd.DataFrame, names: tuple[Name, ...]) -> bool:
-        """Fairlearn joins several attributes' levels with commas."""
-        found = {",".join(map(label, levels)) for levels in table[list(names)].drop_duplicates().to_numpy(object)}
-        return found == set(map(label, self.groups))
+        return set(_rows_levels(table[list(names)].drop_duplicates())) == set(self._known(len(names)))
 
     def attributes_in(self, table: pd.DataFrame) -> list[Name]:
         few = [name for name, column in table.items() if column.nunique() <= len(self.groups)]
@@ -96,13 +108,12 @@ class ThresholdsByGroup(RandomisedClassifier):
         return self.inputs
 
     def chances(self, rows: ModelInput) -> Float[np.ndarray, "rows 2"]:
-        by_label = {label(group): group for group in self.groups}
-        first, *others = (rows[name].astype(object).map(label) for name in self.attributes)
-        labels = first.str.cat(others, sep=",") if others else first
-        if (groups := labels.map(by_label)).isna().any():
-            raise InputError(f"{self.name} has no rule for the group {labels[groups.isna()].iloc[0]!r}. Fit it again.")
+        levels = _rows_levels(rows[self.attributes])
+        places = pd.MultiIndex.from_tuples(self._known(len(self.attributes))).get_indexer(levels)
+        if (places < 0).any():
+            raise InputError(f"{self.name} has no rule for the group {listed(levels[places.argmin()])}. Fit it again.")
         own = rows[self.own] if self.inner.names else rows[self.own].to_numpy()
-        return self.model._pmf_predict(own, sensitive_features=groups.to_numpy())
+        return self.model._pmf_predict(own, sensitive_features=np.array(self.groups)[places])
 
 
 def adapt(model: Estimator) -> RandomisedClassifier | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from fidjax.models.trees import Forest, Nodes
 from fidjax.types import Estimator
@@ -53,7 +53,9 @@ class Dump(NamedTuple):
 
 def dump_of(booster: Estimator) -> Dump:
     held = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    return Dump(held.get("gbtree", held)["model"], held.get("weight_drop"), booster.num_features())
+    model = held.get("gbtree", held)["model"]
+    # DART's weights stand beside the model before XGBoost 3.4, and in it from then on.
+    return Dump(model, held.get("weight_drop", model.get("weight_drop")), booster.num_features())
 
 
 def _leaf_values(tree: _Tree, column: int) -> Float[np.ndarray, "nodes"]:
@@ -79,7 +81,7 @@ def _nodes(tree: _Tree, column: int, scale: float, members: list[np.ndarray]) ->
         threshold=np.nextafter(np.array(tree["split_conditions"], np.float32), np.float32(-np.inf)).astype(float),
         missing_left=np.array(tree["default_left"], bool) != is_swapped,
         category=numbers,
-        cover=np.array(tree.get("sum_hessian", np.ones(len(left))), float),
+        cover=np.array(tree["sum_hessian"], float),
         value=scale * _leaf_values(tree, column).astype(float),
     )
 
@@ -94,6 +96,15 @@ def read_forest(dump: Dump, column: int, rounds: int, sign: float) -> Forest:
         if model["tree_info"][at] == column or int(tree["tree_param"]["size_leaf_vector"]) > 1
     ]
     return Forest.of(own, dump.width, members)
+
+
+def read_has_met_gaps(dump: Dump) -> Bool[np.ndarray, "features"]:
+    """Whether some splits of a column send gaps left and others right. Without gaps in fitting, all go one way."""
+    is_taken = np.zeros((dump.width, 2), bool)
+    for tree in dump.model["trees"]:
+        splits = np.array(tree["left_children"]) >= 0
+        is_taken[np.array(tree["split_indices"])[splits], np.array(tree["default_left"], int)[splits]] = True
+    return is_taken[:, 0] & is_taken[:, 1]
 
 
 def read_slopes(dump: Dump, margins: int) -> Float[np.ndarray, "features classes"]:
