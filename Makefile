@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start many processes, each of which would compile every library's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-lowest lint bench-setup
+.PHONY: demo test test-slow test-lowest test-newest lint bench-setup
 
 demo: .venv/.base
 	$(BIN)/fidjax demo faulty
@@ -21,6 +21,13 @@ test-lowest: .venv/.dev
 	$(BIN)/python -m tests.lowest > .venv-lowest/constraints.txt
 	.venv-lowest/bin/python -m pip install -q --no-compile -c .venv-lowest/constraints.txt -e ".[dev]"
 	.venv-lowest/bin/pytest -q -n 2 --dist loadfile -m "not slow"
+
+# The quick tests, with the newest Python on the path, and the newest packages that it can install.
+NEWEST ?= $(shell for minor in $$(seq 20 -1 11); do python3.$$minor -V >/dev/null 2>&1 && echo python3.$$minor && break; done)
+test-newest:
+	$(NEWEST) -m venv --clear .venv-newest
+	.venv-newest/bin/python -m pip install -q --no-compile -e ".[dev]"
+	.venv-newest/bin/pytest -q -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,16 +1,22 @@
-"""Write a file whole or not at all, and never over an input."""
+"""Write a file, or a set of files, whole or not at all, and never over an input."""
 
 import itertools
 import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from fidjax.errors import InputError
 
-_HIDDEN = ".", "_"
-"""How the names begin that readers of a Parquet folder pass over."""
+_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
+"""Within `all_or_none`, each file's finished draft."""
+
+
+def is_hidden(name: str) -> bool:
+    """Whether readers of a Parquet folder pass over it. A partition may be called `_day=1`."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -26,7 +32,7 @@ def _contents(path: Path) -> set[tuple[int, int] | None]:
     """Of a table: its file, or its folders and their files."""
     found = {_identity(path)}
     for folder, folders, files in os.walk(path, followlinks=True):
-        folders[:] = [own for own in folders if own[0] not in _HIDDEN and _identity(Path(folder, own)) not in found]
+        folders[:] = [own for own in folders if not is_hidden(own) and _identity(Path(folder, own)) not in found]
         found |= {_identity(Path(folder, own)) for own in (*folders, *files)}
     return found - {None}
 
@@ -42,25 +48,76 @@ def check_harmless(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[P
         if harmed := owners.get(_identity(output)):
             raise InputError(f"Writing {output} would overwrite the input {harmed}. Choose another place (--out).")
         place = output.parent.resolve() / output.name
-        for inner in itertools.takewhile(lambda own: not own.name.startswith(_HIDDEN), (place, *place.parents)):
+        for inner in itertools.takewhile(lambda own: not is_hidden(own.name), (place, *place.parents)):
             if inner.parent.is_dir() and (harmed := owners.get(_identity(inner.parent))):
                 raise InputError(f"{output} would become a part of the input {harmed}. Choose another place (--out).")
+
+
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Could not write {path}: {reason}. Make room, or choose another place.") from error
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block ends well."""
     check_harmless([path := Path(path)], ())
-    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    draft, waiting = _hidden_beside(path), _waiting.get()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Could not write {path}: {reason}. Make room, or choose another place.") from error
+        with _naming_faults(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if waiting is None:
+                draft.replace(path)
+            else:
+                waiting[path] = draft
+    except BaseException:
+        _remove([draft])
+        raise
+
+
+def _put_in_place(drafts: dict[Path, Path]) -> None:
+    """All old files step aside before any new one comes, so not even a killed process leaves a mixture."""
+    aside, placed = dict[Path, Path](), list[Path]()
+    try:
+        for path in filter(os.path.lexists, drafts):
+            with _naming_faults(path):
+                aside[path] = path.rename(_hidden_beside(path))
+        for path, draft in drafts.items():
+            with _naming_faults(path):
+                placed.append(draft.replace(path))
+    except BaseException:
+        _remove(placed)
+        for path, old in aside.items():
+            old.replace(path)
+        raise
+    _remove(aside.values())
+
+
+@contextmanager
+def all_or_none() -> Iterator[None]:
+    """The files that the block writes take their places together, once it has ended well."""
+    drafts: dict[Path, Path] = {}
+    token = _waiting.set(drafts)
+    try:
+        yield
+        _put_in_place(drafts)
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        _waiting.reset(token)
+        _remove(drafts.values())

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -23,8 +23,21 @@ def _outside() -> int:
     return level
 
 
-def note(text: str, first: bool = False) -> None:
-    """Record a note with the audit under way. Outside an audit, warn."""
+class ExactNote(str):
+    """A note that quotes single rows. Only the live audit shows it, and files get its `general` form."""
+
+    general: str
+
+
+def general_notes(notes: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(text.general if isinstance(text, ExactNote) else text for text in notes))
+
+
+def note(text: str, first: bool = False, exact: str | None = None) -> None:
+    """Record a note with the audit under way. Outside an audit, warn. `exact` says the same with cells or rows."""
+    if exact is not None:
+        general, text = text, ExactNote(exact)
+        text.general = general
     notes = _notes.get()
     if notes is None:
         warnings.warn(text, FidjaxWarning, stacklevel=_outside())

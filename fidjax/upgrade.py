@@ -24,7 +24,7 @@ def _info(info: Json) -> Json:
     named_class = re.search(r"(?:of class|whether the target is) (.+)", info["output"])
     added = {
         **dict.fromkeys(("date", "data_hash", "model_hash", "model_file", "plain_unit", "out_of_fold_score")),
-        **dict.fromkeys(("effective_rows", "groups", "least_size")),
+        **dict.fromkeys(("effective_rows", "groups", "least_size", "other_class")),
         "target": "the target" if info["score"] else None,
         "target_class": named_class and named_class[1],
         "checks": [],
@@ -32,6 +32,7 @@ def _info(info: Json) -> Json:
         "checks_left_out": {},
         "untested_leads": 0,
         "mismatches": [],
+        "exact_levels": [name for name, kind in info["sensitive"].items() if kind == "category"],
         "settings": _settings(info),
     }
     return info | {key: value for key, value in added.items() if key not in info}
@@ -50,6 +51,7 @@ def upgraded_importances(record: Json) -> Json:
         "split": None,
         "sparse_levels": False,
         "centred": False,
+        "merged": False,
         "split_is_unknown": is_first_release and record["default_model"],
         # It hashed numbers and flags by their names, if those came in an object column.
         "may_hash_names": is_first_release,

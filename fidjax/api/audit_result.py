@@ -1,7 +1,7 @@
 """The result of an audit."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -17,6 +17,7 @@ from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
 from fidjax.files import check_harmless, replacing
 from fidjax.inference.verdicts import findings_of
+from fidjax.notices import general_notes
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.group_metrics import tidy_group_metrics
@@ -31,6 +32,7 @@ from fidjax.results.leads import tidy_leads, with_marks
 from fidjax.results.members import members_in
 from fidjax.results.table import write_csv
 from fidjax.runtime import running
+from fidjax.tables.roles import check_not_features
 from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
@@ -96,22 +98,26 @@ class Audit:
         - `attributes`, `subgroup`, `rows`, `size`: the attribute or the pair, the group, and its rows and weight.
         - `selection_rate`: the share that the model puts in the explained class.
         - `impact_ratio`, `reference`: that rate over the highest among these attributes' groups, and whose that is.
+        - `other_impact_ratio`, `other_reference`: the same for the other class, unless `target_class` was given.
         - `tpr`, `fpr`, `accuracy`: the true-positive rate, the false-positive rate, and the share decided rightly.
         - `base_rate`, `mean_prediction`, `calibration_gap`: the observed share of the class, the mean predicted
           probability, and the second less the first.
         - `calibration_error`: the mean absolute gap over ten bins of the probability.
         - `mean_target`, `bias`, `mean_absolute_error`: for a regression. The bias is the prediction less the target.
+        - `remark`: only there if the errors are an out-of-fold copy's, or if some figures are withheld.
     info : dict
         What was audited, and how.
 
         - `data`, `rows`, `training_rows`, `held_out_rows`, `weighted`, `features`: the table's name and size.
         - `target`, `target_class`: what is predicted, by name; None if it is not known, or is no class.
+        - `other_class`: the name of the second class, if there are two.
         - `date`, `data_hash`, `model_hash`: the day, in UTC; a hash of all audited cells; and a hash of the
           model's outputs on up to 500 training rows, or else of the given importances.
         - `model_file`: the name and SHA-256 of the file that the command line loaded, or None.
         - `effective_rows`, `groups`: for "training" and "held_out", the equal rows that the weighted ones count as;
           and the number of groups, or None.
         - `sensitive`: each attribute's kind, "number", "date" or "category".
+        - `exact_levels`: the attributes in which levels that differ only in case or spaces stay apart.
         - `model`, `fitted_here`, `score`: its name, whether the audit fitted it, and its held-out score.
         - `out_of_fold_score`: None, unless the model was fitted on the held-out rows. Then that of one that was not.
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
@@ -124,7 +130,8 @@ class Audit:
         - `settings`, `options`: the call's arguments for the table and the model, and those for the search.
         - `device`, `versions`: where and with what it ran.
     notes : list of str
-        What was sampled, set aside or assumed.
+        What was sampled, set aside or assumed. A note may quote a row; the report, the JSON and the saved audit
+        have it without.
     run : object
         The records of the audit's stages, which the follow-ups work from. Their fields are not part of the stable
         interface. A saved audit has none, and raises `InputError`.
@@ -141,6 +148,8 @@ class Audit:
     _stability: dict[int, float] = field(default_factory=dict)
     group_metrics: pd.DataFrame = field(default_factory=lambda: tidy_group_metrics(pd.DataFrame()))
     _definitions: list[Definition] = field(default_factory=list)
+    _metrics: dict[int, pd.DataFrame] = field(default_factory=dict)
+    """Those of a live audit's details, before any is withheld."""
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -200,7 +209,9 @@ class Audit:
         >>> audit.members(audit.findings.index[0], {"age": [25, 65]})
         array([0., 1.])
         """
-        return members_in(table, self.subgroup(id), self.info["sensitive"])
+        if self._run:
+            check_not_features(table, self._run.prepared.request.roles)
+        return members_in(table, self.subgroup(id), self.info["sensitive"], self.info["exact_levels"])
 
     def evaluate(self, mask: Column, all_rows: bool = False) -> pd.DataFrame:
         """Measure every feature's held-out FID in a subgroup of your own.
@@ -257,8 +268,21 @@ class Audit:
             if pd.isna(self.candidates.at[id, "fid"]):
                 raise InputError(f"Candidate {id} has too few held-out rows to describe.")
             with self.run.resumed():
-                self._details[int(id)] = self.run.details(int(id))
+                self._keep({int(id): self.run.details(int(id))})
         return self._details[id]
+
+    def _keep(self, added: Mapping[int, Details | LeadDetails]) -> None:
+        """Details are saved, so their metrics may give nobody away."""
+        self._details |= added
+        self._metrics |= {id: details.metrics for id, details in added.items()}
+        if withholding := self.run.described.withholding:
+            shown = withholding(list(map(self.subgroup, self._metrics)), list(self._metrics.values()))
+            for id, metrics in zip(self._metrics, shown, strict=True):
+                self._details[id] = self._details[id]._replace(metrics=metrics)
+
+    def _whole_metrics(self, id: int) -> pd.DataFrame:
+        shown = self.details(id).metrics
+        return self._metrics.get(id, shown)
 
     def describe(self, id: int) -> str:
         """Tell a lead or a candidate in plain sentences.
@@ -386,8 +410,8 @@ class Audit:
         >>> audit.save("audit.fidjax")
         """
         self._check_harmless(path)
-        tables = self.candidates, self._subgroups, self.info, self.notes, self._details, self.leads, self._marks
-        saved.write(path, saved.Contents(*tables, self._stability, self.group_metrics, self._definitions))
+        tables = self.candidates, self._subgroups, self.info, general_notes(self.notes), self._details, self.leads
+        saved.write(path, saved.Contents(*tables, self._marks, self._stability, self.group_metrics, self._definitions))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -451,7 +475,7 @@ class Audit:
             "summary": overview.in_short(self.candidates, self.leads, self.info),
             "findings": saved.records(self.findings.reset_index()),
             "group_metrics": saved.records(self.group_metrics),
-            "notes": self.notes,
+            "notes": general_notes(self.notes),
             "info": self.info,
         }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)

@@ -12,6 +12,7 @@ from rich.console import Group
 from fidjax.encoding.subgroups import Rule
 from fidjax.errors import InputError
 from fidjax.files import check_harmless, replacing
+from fidjax.notices import general_notes
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.results import changes as words_of_changes
 from fidjax.results import saved, views, words
@@ -42,6 +43,7 @@ class Comparison:
         - `before`, `after`: each one's `data`, `rows`, `data_hash`, `model`, `model_hash` and `model_file`, as in an
           audit's `info`.
         - `target`, `target_class`, `sensitive`, `columns`: what both have. The last is a count.
+        - `exact_levels`: as for an audit.
         - `compared`, `checks`: whether "tables", "models" or both were compared; and what was sought.
         - `tested`, `untested`, `negligible`: the possible changes that were tested, those with too few rows for
           that, and those that were confirmed but too small to list.
@@ -86,7 +88,7 @@ class Comparison:
         >>> fidjax.compare(before, after).members(0, {"age": [25, 70]})
         array([0., 1.])
         """
-        return members_in(table, self._rules[self._place(id)], self.info["sensitive"])
+        return members_in(table, self._rules[self._place(id)], self.info["sensitive"], self.info["exact_levels"])
 
     def describe(self, id: int) -> str:
         """Tell a change in plain sentences.
@@ -195,7 +197,7 @@ class Comparison:
         content = {
             "changes": saved.records(self.changes.reset_index()),
             "summary": words_of_changes.headline(self.changes, self.info),
-            "notes": self.notes,
+            "notes": general_notes(self.notes),
             "info": self.info,
         }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)

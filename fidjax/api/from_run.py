@@ -10,12 +10,12 @@ from fidjax.results.table import tidy
 def audit_of(run: Run, notes: list[str]) -> Audit:
     subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
     leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], subgroups)
-    return Audit(
+    audit = Audit(
         candidates=tidy(run.confirmed.candidates),
         _subgroups=subgroups,
         info=run.info,
         notes=list(notes),
-        _details={**run.described.details, **dict(zip(leads.index, run.lead_details(), strict=True))},
+        _details={},
         _run=run,
         leads=leads,
         _marks=run.leads.marks,
@@ -23,3 +23,5 @@ def audit_of(run: Run, notes: list[str]) -> Audit:
         group_metrics=run.described.group_metrics,
         _definitions=[definition_of(lead.claim.probe) for lead in run.leads.leads],
     )
+    audit._keep({**dict(zip(leads.index, run.lead_details(), strict=True)), **run.described.details})
+    return audit

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fidjax.api.inputs import reading_for
 from fidjax.api.requests import table_request
+from fidjax.encoding.subgroups import levels_by_attribute
 from fidjax.errors import InputError, listed
 from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_settings
 from fidjax.models.fitting import needs_fitting
@@ -117,7 +118,7 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
         Sampling(_HOLDOUT, weights, groups),
         seed,
         ignore=_ignored(given, saved, table, model if has_model else None),
-        categorical=[name for name in saved["categorical"] if name in columns],
+        categorical=[name for name in columns if name in saved["categorical"] or name in info["exact_levels"]],
         feature_groups={name: own for name, own in saved["feature_groups"].items() if set(own) <= set(columns)},
         settings=_explaining(given, saved, live, seed) if has_model else None,
         model=model if has_model else None,
@@ -139,4 +140,6 @@ def recheck(
         raise InputError("This audit was saved without the definitions of its leads. Audit its table again.")
     wants_model = any(lead.definition.needs_model or lead.definition.needs_importances for lead in leads)
     earlier = Earlier(info["sensitive"], info["target_class"], info["unit"])
-    return tidy_recheck(table, run_recheck(_request(given, info, live, wants_model), leads, earlier))
+    known_levels = levels_by_attribute(*(lead.rule for lead in leads))
+    request = replace(_request(given, info, live, wants_model), known_levels=known_levels)
+    return tidy_recheck(table, run_recheck(request, leads, earlier))

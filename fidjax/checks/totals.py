@@ -4,6 +4,7 @@ or the findings about all others would be lost."""
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from fidjax.checks.protocol import Subject
@@ -53,6 +54,10 @@ def _uncancelled_shares(names: list[Name], contributions: Float[np.ndarray, "sam
     return shares
 
 
+def _values(column: pd.Series) -> pd.Series:
+    return pd.Series(numbers(column, f"The column {column.name!r}"))
+
+
 @dataclass(frozen=True)
 class TotalImportance:
     """For importances of each row."""
@@ -72,7 +77,7 @@ class TotalImportance:
             note("Without the features' values, gradients in different units are ranked as if they had one.")
         elif is_gradient and sample is not None:
             columns = (sample.features.get(name) for name in names)
-            units = np.nan_to_num([own.std() if own is not None and is_number(own) else 1.0 for own in columns])
+            units = np.nan_to_num([_values(own).std() if own is not None and is_number(own) else 1 for own in columns])
         return cls(names, units, is_gradient, noise)
 
     def share_weights(self, magnitudes: ByFeature, survey: Survey) -> ByFeature:
@@ -80,7 +85,7 @@ class TotalImportance:
         contributions = numbers(survey.sample.importances, "The importances").copy()
         for at, name in enumerate(self.names):
             if self.is_gradient and name in features and is_number(features[name]):
-                values = features[name].astype(float)
+                values = _values(features[name])
                 contributions[:, at] *= (values - values.mean()).fillna(0)
                 if name in survey.stray_features:
                     units[at], contributions[:, at] = survey.stray_features[name].deviation, 0

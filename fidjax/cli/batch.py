@@ -17,7 +17,7 @@ from fidjax.cli.jobs import Job, command_of, read_jobs
 from fidjax.cli.outcome import Outcome, tell
 from fidjax.cli.workplace import AUDIT_FILES, CHANGE_FILES, RECHECK_FILE, check_writable
 from fidjax.errors import InputError
-from fidjax.files import replacing
+from fidjax.files import all_or_none, replacing
 from fidjax.notices import show_progress
 from fidjax.pipeline.provenance import today
 from fidjax.report.batch import render
@@ -144,8 +144,8 @@ def run_batch(app: typer.Typer, file: Path, flags: ResultFlags, again: bool, sch
         by_name[result.name] = result
         tell(f"[{len(by_name)}/{len(jobs)}] {result.name}: {result.status}{' (unchanged)' * result.is_skipped}")
     results = [by_name[job.name] for job in jobs]
-    write_csv(batch_table(results), flags.out / "batch.csv")
-    with replacing(flags.out / "batch.html") as draft:
+    with all_or_none(), replacing(flags.out / "batch.html") as draft:
+        write_csv(batch_table(results), flags.out / "batch.csv")
         draft.write_text(render(file.name, results), "utf-8")
     if flags.json:
         content = {"summary": headline(results), "jobs": [own._asdict() for own in results]}

@@ -19,8 +19,9 @@ from fidjax.cli.outcome import Outcome
 from fidjax.cli.workplace import CHANGE_FILES, RECHECK_FILE, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.errors import InputError, check_choice, check_columns
 from fidjax.explainers.settings import explain_settings
+from fidjax.files import all_or_none
 from fidjax.inference.persistence import GONE
-from fidjax.notices import step
+from fidjax.notices import general_notes, step
 from fidjax.numerals import counted
 from fidjax.pipeline.changes.align import Version
 from fidjax.pipeline.request import Request
@@ -119,7 +120,7 @@ def compare(
         result = comparison_of(before, after, work.notes, comparing.alpha, negligible, comparing.seed)
         result.info["before"]["model_file"] = model_file(model.model)
         result.info["after"]["model_file"] = model_file(comparing.after_model)
-        with step("Writing the report"):
+        with step("Writing the report"), all_or_none():
             page, table = (results.out / name for name in CHANGE_FILES)
             result.to_csv(table)
             result.report(page)
@@ -177,7 +178,7 @@ def recheck(
         )
     write_csv(verdicts, path := results.out / RECHECK_FILE)
     headline, left = rechecks.headline(verdicts), (is_watched & (verdicts["verdict"] != GONE)).sum()
-    content = {"leads": saved.records(verdicts.reset_index()), "summary": headline, "notes": work.notes}
+    content = {"leads": saved.records(verdicts.reset_index()), "summary": headline, "notes": general_notes(work.notes)}
     return Outcome(
         shown=json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
         if results.json

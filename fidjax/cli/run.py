@@ -11,6 +11,7 @@ from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
 from fidjax.cli.outcome import Outcome, tell
 from fidjax.cli.workplace import AUDIT_FILES, SAVED, check_writable, model_file, saved_audit, working
+from fidjax.files import all_or_none
 from fidjax.notices import step
 from fidjax.results import overview
 from fidjax.tables.checkpoints import shared_folder
@@ -31,7 +32,7 @@ def _alarm(result: Audit, limit: float | None) -> str | None:
 
 def _written(result: Audit, flags: ResultFlags) -> Outcome:
     out, tables = flags.out, ("leads", "findings", "group_metrics")
-    with step("Writing the report"):
+    with step("Writing the report"), all_or_none():
         result.save(out / SAVED)
         for table in tables:
             result.to_csv(out / f"{table}.csv", table)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from fidjax.errors import InputError, check_columns, listed
-from fidjax.notices import note
+from fidjax.errors import InputError, check_columns
 from fidjax.tables.dates import day_numbers
-from fidjax.tables.frames import factorise, numbers, plain_spelling
+from fidjax.tables.frames import factorise, numbers
 from fidjax.tables.schema import Kind, Schema
 
 MAX_ATTRIBUTES = 200
@@ -30,8 +29,8 @@ def attribute_kinds(schema: Schema) -> dict[str, str]:
 
 
 def _attribute_numbers(column: pd.Series) -> Float[np.ndarray, "rows"]:
-    if column.dtype.kind in "mM":
-        raise InputError(f"The sensitive column {column.name!r} must hold numbers, and not dates or durations.")
+    if column.dtype.kind == "M":
+        raise InputError(f"The sensitive column {column.name!r} must hold numbers, and not dates.")
     values = numbers(column, f"The sensitive column {column.name!r}") + 0.0
     for value in values[np.abs(values) > _LARGEST][:1]:
         found = "infinity" if np.isinf(value) else f"{value:g}, which is too large to compute with"
@@ -108,18 +107,11 @@ class Profiles:
         return one_of_each(ours)[theirs]
 
     def check(self) -> None:
-        """Refuse an attribute that cannot tell rows apart, and point at levels that look like one."""
+        """Refuse an attribute that cannot tell rows apart."""
         for name, column in self.columns.items():
             if len(pd.unique(column)) < 2:
                 one = "day" if name in self.dates else "value"
                 raise InputError(f"The sensitive column {name!r} has one {one} in all training rows. Leave it out.")
-            levels = pd.Series(self.levels.get(name, ()), dtype=object)
-            alike = levels[levels.map(plain_spelling).duplicated(keep=False)]
-            if len(alike):
-                note(
-                    f"In {name!r}, the levels {listed(alike)} differ only in case or spaces, and count as "
-                    "different groups. Spell them alike if they are one."
-                )
 
 
 def _ranks(values: Float[np.ndarray, "rows"]) -> Int[np.ndarray, "rows"]:

@@ -4,6 +4,8 @@ import functools
 import json
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -185,6 +187,21 @@ class Threshold:
 
 Subgroup = Rule | Threshold | Union
 _TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Rule, Threshold, Union)}
+
+
+def _named_levels(part: object) -> Iterator[tuple[str, str]]:
+    """Each category that a subgroup, or any tuple of them, names; after its attribute."""
+    if isinstance(part, Levels):
+        yield from ((part.attribute, level) for level in part.levels if isinstance(level, str))
+    for inner in vars(part).values() if isinstance(part, Subgroup) else part if isinstance(part, tuple) else ():
+        yield from _named_levels(inner)
+
+
+def levels_by_attribute(*subgroups: Subgroup) -> dict[str, set[str]]:
+    levels = defaultdict(set)
+    for attribute, level in _named_levels(subgroups):
+        levels[attribute].add(level)
+    return dict(levels)
 
 
 def to_plain(part: object) -> Json:

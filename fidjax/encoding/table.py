@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt64
 
 from fidjax import runtime
 from fidjax.encoding.axes import Axis
@@ -33,6 +33,8 @@ class Table(NamedTuple):
     """They stay on an accelerator if they were made there."""
     outcomes: Outcomes | None
     """None without a target or predictions."""
+    person: UInt64[np.ndarray, "rows"] | None = None
+    """The key of the row's group, which tells apart those that share a bucket."""
 
 
 def _float_matrix(table: pd.DataFrame, role: str) -> Float[np.ndarray, "columns rows"]:
@@ -146,4 +148,5 @@ class Encoder:
     def __call__(self, rows: Rows) -> Part:
         profiles, cell = Profiles.of(rows.sensitive, self.kinds).distinct()
         columns = self._values(rows.features), _importances(rows), self._outcomes(rows)
-        return Part(Table(cell.astype(np.int32), rows.weights, rows.buckets, *columns), profiles, rows)
+        person = rows.keys if rows.is_grouped else None
+        return Part(Table(cell.astype(np.int32), rows.weights, rows.buckets, *columns, person), profiles, rows)

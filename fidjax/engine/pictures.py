@@ -63,3 +63,8 @@ def picture_scores(sides: Sides, layout: Layout) -> Scored:
     sums = SideSums(weights > 0, weights, informed, *(jnp.where(is_shown, informed * x, 0) for x in (values, drawn)))
     scores = [side * amount for side in (sides.members, 1 - sides.members) for amount in sums]
     return Scored(jnp.stack(scores, 1), place=jnp.where(is_shown, point, POINTS) * HISTOGRAM_BINS + bins)
+
+
+def place_scores(sides: Sides, layout: Layout) -> Scored:
+    """Each row's place."""
+    return Scored(jnp.asarray(picture_scores(sides, layout).place, float)[:, None])

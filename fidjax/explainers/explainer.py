@@ -18,6 +18,7 @@ from fidjax.explainers.packages import lime_package, shap_package
 from fidjax.explainers.placing import Values, in_float64, summed_into
 from fidjax.explainers.settings import Description, ExplainSettings, Method
 from fidjax.explainers.shap import shap_method
+from fidjax.models.fitting import LevelCodes, PlainColumns
 from fidjax.models.levels import levels_of
 from fidjax.models.model import Batch, Model
 from fidjax.notices import note
@@ -95,7 +96,10 @@ def _method(
         return shap_method(model, reference, background, count, seed, samples)
     if settings.notion == "lime":
         # A number between two of its levels would be nothing that the model knows.
-        schema = Schema({**schema.kinds, **dict.fromkeys(levels_of(model), Kind.CATEGORY)})
+        # Nor can a user's own model take seconds for a duration.
+        is_ours = any(isinstance(step, PlainColumns | LevelCodes) for step in model.steps)
+        durations = () if is_ours else rows.select_dtypes("timedelta")
+        schema = Schema({**schema.kinds, **dict.fromkeys([*levels_of(model), *durations], Kind.CATEGORY)})
         return (lime_package if settings.package else lime_method)(model, rows, schema, seed, samples)
     return gradient_method(model, rows, settings.notion == "integrated", samples)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from fidjax.api.audit_result import Audit
-from fidjax.encoding.memberships import EVERYONE, Membership, Subgroups
+from fidjax.encoding.memberships import Membership, Subgroups
 from fidjax.encoding.table import Part
 from fidjax.encoding.tally import Tally
 from fidjax.engine.chunks import Statistic, sum_powers
@@ -17,6 +17,7 @@ from fidjax.followup.choice import Choice, is_id
 from fidjax.inference.metrics import Scoring
 from fidjax.notices import note
 from fidjax.pipeline.confirm import evaluate
+from fidjax.pipeline.memorised import Examined, overfits
 from fidjax.pipeline.prepare import check_enough
 from fidjax.pipeline.request import MIN_TRAINING_ROWS
 from fidjax.pipeline.run import Run
@@ -25,9 +26,6 @@ from fidjax.searches.wording import plain_words
 from fidjax.tables.parts import Parts
 from fidjax.tables.rows import uniforms
 from fidjax.types import Column
-
-_MEMORISED = 0.5
-"""Below this share of the held-out false-positive rate, the training rows do not show a model's errors."""
 
 
 def scoring_of(run: Run) -> Scoring:
@@ -75,10 +73,12 @@ def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd
                 "This subgroup was chosen on the training rows, so only the others count. Leave out all_rows."
             )
         is_described = subgroup in audit.leads.index or pd.notna(audit.candidates.at[subgroup, "fid"])
-        if is_described and len(metrics := audit.details(int(subgroup)).metrics):
+        if is_described and len(metrics := audit._whole_metrics(int(subgroup))):
             return metrics
     run, scoring = audit.run, scoring_of(audit.run)
     with run.resumed():
+        if run.described.out_of_fold_score is not None:
+            note("The model was fitted on these rows, so its errors here are too small.")
         choice = Choice.of(audit, subgroup)
         return metrics_on(run.measured_rows(all_rows).viewed(choice.marked), choice.subgroup, scoring)
 
@@ -114,14 +114,12 @@ def _flagged_negatives(part: Part, is_counted: Bool[np.ndarray, "rows"]) -> Tall
     return Tally.of(part, weights, flagged.ravel())
 
 
-def _false_positive_cells(run: Run, scoring: Scoring) -> tuple[Tally[Float[np.ndarray, "cells"]], Parts[Part]]:
+def _false_positive_cells(run: Run) -> tuple[Tally[Float[np.ndarray, "cells"]], Parts[Part]]:
     """The cells that choose the subgroup, and the rows that measure it."""
     tallied, split, share = run.tallied, run.tallied.parts.split, run.tallied.cell_share
     parts, held_out = tallied.parts.viewed(tallied.encoder), tallied.held_out
-    cells = parts.total(lambda part: _flagged_negatives(part, split.is_drawn(part.rows, share)))
-    held_out_rate = scoring.by_name(held_out.total(lambda part: scoring.measure(part, EVERYONE)).everyone)["fpr"].ratio
-    if not cells.sums.sum() < _MEMORISED * held_out_rate.item() * cells.counts.mass.sum():
-        return cells, held_out
+    if not overfits(Examined(run.prepared, run.explained, tallied)):
+        return parts.total(lambda part: _flagged_negatives(part, split.is_drawn(part.rows, share))), held_out
     note(
         "The model has memorised its training rows, so the subgroup was chosen on half of the held-out "
         "rows, and its metrics come from the other half."
@@ -163,7 +161,7 @@ def false_positives(audit: Audit) -> FalsePositives:
     if not scoring.is_classifier:
         raise InputError("A false-positive rate needs a classifier. For a regression, use fairness.")
     with run.resumed():
-        cells, held_out = _false_positive_cells(run, scoring)
+        cells, held_out = _false_positive_cells(run)
         check_enough(cells.rows, MIN_TRAINING_ROWS)
         space = Space(cells.profiles, cells.counts.mass)
         costs = pad(cells.sums.sum() / space.mass.sum() - cells.sums / space.mass)

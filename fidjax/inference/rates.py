@@ -5,14 +5,13 @@ import pandas as pd
 from jaxtyping import Float
 
 from fidjax.engine.outcomes import CALIBRATION_BINS
+from fidjax.inference.disclosure import FEWEST_PEOPLE
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.intervals import Limits, calibration_error, t_interval, wilson_interval
 from fidjax.inference.metrics import Scoring, with_limits
 from fidjax.inference.sums import Sums
 
 _SHARES = "selection_rate", "tpr", "fpr", "accuracy", "base_rate"
-_FEWEST_COUNTED = 5
-"""A TPR of one or two people would tell how they were judged."""
 _LEAST_REFERENCE_SIZE, _LEAST_REFERENCE_ROWS = 0.02, 30
 
 
@@ -42,7 +41,7 @@ def rate_table(sums: Sums, scoring: Scoring, has_model: bool, has_target: bool) 
     is_large_enough = means["rows"].effective_count >= MIN_ROWS - 1e-9
 
     def estimable(limits: Limits, counted: Sums) -> Limits:
-        return np.where(is_large_enough & (counted.effective_count >= _FEWEST_COUNTED - 1e-9), limits, np.nan)
+        return np.where(is_large_enough & (counted.effective_count >= FEWEST_PEOPLE - 1e-9), limits, np.nan)
 
     for column, name in _statistics(scoring.is_classifier, has_model, has_target).items():
         limits = wilson_interval(means[name]) if column in _SHARES else t_interval(means[name])
@@ -68,6 +67,12 @@ def _ratio_limits(own: Limits, reference: Limits) -> Limits:
     lower = np.where(rate > 0, low * (2 * rate - low) / (product + root(low, other_high)), 0 * rate)
     upper = (product + root(high, other_low)) / (other_low * (2 * other - other_low))
     return np.array([rate / other, lower, upper])
+
+
+def of_other_class(groups: pd.DataFrame) -> pd.DataFrame:
+    """With the selection rates of the class that is not explained."""
+    rate, low, high = with_limits("selection_rate")
+    return groups.assign(**{rate: 1 - groups[rate], low: 1 - groups[high], high: 1 - groups[low]})
 
 
 def impact_ratios(groups: pd.DataFrame) -> pd.DataFrame:

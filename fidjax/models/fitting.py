@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 from sklearn import config_context, ensemble
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer
@@ -25,9 +26,18 @@ from fidjax.models.adapter import library_of
 from fidjax.models.families.boosters import CLASS_NAMES, LIBRARIES
 from fidjax.models.families.forests import HISTOGRAM
 from fidjax.notices import note, step
-from fidjax.tables.frames import factorise, finite_numbers, is_number, numbers
+from fidjax.tables.frames import (
+    factorise,
+    finite_numbers,
+    is_duration,
+    is_number,
+    level_counts,
+    numbers,
+    plain_spelling,
+)
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Schema
+from fidjax.tables.variants import usual_names
 from fidjax.types import Estimator
 
 FOREST_ROWS = 2000
@@ -50,13 +60,25 @@ class Recipe(NamedTuple):
     """Keep its one-hot columns as a sparse matrix."""
     centred: bool = True
     """Take the median off a column that lies far from 0."""
+    merged: bool = True
+    """Take levels that differ only in Unicode form, letter case or spaces for one."""
+
+
+UsualNames = Mapping[int, Mapping[str, str]]
+"""By a column's place, each level's name by its plain spelling."""
+
+
+def _levels(column: pd.Series, names: Mapping[str, str] | None) -> tuple[Int[np.ndarray, "rows"], list[str]]:
+    """As `factorise` gives them, but each under its usual name."""
+    codes, found = factorise(column)
+    return codes, [names.get(plain_spelling(level), level) for level in found] if names else list(found)
 
 
 class PlainColumns(TransformerMixin, BaseEstimator):
     """Makes each column floats, or the names of its levels, whatever dtype a part was read with."""
 
-    def __init__(self, text: tuple[int, ...] = ()) -> None:
-        self.text = text
+    def __init__(self, text: tuple[int, ...] = (), names: UsualNames | None = None) -> None:
+        self.text, self.names = text, names
 
     def fit(self, X: pd.DataFrame, y: object = None) -> "PlainColumns":
         self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
@@ -66,7 +88,7 @@ class PlainColumns(TransformerMixin, BaseEstimator):
         columns = {}
         for at, (name, column) in enumerate(X.items()):
             if at in self.text:
-                codes, levels = factorise(column)
+                codes, levels = _levels(column, (self.names or {}).get(at))
                 columns[at] = pd.Series(np.array([*levels, "(missing)"], object)[codes], dtype=object)
             elif np.isinf(values := numbers(column, f"The column {name!r}")).any():
                 raise InputError(f"The column {name!r} holds infinity. Mark those cells as missing.")
@@ -78,19 +100,21 @@ class PlainColumns(TransformerMixin, BaseEstimator):
 class LevelCodes(TransformerMixin, BaseEstimator):
     """Numbers the levels of these columns from 0, with one more code for any other. Every column keeps its place."""
 
-    def __init__(self, text: tuple[int, ...] = ()) -> None:
-        self.text = text
+    def __init__(self, text: tuple[int, ...] = (), names: UsualNames | None = None) -> None:
+        self.text, self.names = text, names
 
     def fit(self, X: pd.DataFrame, y: object = None) -> "LevelCodes":
         self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
-        self.levels_ = {at: factorise(X.iloc[:, at])[1] for at in self.text}
+        self.levels_ = {at: sorted(set(_levels(X.iloc[:, at], (self.names or {}).get(at))[1])) for at in self.text}
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         X = X.set_axis(self.feature_names_in_, axis=1).copy(deep=False)
         for at, known in self.levels_.items():
-            codes, found = factorise(X.iloc[:, at])
+            codes, found = _levels(X.iloc[:, at], (self.names or {}).get(at))
             X.isetitem(at, np.append(pd.Index(known, object).get_indexer(found), -1)[codes] % (len(known) + 1))
+        for name in X.select_dtypes("timedelta"):
+            X[name] = numbers(X[name], name)
         return X
 
 
@@ -148,13 +172,14 @@ def _is_blurred_in_float32(column: pd.Series) -> bool:
 
 def _encoded(
     estimator: Estimator,
-    text: list[int],
+    plain: PlainColumns,
     width: int,
     ordinal: bool,
     scaled: bool,
     sparse: bool = False,
     centred: Sequence[int] = (),
 ) -> Pipeline:
+    text = list(plain.text)
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse, max_categories=MAX_LEVELS)
     if ordinal:
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MAX_LEVELS)
@@ -162,9 +187,7 @@ def _encoded(
     pieces = [("text", encoder, text), ("numbers", rest, [at for at in range(width) if at not in (*text, *centred)])]
     if centred:
         pieces.append(("centred", RobustScaler(with_scaling=False), list(centred)))
-    return make_pipeline(
-        PlainColumns(tuple(text)), ColumnTransformer(pieces, sparse_threshold=float(sparse)), estimator
-    )
+    return make_pipeline(plain, ColumnTransformer(pieces, sparse_threshold=float(sparse)), estimator)
 
 
 def _labelled(rows: Rows) -> Rows:
@@ -259,6 +282,17 @@ def _is_set_by_column(estimator: Estimator) -> bool:
     return any(value is not None and str(value) not in ("from_dtype", "auto") for value in given)
 
 
+def _usual_names(X: pd.DataFrame, places: list[int]) -> UsualNames:
+    counts = {at: level_counts(*factorise(X.iloc[:, at])).to_dict() for at in places}
+    names = {at: usual_names(counts[at]) for at in places}
+    if merged := [X.columns[at] for at in places if len(names[at]) < len(counts[at])]:
+        note(
+            f"To the model, spellings in {listed(merged)} that differ only in Unicode form, letter case or spaces "
+            "are one level. Name a column as categorical to keep them apart."
+        )
+    return names
+
+
 def fit_model(
     estimator: Estimator,
     rows: Rows,
@@ -273,15 +307,18 @@ def fit_model(
     rows = _labelled(rows)
     X = rows.features
     text = [at for at, name in enumerate(X.columns) if schema.needs_encoding(name)]
-    if estimator is not None and (not text or isinstance(getattr(estimator, "estimator", estimator), Pipeline)):
+    is_plain = not text and not any(is_duration(column) for _, column in X.items())
+    if estimator is not None and (is_plain or isinstance(getattr(estimator, "estimator", estimator), Pipeline)):
         return fit_again(estimator, rows, offset)
+    names = _usual_names(X, [at for at in text if recipe.merged and X.columns[at] not in schema.codes])
+    plain = PlainColumns(tuple(text), names)
     if estimator is not None and _is_set_by_column(estimator):
         note(f"The model has settings for its columns, so it gets {listed(X.columns[text])} as codes, not one-hot.")
-        return fit_again(make_pipeline(LevelCodes(tuple(text)), estimator), rows, offset)
+        return fit_again(make_pipeline(LevelCodes(tuple(text), names), estimator), rows, offset)
     if crowded := [X.columns[at] for at in text if X.iloc[:, at].nunique() > MAX_LEVELS]:
         note(f"The model tells apart the {MAX_LEVELS - 1} commonest levels of {listed(crowded)}, and pools the rest.")
     if estimator is not None:
-        return fit_again(_encoded(estimator, text, X.shape[1], ordinal=False, scaled=False), rows, offset)
+        return fit_again(_encoded(estimator, plain, X.shape[1], ordinal=False, scaled=False), rows, offset)
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
     is_sparse = smooth and recipe.sparse_levels and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
     is_boosted, centred = isinstance(final, HISTOGRAM), []
@@ -289,4 +326,4 @@ def fit_model(
         centred = [at for at in range(X.shape[1]) if at not in text and _is_blurred_in_float32(X.iloc[:, at])]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out score tells how well it did
-        return fit_again(_encoded(final, text, X.shape[1], is_boosted, smooth, is_sparse, centred), rows, offset)
+        return fit_again(_encoded(final, plain, X.shape[1], is_boosted, smooth, is_sparse, centred), rows, offset)

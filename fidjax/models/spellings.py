@@ -47,6 +47,13 @@ def gaps_as_none(known: Sequence[object]) -> Spelling | None:
     return Spelling({label(level): level for level in known}, None) if gaps == [None] else None
 
 
+def _note_respelt(column: pd.Series, found: Sequence[object], known: Sequence[object]) -> None:
+    note(
+        f"In {column.name!r}, some levels went to the model as it spells them.",
+        exact=f"In {column.name!r}, {listed(found, 3)} went to the model as {listed(known, 3)}.",
+    )
+
+
 def retyped(column: pd.Series, known: Sequence[object]) -> Spelling | None:
     """For the text "1" where the model knows the number 1, or the reverse. None if it knows the levels as they are."""
     by_code = {as_code(level): level for level in known if pd.notna(level)}
@@ -55,10 +62,7 @@ def retyped(column: pd.Series, known: Sequence[object]) -> Spelling | None:
     if not strangers:
         return None
     levels = {label(level): level for level in known} | {label(level): by_code[as_code(level)] for level in strangers}
-    note(
-        f"In {column.name!r}, {listed(strangers, 3)} went to the model as "
-        f"{listed((levels[label(level)] for level in strangers), 3)}."
-    )
+    _note_respelt(column, strangers, [levels[label(level)] for level in strangers])
     return Spelling(levels, None if gaps_as_none(known) else np.nan)
 
 
@@ -78,6 +82,6 @@ def spelling_of(column: pd.Series, known: Sequence[object]) -> Spelling | None:
     if isinstance(missing, str) and column.isna().any():
         note(f"The gaps in {column.name!r} were given to the model as its level {missing!r}.")
     if changed:
-        note(f"In {column.name!r}, {listed(changed, 3)} went to the model as {listed(map(levels.get, changed), 3)}.")
+        _note_respelt(column, changed, [levels[level] for level in changed])
     is_spelt_otherwise = changed or isinstance(missing, str) or any(isinstance(one, str) for one in levels.values())
     return Spelling(levels, missing) if is_spelt_otherwise or pd.api.types.is_numeric_dtype(column) else None

@@ -74,11 +74,16 @@ class Census(NamedTuple):
 def _note_uneven_weights(side: Side, name: str, consequence: str) -> None:
     if side.effective_rows < _VERY_UNEVEN * side.rows:
         weight, position = side.heaviest
-        note(
+        found = (
             f"The weights are very uneven: the {side.rows:,} {name} rows count as {side.effective_rows:,.0f}, so "
-            f"{consequence}. The heaviest, row {position:,}, has the weight {figure(weight)}, which is "
-            f"{rough_percent(weight / side.mass)} of theirs. Check the weights, or cap them."
+            f"{consequence}."
         )
+        heaviest = (
+            f"The heaviest, row {position:,}, has the weight {figure(weight)}, which is "
+            f"{rough_percent(weight / side.mass)} of theirs."
+        )
+        remedy = "Check the weights, or cap them."
+        note(f"{found} {remedy}", exact=f"{found} {heaviest} {remedy}")
 
 
 def check_census(census: Census) -> None:

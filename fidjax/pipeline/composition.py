@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, Num
 
+from fidjax.checks.protocol import Training
 from fidjax.encoding.bins import edges_of
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import days_between, number
 from fidjax.encoding.tally import Tally
+from fidjax.inference.disclosure import FEWEST_PEOPLE
+from fidjax.pipeline.headcount import training_people
 from fidjax.tables.dates import day_text
 
-MIN_SHOWN = 5
-"""No point or bar that names a value stands for fewer rows."""
 _BARS = 8
 _OTHER = "(other)"
 
@@ -44,24 +45,31 @@ def _levels(profiles: Profiles, name: str, mass: np.ndarray) -> tuple[Int[np.nda
 
 
 def _bars(
-    train: Tally, members: Float[np.ndarray, "cells"], codes: Int[np.ndarray, "cells"], labels: list[str]
+    train: Tally,
+    members: Float[np.ndarray, "cells"],
+    people: Float[np.ndarray, "cells"],
+    codes: Int[np.ndarray, "cells"],
+    labels: list[str],
 ) -> list[tuple[str | float, ...]]:
     """Of one attribute: each one's label, and its share of the subgroup and of everyone."""
     counts, masses = (
         np.column_stack([np.bincount(codes, side, len(labels)) for side in (members * amount, amount)])
-        for amount in train.counts
+        for amount in (people, train.counts.mass)
     )
     shares = masses / masses.sum(0)
     is_largest = np.argsort(np.argsort(-shares.sum(1), kind="stable")) <= _BARS
-    is_named = (counts >= MIN_SHOWN) & is_largest[:, None]
+    is_named = (counts >= FEWEST_PEOPLE - 1e-9) & is_largest[:, None]
     bars = [(labels[at], *(shares[at] * is_named[at])) for at in np.flatnonzero(is_named.any(1))]
-    return [*bars, (_OTHER, *(shares * ~is_named).sum(0))] if counts[~is_named].any() else bars
+    return [*bars, (_OTHER, *(shares * ~is_named).sum(0))] if shares[~is_named].any() else bars
 
 
-def compositions(train: Tally, members: Num[np.ndarray, "subgroups cells"]) -> list[pd.DataFrame]:
+def compositions(training: Training, members: Num[np.ndarray, "subgroups cells"]) -> list[pd.DataFrame]:
+    train, people = training.cells, training_people(training)
     levels = {name: _levels(train.profiles, name, train.counts.mass) for name in train.profiles.columns}
     columns = ["attribute", "level", "subgroup", "everyone"]
     return [
-        pd.DataFrame([(name, *bar) for name in levels for bar in _bars(train, inside, *levels[name])], columns=columns)
+        pd.DataFrame(
+            [(name, *bar) for name in levels for bar in _bars(train, inside, people, *levels[name])], columns=columns
+        )
         for inside in members
     ]

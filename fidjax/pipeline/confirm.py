@@ -11,14 +11,17 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from fidjax import runtime
-from fidjax.checks.protocol import Tests
+from fidjax.checks.protocol import Tests, Training
 from fidjax.encoding.memberships import Membership, Subgroups
+from fidjax.encoding.subgroups import Subgroup
 from fidjax.encoding.table import Part
 from fidjax.engine.objective import impact_factor
+from fidjax.inference.disclosure import FEWEST_PEOPLE
 from fidjax.inference.multiplicity import adjusted, by_holm, detectable, shortlist
 from fidjax.inference.permutation import MAX_PERMUTED_ROWS, largest_statistics
 from fidjax.inference.verdicts import BASE_RATE, findings_of, is_significant, ranked, with_impact, with_verdicts
 from fidjax.notices import note, step
+from fidjax.pipeline.headcount import training_people
 from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import OK, Searched
@@ -92,6 +95,17 @@ def _is_memorised(table: pd.DataFrame, copy: SummedTable, tests: Tests, chosen: 
     return ~is_significant(again.assign(p_adjusted=p), alpha)
 
 
+def _without_figures_of_a_few(table: pd.DataFrame, subgroups: dict[int, Subgroup], training: Training) -> pd.DataFrame:
+    """In a small table, the narrowest band's subgroup can be one or two people."""
+    people, profiles = training_people(training), training.cells.profiles
+    untested = table.index[(table["status"] == OK) & table["fid"].isna()]
+    of_a_few = [id for id in untested if subgroups[id].members(profiles) @ people < FEWEST_PEOPLE]
+    table = table.assign(train_fid=table["train_fid"].mask(table.index.isin(of_a_few)))
+    if "train_bound" in table:
+        table["train_bound"] = table["train_bound"].mask(table["band_low"] * people.sum() < FEWEST_PEOPLE)
+    return table
+
+
 def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: SummedTable | None = None) -> Confirmed:
     """`copy` is of a model that was fitted without the held-out rows, where the audited one was not."""
     columns = np.arange(len(searched.table)) // (2 * len(options.listed_bands))
@@ -119,6 +133,7 @@ def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: Su
     if table["p_adjusted"].isna().all():
         note(f"No candidate could be tested on the {tallied.independent}. Hold out more, or allow larger subgroups.")
     table = with_verdicts(table, searched.subgroups, space, options, is_memorised)
+    table = _without_figures_of_a_few(table, subgroups, tallied.training)
     findings = findings_of(table).index
     words = pd.Series(plain_words([subgroups[at] for at in findings], space), findings, object)
     return Confirmed(

@@ -1,6 +1,7 @@
 """The second pass over the held-out rows: the first findings' pictures, the model's score, and the table of groups."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,7 +12,9 @@ from fidjax.inference.score import ScoreSums
 from fidjax.notices import note
 from fidjax.pipeline.details import Details, PictureSums, PictureTaker
 from fidjax.pipeline.group_metrics import GroupSums, GroupTaker
-from fidjax.pipeline.memorised import Examined
+from fidjax.pipeline.headcount import Headcount
+from fidjax.pipeline.memorised import Examined, OutOfFold
+from fidjax.pipeline.withholding import Withholding
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,10 @@ class Described:
     details: dict[int, Details]
     """By the finding's id."""
     score: dict[str, float]
+    out_of_fold_score: dict[str, float] | None
     group_metrics: pd.DataFrame
+    withholding: Withholding | None
+    """For the subgroups' metrics, if there are any."""
 
 
 def _score(examined: Examined, sums: ScoreSums | None) -> dict[str, float]:
@@ -33,13 +39,6 @@ def _score(examined: Examined, sums: ScoreSums | None) -> dict[str, float]:
     return score
 
 
-def score_of(examined: Examined) -> dict[str, float]:
-    """The score alone, for a model that stands in for the audited one."""
-    if (scoring := examined.explained.scoring) is None:
-        return {}
-    return _score(examined, examined.tallied.held_out.total(lambda part: ScoreSums.of(part, scoring)))
-
-
 def details_of(examined: Examined, tests: Tests, candidates: pd.DataFrame) -> list[Details]:
     """The pictures alone. `candidates` has a row for each test."""
     pictures = PictureTaker.of(examined.tallied, examined.explained.scoring, tests, candidates)
@@ -47,22 +46,47 @@ def details_of(examined: Examined, tests: Tests, candidates: pd.DataFrame) -> li
         return pictures.details(examined.tallied.held_out.total(pictures, "Describing findings"), examined.tallied)
 
 
+class _HeldOutSums(NamedTuple):
+    pictures: PictureSums | None
+    score: ScoreSums | None
+    headcount: Headcount | None
+    groups: GroupSums | None
+
+
+def _summed(
+    examined: Examined, pictures: PictureTaker | None, groups: GroupTaker | None, label: str | None = None
+) -> _HeldOutSums:
+    scoring = examined.explained.scoring
+
+    def of_part(part: Part) -> _HeldOutSums:
+        return _HeldOutSums(
+            pictures=pictures(part) if pictures else None,
+            score=ScoreSums.of(part, scoring) if scoring else None,
+            headcount=Headcount.of(part) if scoring else None,
+            groups=groups(part) if groups else None,
+        )
+
+    return examined.tallied.held_out.total(of_part, label)
+
+
 @runtime.one_blas_thread()
-def describe(audited: Examined, tests: Tests, findings: pd.DataFrame) -> Described:
+def describe(audited: Examined, memory: OutOfFold, tests: Tests, findings: pd.DataFrame) -> Described:
     """The groups of the table are fixed in advance, so all rows count there, unless the model was fitted on some."""
-    tallied, scoring, groups = audited.tallied, audited.explained.scoring, GroupTaker.of(audited)
-    pictures = PictureTaker.of(tallied, scoring, tests, findings) if len(findings) else None
-    takes_groups = tallied.outcomes is None
-
-    def of_part(part: Part) -> tuple[PictureSums | None, ScoreSums | None, GroupSums | None]:
-        of_groups = groups(part) if takes_groups else None
-        return pictures(part) if pictures else None, ScoreSums.of(part, scoring) if scoring else None, of_groups
-
+    tallied, groups, copy = audited.tallied, GroupTaker.of(audited), memory.stand_in
+    pictures = PictureTaker.of(tallied, audited.explained.scoring, tests, findings) if len(findings) else None
     with runtime.several_parts_at_once():
-        of_pictures, of_score, of_groups = tallied.held_out.total(of_part, "Describing findings")
-        if tallied.outcomes is not None:
-            of_groups = tallied.outcomes.total(groups, "Measuring groups")
-    assert of_groups
-    details = pictures.details(of_pictures, tallied) if pictures and of_pictures else []
-    by_id = dict(zip(findings.index.tolist(), details, strict=True))
-    return Described(by_id, _score(audited, of_score), groups.table(of_groups))
+        sums = _summed(audited, pictures, groups if tallied.outcomes is None else None, "Describing findings")
+        group_sums = sums.groups if tallied.outcomes is None else tallied.outcomes.total(groups, "Measuring groups")
+        of_copy = _summed(copy, None, groups) if copy else None
+    assert group_sums
+    figures = groups.figures(group_sums)
+    copys_figures = groups.figures(of_copy.groups, figures.groupings) if of_copy and of_copy.groups else None
+    of_held_out = copys_figures or (figures if sums.groups else None)
+    details = pictures.details(sums.pictures, tallied) if pictures and sums.pictures else []
+    return Described(
+        details=dict(zip(findings.index.tolist(), details, strict=True)),
+        score=_score(audited, sums.score),
+        out_of_fold_score=_score(copy, of_copy.score) if copy and of_copy else None,
+        group_metrics=groups.table(figures, memory.has_seen, copys_figures),
+        withholding=Withholding(sums.headcount, of_held_out) if sums.headcount else None,
+    )

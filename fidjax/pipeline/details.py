@@ -6,19 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Num
 
 from fidjax.checks.protocol import Columns, Tests
 from fidjax.encoding.axes import Axis, knots_of
 from fidjax.encoding.memberships import Subgroups
 from fidjax.encoding.table import Part
 from fidjax.engine.arrays import AnyArray
-from fidjax.engine.chunks import Statistic, sum_powers
-from fidjax.engine.pictures import HISTOGRAM_BINS, PLACES, POINTS, Layout, Pictured, Sides, SideSums, picture_scores
+from fidjax.engine.chunks import Statistic, scores_of, sum_powers
+from fidjax.engine.pictures import (
+    HISTOGRAM_BINS,
+    PLACES,
+    POINTS,
+    Layout,
+    Pictured,
+    Sides,
+    SideSums,
+    picture_scores,
+    place_scores,
+)
 from fidjax.engine.sums import Power
+from fidjax.inference.disclosure import seen_in_buckets, shown_points, spread_thin
 from fidjax.inference.measure import Measured
 from fidjax.inference.metrics import Scoring
-from fidjax.pipeline.composition import MIN_SHOWN, compositions
+from fidjax.pipeline.composition import compositions
 from fidjax.pipeline.tally import SummedTable
 
 DETAILED = 12
@@ -26,13 +37,13 @@ DETAILED = 12
 
 
 class Details(NamedTuple):
-    """The tables behind a candidate's pictures. A point or a named bar stands for at least 5 rows.
+    """The tables behind a candidate's pictures. A point or a named bar stands for at least 5 people.
 
     Attributes
     ----------
     distribution : DataFrame
         For each bin from `low` to `high`, the share of the rows `inside` the subgroup and `outside` it. The end
-        bins hold the tails. Empty for LIN-FID.
+        bins hold the tails, and bins with few people share their rows evenly. Empty for LIN-FID.
     dependence : DataFrame
         The mean `importance` at each `value` or `level` of the feature, `inside` the subgroup or not, with the
         number of `rows`. A value also has the number of its `span`. Empty if the feature's values are not known.
@@ -53,6 +64,8 @@ class PictureSums(NamedTuple):
 
     sides: Float[np.ndarray, "findings scores places"]
     metrics: Measured | None
+    buckets: Bool[np.ndarray, "findings 2 places buckets"] | None
+    """With `groups`, those that have rows in each place, inside the subgroup and outside it."""
 
 
 @dataclass(frozen=True)
@@ -79,21 +92,33 @@ class PictureTaker:
         sides = Sides(self.pictured(part, self.columns), members, np.broadcast_to(part.table.weight, members.shape))
         statistic = Statistic(picture_scores, sides, Layout(knots_of(self.axes), self.edges[:, 1:-1]), block=2)
         sums = sum_powers(statistic, None, PLACES, np.ones(len(part)), (Power(1, 1),))[..., 0]
-        return PictureSums(sums, self.scoring.measure(part, self.subgroups) if self.scoring else None)
+        metrics = self.scoring.measure(part, self.subgroups) if self.scoring else None
+        if (bucket := part.table.bucket) is None:
+            return PictureSums(sums, metrics, None)
+        places = scores_of(Statistic(place_scores, sides, statistic.constants, block=2))[:, 0].astype(int)
+        seen = [seen_in_buckets(row, 2 * PLACES, bucket) for row in places + PLACES * (members < 0.5)]
+        return PictureSums(sums, metrics, np.reshape(seen, (len(places), 2, PLACES, -1)))
 
     def details(self, sums: PictureSums, tallied: SummedTable) -> list[Details]:
         cells, count = tallied.training.cells, len(self.columns)
         sides = sums.sides.reshape(count, 2, len(SideSums._fields), POINTS + 1, HISTOGRAM_BINS)
         by_bin, by_point = (SideSums(*np.moveaxis(sides.sum(axis), 2, 0)) for axis in (3, 4))
+        if sums.buckets is not None:
+            seen = sums.buckets.reshape(count, 2, POINTS + 1, HISTOGRAM_BINS, -1)
+            in_bins, in_points = (seen.any(axis).sum(-1) for axis in (2, 3))
+        else:
+            in_bins, in_points = np.floor(by_bin.rows), np.floor(by_point.rows)
         metrics = self.scoring.metric_tables(sums.metrics) if self.scoring and sums.metrics else None
         return [
             Details(
-                _distribution(by_bin.weight[at], self.edges[at])[: None if tallied.display.is_mean else 0],
-                _dependence(SideSums(*(field[at, :, :POINTS].ravel() for field in by_point)), self.axes[at]),
+                _distribution(by_bin.weight[at], in_bins[at], self.edges[at])[: None if tallied.display.is_mean else 0],
+                _dependence(
+                    SideSums(*(field[at, :, :POINTS].ravel() for field in by_point)), in_points[at], self.axes[at]
+                ),
                 composition,
                 metrics[at] if metrics else pd.DataFrame(),
             )
-            for at, composition in enumerate(compositions(cells, self.subgroups.members(cells.profiles)))
+            for at, composition in enumerate(compositions(tallied.training, self.subgroups.members(cells.profiles)))
         ]
 
 
@@ -105,15 +130,18 @@ def _edges(candidates: pd.DataFrame, floors: Float[np.ndarray, "findings"]) -> F
     return np.linspace(low, np.where(high > low, high, low + 1), HISTOGRAM_BINS + 1, axis=1)
 
 
-def _distribution(weights: Float[AnyArray, "2 bins"], edges: Float[np.ndarray, "edges"]) -> pd.DataFrame:
-    inside, outside = weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)
+def _distribution(
+    weights: Float[AnyArray, "2 bins"], people: Num[np.ndarray, "2 bins"], edges: Float[np.ndarray, "edges"]
+) -> pd.DataFrame:
+    inside, outside = map(spread_thin, weights / np.maximum(weights.sum(1, keepdims=True), 1e-300), people)
     return pd.DataFrame({"low": edges[:-1], "high": edges[1:], "inside": inside, "outside": outside})
 
 
-def _dependence(sums: SideSums, axis: Axis | None) -> pd.DataFrame:
-    """`sums` has the points inside the subgroup, and then those outside it."""
+def _dependence(sums: SideSums, people: Num[np.ndarray, "2 points"], axis: Axis | None) -> pd.DataFrame:
+    """`sums` has the points inside the subgroup, and then those outside it. `people` has those on no point too."""
     rows, _, mass, values, drawn = map(np.asarray, sums)
-    shown = np.flatnonzero((rows >= MIN_SHOWN) & (mass > 0) & (axis is not None))
+    is_shown = np.concatenate([shown_points(side, np.arange(POINTS + 1) < POINTS)[:POINTS] for side in people])
+    shown = np.flatnonzero(is_shown & (mass > 0) & (axis is not None))
     is_inside, figures = shown < POINTS, {"importance": drawn[shown] / mass[shown], "rows": rows[shown]}
     if axis is not None and not axis.is_number:
         return pd.DataFrame({"inside": is_inside, "level": [axis.levels[at % POINTS] for at in shown], **figures})

@@ -1,116 +1,46 @@
 """The model's rates for each level of each attribute, and for each pair of them."""
 
-import itertools
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from fidjax.encoding.bins import edges_of
-from fidjax.encoding.profiles import Profiles, distinct_codes
-from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.encoding.table import Encoded
 from fidjax.encoding.tally import Tally
-from fidjax.errors import listed
+from fidjax.inference.disclosure import FEWEST_PEOPLE
 from fidjax.inference.metrics import Scoring, with_limits
-from fidjax.inference.rates import impact_ratios, rate_table
+from fidjax.inference.rates import impact_ratios, of_other_class, rate_table
 from fidjax.inference.sums import Sums
-from fidjax.notices import note
-from fidjax.pipeline.composition import MIN_SHOWN
 from fidjax.pipeline.explain import is_classifier
+from fidjax.pipeline.groupings import OTHER, Groupings
+from fidjax.pipeline.headcount import ALL, LABELLED, NEGATIVES, POSITIVES, Counted, Headcount
 from fidjax.pipeline.memorised import Examined
 
-EVERYONE, OTHER = "everyone", "(other)"
-_MOST_VALUES, _BANDS = 8, 4
-"""A numeric attribute with more values is cut into bands."""
-_MOST_LEVELS = 100
-_MOST_PAIRED_GROUPS = 1000
-_FIRST = "selection_rate", "impact_ratio", "reference", "tpr", "fpr", "accuracy", "base_rate", "mean_target"
-
-
-@dataclass(frozen=True)
-class _Attribute:
-    """Its levels or bands. One more place holds any other level."""
-
-    name: str
-    conditions: list[Interval | Levels]
-
-    @classmethod
-    def of(cls, cells: Profiles, name: str, mass: Float[np.ndarray, "cells"]) -> "_Attribute":
-        values, missing = cells.columns[name], Levels(name, (None,))
-        if name in cells.levels:
-            levels, totals = cells.levels[name], np.bincount(values + 1, mass)[1:]
-            if len(totals) > _MOST_LEVELS:
-                note(f"The table of groups has the {_MOST_LEVELS} commonest levels of {name!r}, and pools the rest.")
-            kept = np.sort(np.argsort(-totals, kind="stable")[:_MOST_LEVELS])
-            return cls(name, [*(Levels(name, (levels[at],)) for at in kept), missing])
-        distinct, is_date = np.unique(values[~np.isnan(values)]), name in cells.dates
-        if len(distinct) <= _MOST_VALUES and not is_date:
-            return cls(name, [*(Levels(name, (float(value),)) for value in distinct), missing])
-        edges = [None, *edges_of(cells, name, mass, _BANDS).tolist(), None]
-        return cls(name, [*(Interval(name, low, high, is_date) for low, high in itertools.pairwise(edges)), missing])
-
-    @property
-    def size(self) -> int:
-        return len(self.conditions) + 1
-
-    def places(self, profiles: Profiles) -> Int[np.ndarray, "rows"]:
-        distinct, index = Profiles({self.name: profiles.columns[self.name]}, profiles.levels).distinct()
-        holds = [*(condition.holds(distinct) for condition in self.conditions), np.ones(len(distinct), bool)]
-        return np.argmax(holds, 0)[index]
-
-
-class _Grouping(NamedTuple):
-    """No attribute for everyone, one, or a pair."""
-
-    attributes: tuple[_Attribute, ...]
-
-    @property
-    def size(self) -> int:
-        return math.prod(one.size for one in self.attributes)
-
-    @property
-    def name(self) -> str:
-        return " × ".join(one.name for one in self.attributes) or EVERYONE
-
-    def subgroups(self) -> list[str]:
-        combinations = itertools.product(*([*one.conditions, None] for one in self.attributes))
-        return [OTHER if None in own else str(Rule(own)) or EVERYONE for own in combinations]  # type: ignore[arg-type]
-
-    def places(self, by_attribute: dict[str, Int[np.ndarray, "cells"]], cells: int) -> Int[np.ndarray, "cells"]:
-        places = np.zeros(cells, int)
-        for one in self.attributes:
-            places = places * one.size + by_attribute[one.name]
-        return places
-
-
-def _groupings(attributes: list[_Attribute]) -> list[_Grouping]:
-    """The pairs with the fewest groups are the first to get room."""
-    pairs = [_Grouping(pair) for pair in itertools.combinations(attributes, 2)]
-    sizes = pd.Series([math.prod(one.size - 2 for one in pair.attributes) for pair in pairs], dtype=int)
-    fits = (sizes.sort_values(kind="stable").cumsum() <= _MOST_PAIRED_GROUPS).sort_index()
-    if left_out := [pair.name for pair in itertools.compress(pairs, ~fits)]:
-        note(
-            f"The table of groups has room for {_MOST_PAIRED_GROUPS:,} pairs of levels. It lacks {listed(left_out, 3)}."
-        )
-    return [_Grouping(()), *(_Grouping((one,)) for one in attributes), *itertools.compress(pairs, fits)]
-
-
-@dataclass(frozen=True)
-class _Groups:
-    """Those of some groupings, as `measure` takes them. It reads profiles that hold each attribute's place."""
-
-    groupings: list[_Grouping]
-
-    def __len__(self) -> int:
-        return sum(one.size for one in self.groupings)
-
-    def members(self, profiles: Profiles) -> Bool[np.ndarray, "groups cells"]:
-        columns, cells = profiles.columns, len(profiles)
-        return np.vstack([np.arange(one.size)[:, None] == one.places(columns, cells) for one in self.groupings])
+WITHHELD = "some figures are withheld, since with the other rows they could give away fewer than five people"
+OUT_OF_FOLD = "the errors are an out-of-fold copy's, on held-out rows"
+IN_SAMPLE = "the errors are left out, since the model was fitted on these rows"
+_FIRST = (
+    "selection_rate",
+    "impact_ratio",
+    "reference",
+    "other_impact_ratio",
+    "other_reference",
+    "tpr",
+    "fpr",
+    "accuracy",
+)
+_TEXTS = "attributes", "subgroup", "reference", "other_reference", "remark"
+_ERRORS = "tpr", "fpr", "accuracy", "calibration_gap", "calibration_error", "bias", "mean_absolute_error"
+_COUNTED = {
+    ALL: ("selection_rate", "mean_prediction"),
+    LABELLED: ("base_rate", "mean_target", *_ERRORS[2:]),
+    POSITIVES: ("tpr",),
+    NEGATIVES: ("fpr",),
+}
+"""The figures that each kind of rows counts in."""
 
 
 class GroupSums(NamedTuple):
@@ -119,15 +49,15 @@ class GroupSums(NamedTuple):
     rows: Float[np.ndarray, "groups"]
     weight: Float[np.ndarray, "groups"]
     outcomes: Sums | None
+    headcount: Headcount
 
 
-def _with_small_groups_pooled(groups: pd.DataFrame) -> pd.DataFrame:
-    """Only their size is told."""
-    is_pooled = (groups["subgroup"] == OTHER) | (groups["rows"] < MIN_SHOWN)
-    pooled = groups[is_pooled].groupby("attributes", as_index=False)[["rows", "size"]].sum()
-    table = pd.concat([groups[~is_pooled], pooled[pooled["rows"] > 0].assign(subgroup=OTHER)])
-    order = pd.Index(groups["attributes"].unique())
-    return table.sort_values("attributes", key=order.get_indexer, kind="stable")
+class GroupFigures(NamedTuple):
+    table: pd.DataFrame
+    """A row for each of the groupings' groups, by its number."""
+    groupings: Groupings
+    shown: dict[Counted, Int[np.ndarray, "groups"]]
+    """The groups that have figures of each kind of rows."""
 
 
 def tidy_group_metrics(table: pd.DataFrame) -> pd.DataFrame:
@@ -135,56 +65,112 @@ def tidy_group_metrics(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reindex(columns=list(dict.fromkeys(["attributes", "subgroup", "rows", "size", *table.columns])))
     columns = {
         name: pd.Series([None if pd.isna(cell) else cell for cell in column], dtype=object)
-        if name in ("attributes", "subgroup", "reference")
+        if name in _TEXTS
         else pd.Series(column.to_numpy(float))
         for name, column in table.items()
     }
     return pd.DataFrame(columns)
 
 
+def _added_up(values: Float[np.ndarray, "groups *rest"], hosts: Int[np.ndarray, "groups"]) -> np.ndarray:
+    totals = np.zeros_like(values)
+    np.add.at(totals, hosts, values)
+    return totals
+
+
+def _with_small_groups_pooled(groups: pd.DataFrame) -> pd.DataFrame:
+    """Only their size is told."""
+    small = groups[groups["is_small"] & (groups["rows"] > 0)].groupby("attributes", as_index=False)
+    pooled = small[["rows", "size"]].agg(lambda column: column.sum(skipna=False))
+    table = pd.concat([groups[~groups["is_small"]], pooled.assign(subgroup=OTHER)])
+    order = pd.Index(groups["attributes"].unique())
+    return table.sort_values("attributes", key=order.get_indexer, kind="stable").drop(columns=["is_small", "depth"])
+
+
 @dataclass(frozen=True)
 class GroupTaker:
     """Sums one part for the table of groups. It travels to workers, so it holds no rows."""
 
-    attributes: list[_Attribute]
-    groups: _Groups
+    groupings: Groupings
     scoring: Scoring | None
     """None with neither a model nor a target."""
     has_model: bool
     has_target: bool
+    is_weighted: bool
+    gives_both_classes: bool
 
     @classmethod
     def of(cls, audited: Examined) -> "GroupTaker":
         prepared, explained, tallied = audited
-        cells, scoring, sample = tallied.training.cells, explained.scoring, tallied.training.survey.sample
-        attributes = [_Attribute.of(cells.profiles, name, cells.counts.mass) for name in prepared.kinds]
+        scoring, sample, settings = explained.scoring, tallied.training.survey.sample, prepared.request.settings
         if scoring is None and prepared.model is not None:
             has_classes = is_classifier(prepared, explained)
             scoring = Scoring(has_classes, 0.0 if has_classes else float(sample.predictions.score.mean()))
-        has_target = explained.outcome is not None
-        return cls(attributes, _Groups(_groupings(attributes)), scoring, prepared.model is not None, has_target)
+        return cls(
+            groupings=Groupings.of(tallied.training.cells),
+            scoring=scoring,
+            has_model=prepared.model is not None,
+            has_target=explained.outcome is not None,
+            is_weighted=prepared.request.roles.weights is not None,
+            gives_both_classes=settings is not None and settings.target_class is None,
+        )
 
     def __call__(self, part: Encoded) -> GroupSums:
         # Cells that have the same places are one to this table.
-        places = {one.name: one.places(part.profiles) for one in self.attributes}
-        first, cell = distinct_codes(list(places.values()))
-        part = part.with_cells(Profiles(places, {}).take(first), cell[part.table.cell])
+        places, cell = self.groupings.places(part.profiles).distinct()
+        part = part.with_cells(places, cell[part.table.cell])
         if self.scoring is not None:
-            sums = self.scoring.measure(part, self.groups).inside
-            return GroupSums(sums.rows[:, 0], sums.w[:, 0], sums)
+            sums = self.scoring.measure(part, self.groupings).inside
+            return GroupSums(sums.rows[:, 0], sums.w[:, 0], sums, Headcount.of(part))
         cells = Tally.of(part, part.table.weight, None)
-        rows, weight = np.array(cells.counts) @ self.groups.members(cells.profiles).T
-        return GroupSums(rows, weight, None)
+        rows, weight = np.array(cells.counts) @ self.groupings.members(cells.profiles).T
+        return GroupSums(rows, weight, None, Headcount.of(part))
 
-    def table(self, sums: GroupSums) -> pd.DataFrame:
-        names = [(one.name, subgroup) for one in self.groups.groupings for subgroup in one.subgroups()]
-        table = pd.DataFrame(names, columns=["attributes", "subgroup"], dtype=object)
-        table = table.assign(rows=sums.rows, size=sums.weight / max(sums.weight.max(), 1e-300))
-        if self.scoring and sums.outcomes:
-            table = table.join(rate_table(sums.outcomes, self.scoring, self.has_model, self.has_target))
+    def figures(self, sums: GroupSums, groupings: Groupings | None = None) -> GroupFigures:
+        """Without those that could give a few people away. `groupings` have them pooled already."""
+        if groupings is None:
+            crowd = sums.headcount.crowd(self.groupings.groups_of, len(self.groupings))
+            groupings = self.groupings.pooled(crowd.members @ crowd.people(ALL))
+        hosts, crowd = groupings.hosts(), sums.headcount.crowd(groupings.groups_of, len(groupings))
+        rows, weight, outcomes = jax.tree.map(lambda values: _added_up(values, hosts), sums[:3])
+        table = groupings.table().assign(rows=rows, size=weight / max(weight.max(), 1e-300), is_withheld=False)
+        is_few = crowd.members @ crowd.people(ALL) < FEWEST_PEOPLE - 1e-9
+        table["is_small"] = (table["subgroup"] == OTHER) | (is_few & (table["depth"] > 0))
+        if self.scoring and outcomes:
+            table = table.join(rate_table(outcomes, self.scoring, self.has_model, self.has_target))
+        wanted = table[~table["is_small"]].sort_values(["depth", "rows"], ascending=[True, False])
+
+        def shown_of(counted: Counted, names: list[str]) -> Int[np.ndarray, "groups"]:
+            asked = wanted.index[wanted[names].notna().any(axis=1)].to_numpy()
+            shown = asked[crowd.may_be_shown(asked, counted)]
+            table.loc[~table.index.isin(shown), table.columns.intersection(with_limits(*names))] = np.nan
+            table.loc[np.setdiff1d(asked, shown), "is_withheld"] = True
+            return shown
+
+        present = {counted: [name for name in names if name in table] for counted, names in _COUNTED.items()}
+        shown = {counted: shown_of(counted, names) for counted, names in present.items() if names}
+        if self.is_weighted:
+            shown_of(ALL, ["size"])  # a share of the weight is a sum of people's weights
+        return GroupFigures(table, groupings, shown)
+
+    def table(self, figures: GroupFigures, has_memorised: bool, of_copy: GroupFigures | None) -> pd.DataFrame:
+        """A model that has memorised these rows has a copy's errors, or none."""
+        table, remarks = figures.table.copy(), list[str]()
+        if has_memorised:
+            errors = table.columns.intersection(with_limits(*_ERRORS))
+            table[errors] = of_copy.table[errors] if of_copy else np.nan
+            table["is_withheld"] |= of_copy.table["is_withheld"] if of_copy else False
+            remarks.append(OUT_OF_FOLD if of_copy else IN_SAMPLE)
+        told = "; ".join(remarks) or None, "; ".join([*remarks, WITHHELD])
+        table["remark"] = pd.Series([told[is_withheld] for is_withheld in table.pop("is_withheld")], dtype=object)
         if "selection_rate" in table:
-            subgroups = table[1:]  # the first row is everyone
-            table = table.join(impact_ratios(subgroups[subgroups["subgroup"] != OTHER]))
+            subgroups = table[(table["depth"] > 0) & ~table["is_small"]]
+            table = table.join(impact_ratios(subgroups))
+            if self.gives_both_classes:
+                table = table.join(impact_ratios(of_other_class(subgroups)).add_prefix("other_"))
         table = _with_small_groups_pooled(table)
-        first = ["attributes", "subgroup", "rows", "size", *(name for name in with_limits(*_FIRST) if name in table)]
-        return tidy_group_metrics(table[list(dict.fromkeys([*first, *table]))])
+        first = [name for name in with_limits(*_FIRST, "base_rate", "mean_target") if name in table]
+        names = ["attributes", "subgroup", "rows", "size", *first, *table.columns.drop("remark")]
+        if table["remark"].notna().any():
+            names.append("remark")
+        return tidy_group_metrics(table[list(dict.fromkeys(names))])

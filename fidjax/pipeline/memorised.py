@@ -37,6 +37,8 @@ _CLEAR = 3.0
 _SUSPECT, _SEEN = 0.4, 0.6
 """The model's lead over the copy on held-out rows, as a share of the copy's own lead on the rows that it saw."""
 _TOO_STEEP = 1.05
+_OVERFITTED = 0.9
+"""The loss on training rows, as a share of that on held-out rows."""
 
 
 class Examined(NamedTuple):
@@ -45,6 +47,13 @@ class Examined(NamedTuple):
     prepared: Prepared
     explained: Explained
     tallied: SummedTable
+
+
+class OutOfFold(NamedTuple):
+    has_seen: bool
+    """Whether the audited model has seen the held-out rows."""
+    stand_in: Examined | None = None
+    """Then a model that has not, if one could be fitted."""
 
 
 class _Side(NamedTuple):
@@ -80,10 +89,22 @@ def _expected(predictions: Predictions) -> ByRow:
     return np.where(np.isnan(predictions.score), predictions.label, predictions.score)
 
 
-def _is_better_on_training_rows(training: _Side, held_out: _Side) -> bool:
-    """Then it does not know the held-out rows as it knows those."""
+def _sides(tallied: SummedTable, outcome: Outcome) -> tuple[_Side, _Side]:
+    return _Side.of(tallied.training.survey.sample, outcome), _Side.of(tallied.held_out_sample, outcome)
+
+
+def _has_lower_loss(training: _Side, held_out: _Side, share: float, z: float) -> bool:
+    """Whether the loss on training rows lies z standard errors below this share of the held-out loss."""
+    if min(len(training.rows), len(held_out.rows)) < MIN_ROWS:
+        return False
     seen, unseen = (side.ratio(Scores.of_mean(side.loss(side.predicted))) for side in (training, held_out))
-    return unseen.value - 2 * seen.value > _CLEAR * np.hypot(2 * seen.error, unseen.error)
+    return bool(share * unseen.value - seen.value > z * np.hypot(seen.error, share * unseen.error))
+
+
+def overfits(examined: Examined) -> bool:
+    """Whether the training rows hide the model's errors, so that badly served groups cannot be sought there."""
+    outcome = examined.explained.outcome
+    return outcome is not None and _has_lower_loss(*_sides(examined.tallied, outcome), _OVERFITTED, 1)
 
 
 def _share_of_memory(copy: Model, fitted_on: Rows, training: _Side, held_out: _Side) -> float:
@@ -142,7 +163,8 @@ class _Verdict(NamedTuple):
 
 
 def _verdict(prepared: Prepared, training: _Side, held_out: _Side) -> _Verdict:
-    if min(len(training.rows), len(held_out.rows)) < MIN_ROWS or _is_better_on_training_rows(training, held_out):
+    # A model with twice the loss on held-out rows does not know them as it knows the others.
+    if min(len(training.rows), len(held_out.rows)) < MIN_ROWS or _has_lower_loss(training, held_out, 0.5, _CLEAR):
         return _Verdict(False)
     if hasattr(prepared.fitted.model.raw, "get_params"):
         try:
@@ -174,25 +196,25 @@ def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: 
     return Examined(prepared, explained, tally(prepared, explained, options))
 
 
-def out_of_fold(audited: Examined, options: Options) -> Examined | None:
-    """The same for a model that has not seen the held-out rows. None if the audited one has not."""
+def out_of_fold(audited: Examined, options: Options) -> OutOfFold:
     prepared, outcome = audited.prepared, audited.explained.outcome
     if prepared.model is None or needs_fitting(prepared.request.estimator) or outcome is None:
-        return None
+        return OutOfFold(False)
     with step("Comparing with a model fitted out of fold"):
-        tallied = audited.tallied
-        sides = (_Side.of(rows, outcome) for rows in (tallied.training.survey.sample, tallied.held_out_sample))
-        has_seen, copy = _verdict(prepared, *sides)
+        has_seen, copy = _verdict(prepared, *_sides(audited.tallied, outcome))
     if not has_seen:
-        return None
+        return OutOfFold(False)
     try:
         stand_in = _stand_in(audited, copy, outcome, options)
         name = "a copy of it" if copy else "the default model"
-        done = f"The leads come from {name}, fitted on the training rows alone, and a finding must hold for that too."
+        done = (
+            f"The leads, and the errors in the table of groups, come from {name}, fitted on the training rows alone. "
+            "A finding must hold for that too."
+        )
     except InputError as error:
         stand_in, done = None, f"Its leads and findings can be false, since no model could stand in for it. {error}"
     note(
         "The model predicts the held-out rows as if it had been fitted on them, so its score and its metrics there "
         f"are too good. {done} Give holdout (--holdout) the rows that your model never saw, or give the model unfitted."
     )
-    return stand_in
+    return OutOfFold(True, stand_in)

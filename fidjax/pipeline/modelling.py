@@ -56,7 +56,7 @@ def features_of(sample: Rows, schema: Schema, groups: FeatureGroups) -> Features
     groups.check(sample.features.columns)
     groups = groups.told_by(sample.features)
     kinds = {**schema.kinds, **dict.fromkeys(groups.one_hot, Kind.CATEGORY)}
-    return Features(groups.with_levels(sample), Schema(kinds), groups)
+    return Features(groups.with_levels(sample), replace(schema, kinds=kinds), groups)
 
 
 def _fitted_here(request: Request, features: Features, settings: ExplainSettings) -> Estimator:
@@ -67,7 +67,7 @@ def _fitted_here(request: Request, features: Features, settings: ExplainSettings
     smooth, offsets = settings.needs_gradients, sample.features.get(offset)
     # The model of a stored file must come out the same to the last digits, so it is fitted just as it was then.
     record = record_of(request.roles.importances.source) if request.roles.importances else None
-    recipe = Recipe() if record is None else Recipe(record["sparse_levels"], record["centred"])
+    recipe = Recipe() if record is None else Recipe(record["sparse_levels"], record["centred"], record["merged"])
     return fit_model(
         request.estimator, rows, features.schema, settings.target_class, smooth, settings.seed, offsets, recipe
     )

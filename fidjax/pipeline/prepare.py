@@ -20,7 +20,7 @@ from fidjax.pipeline.stored import check_fresh, record_of
 from fidjax.tables.cutting import PART_ROWS, cut, part_rows
 from fidjax.tables.dates import date_orders
 from fidjax.tables.parts import TableParts
-from fidjax.tables.rows import Roles, Rows, check_aligned
+from fidjax.tables.rows import Roles, Rows, Tidying, check_aligned
 from fidjax.tables.schema import schema_of, usable_columns
 
 _CHECKPOINT_ROWS = 2**15
@@ -111,7 +111,7 @@ def _with_codes_and_dates(request: Request) -> Request:
     codes = list(dict.fromkeys([*request.categorical, *(name for own in sources for name in own.codes)]))
     if attributes := roles.sensitive:
         orders = date_orders(attributes.source, [name for name in attributes.columns if name not in codes])
-        roles = replace(roles, sensitive=attributes._replace(date_orders=orders))
+        roles = replace(roles, sensitive=attributes._replace(tidying=Tidying(orders)))
     return replace(request, roles=roles, categorical=codes)
 
 
@@ -126,6 +126,7 @@ def prepare(request: Request) -> Prepared:
     roles, features, model = request.roles, None, None
     record = record_of(roles.importances.source) if roles.importances else None
     scanned = scan(request, record)
+    request = replace(request, roles=(roles := scanned.merging.of_roles(roles)))
     if record and scanned.stamp:
         check_stored_groups(request, record, scanned.stamp)
     if scanned.census:

@@ -14,7 +14,7 @@ from fidjax.errors import name_of
 from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.prepare import Prepared
 from fidjax.tables.fingerprints import HASH_DIGITS, Fingerprints
-from fidjax.tables.frames import label
+from fidjax.tables.frames import factorise, label
 from fidjax.tables.rows import Role
 from fidjax.types import Name
 
@@ -74,6 +74,20 @@ def explained_class(prepared: Prepared, explained: Explained) -> str | None:
         return explained.outcome.positive
     model = prepared.model
     return None if model is None or model.classes is None else label(model.classes[model.selection.column])
+
+
+def other_class(prepared: Prepared, explained: Explained) -> str | None:
+    """None unless there are just two."""
+    if explained.outcome is not None and prepared.features is not None:
+        classes = factorise(prepared.features.sample.target)[1] if explained.outcome.positive else ()
+    else:
+        classes = tuple(map(label, prepared.model.classes or ())) if prepared.model else ()
+    others = set(classes) - {explained_class(prepared, explained)}
+    return others.pop() if len(others) == 1 else None
+
+
+def exact_levels(prepared: Prepared) -> list[str]:
+    return [str(name) for name in prepared.request.categorical if str(name) in prepared.kinds]
 
 
 def _plain(name: Name) -> PlainName:

@@ -64,7 +64,7 @@ def _readable(prepared: Prepared, checks: tuple[str, ...]) -> tuple[Parts, Study
     options = Options(measure="signed", seed=prepared.request.split.seed)
     explained = explain(prepared, options.link)
     audited = Examined(prepared, explained, tally(prepared, explained, options))
-    prepared, explained, tallied = out_of_fold(audited, options) or audited
+    prepared, explained, tallied = out_of_fold(audited, options).stand_in or audited
     parts = tallied.parts.viewed(cross_fitted(prepared)) if prepared.is_fitted_here else tallied.parts
     return parts, study_of(prepared, explained, suitability, checks)
 

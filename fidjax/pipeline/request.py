@@ -1,6 +1,7 @@
 """What a public call asks for, once its arguments are checked and its tables are open."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,9 @@ class Request:
     """Those that give leads. None for all that the inputs allow."""
     deployment: Deployment = Deployment()  # noqa: RUF009 (it is frozen)
     feature_groups: FeatureGroups = FeatureGroups()  # noqa: RUF009
+
+    known_levels: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By attribute, the spellings that an earlier audit chose."""
 
     @property
     def is_linear(self) -> bool:

@@ -39,17 +39,18 @@ def run_audit(request: Request, options: Options) -> "Run":
     tallied = tally(prepared, explained, options)
     note_repeats(prepared, tallied)
     audited = Examined(prepared, explained, tallied)
-    copy = out_of_fold(audited, options)
+    memory = out_of_fold(audited, options)
+    copy = memory.stand_in
     honest = copy or audited
     searched = search(tallied, options)
     confirmed = confirm(tallied, searched, options, copy.tallied if copy else None)
     first = findings_of(confirmed.candidates)[:DETAILED]
     with runtime.meanwhile(lambda: findings_stability(tallied, searched, confirmed, options.seed)) as resampled:
-        described = describe(audited, tests_of(searched, confirmed, first.index), first)
+        described = describe(audited, memory, tests_of(searched, confirmed, first.index), first)
         stability = resampled()
     sample = study_sample(*honest, suitability)
     leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
-    info = summarise(audited, copy, suitability, sample, leads, described.score, options)
+    info = summarise(audited, suitability, sample, leads, described, options)
     stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads
     return Run(options, runtime.current(), *stages, described, info)
 

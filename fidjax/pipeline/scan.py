@@ -1,6 +1,6 @@
 """The first of an audit's two passes: draw the training sample, and take what else must be known before the second.
 
-It reads no importances. A search that has nothing but those and the attributes needs no such pass.
+It reads no importances. A search that has nothing but those and numeric attributes needs no such pass.
 """
 
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fidjax.pipeline.census import Census
+from fidjax.pipeline.levels import LevelCounter, LevelCounts, Merging
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.sampling import SURVEYED_ROWS, fit_share, lead_share
 from fidjax.pipeline.stamps import Stamp, Stamper
@@ -34,6 +35,7 @@ class Scan:
     """None for plain rows that are split by a share."""
     stamp: Stamp | None = None
     """To hold a stored importances file against."""
+    merging: Merging = Merging({}, {})  # noqa: RUF009 (it is never changed)
 
 
 class _Taken(NamedTuple):
@@ -41,6 +43,7 @@ class _Taken(NamedTuple):
     unused: Gathered | None
     census: Census | None
     stamp: Stamp | None
+    levels: LevelCounts
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class _Taker:
     unused_share: float
     takes_census: bool
     stamper: Stamper | None
+    counter: LevelCounter
 
     def __call__(self, read: Rows) -> _Taken:
         rows, unused = (replace(read, features=read.features[names]) for names in (self.features, self.unused))
@@ -62,6 +66,7 @@ class _Taker:
             unused=Gathered.of(self.split.drawn(unused, self.unused_share)) if self.unused else None,
             census=Census.of(rows) if self.takes_census else None,
             stamp=self.stamper(rows) if self.stamper else None,
+            levels=self.counter(rows),
         )
 
 
@@ -87,16 +92,20 @@ def scan(request: Request, record: LoadedRecord | None) -> Scan:
     roles, names = request.roles, request.roles.feature_names
     read = _with_unused_columns(roles)
     takes_census = bool(roles.sensitive and (roles.weights or roles.groups or roles.holdout))
-    if not (read or takes_census or record):
+    # The default model of a stored file must be fitted again to the very target that it had then.
+    counter = LevelCounter.of(request, merges_target=not record or record["merged"] or not record["default_model"])
+    if not (read or takes_census or record or any(counter)):
         return Scan()
     share, unused = _sample_share(request) if names else 0.0, read.columns[len(names) :] if read else []
     stamper = Stamper.for_checking(roles, list(record["columns"]), record["may_hash_names"]) if record else None
-    taker = _Taker(request.split, names, share, unused, SURVEYED_ROWS / roles.count, takes_census, stamper)
+    taker = _Taker(request.split, names, share, unused, SURVEYED_ROWS / roles.count, takes_census, stamper, counter)
     parts = cut(replace(roles, features=read, importances=None), request.split, request.chunk_rows, request.client)
     taken = parts.total(taker, "Drawing a sample" if share < 1 else None)
+    merging = Merging.of(taken.levels, request)
     return Scan(
-        sample=Sample(taken.sample.joined(), share) if taken.sample else None,
+        sample=Sample(merging.of_rows(taken.sample.joined()), share) if taken.sample else None,
         unused=taken.unused and taken.unused.joined().features,
         census=taken.census,
         stamp=taken.stamp,
+        merging=merging,
     )

@@ -72,7 +72,7 @@ class Stamper:
 
     @classmethod
     def for_checking(cls, roles: Roles, names: list[str], may_hash_names: bool) -> "Stamper":
-        respelt = list(roles.sensitive.date_orders) if roles.sensitive else []
+        respelt = list(roles.sensitive.tidying.date_orders) if roles.sensitive else []
         ways = (cell_hashes, level_hashes) if may_hash_names else (cell_hashes,)
         return cls(frozenset(names), respelt, _PROBE_ROWS / roles.count, ways)
 

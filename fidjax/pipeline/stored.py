@@ -52,7 +52,8 @@ class Record(TypedDict):
     default_model: bool
     sparse_levels: bool
     centred: bool
-    """Like `sparse_levels`, a field of the default model's `Recipe`."""
+    merged: bool
+    """Like the two before it, a field of the default model's `Recipe`."""
     split: SplitRecord | None
     """None for a model that was fitted elsewhere."""
 
@@ -108,6 +109,7 @@ def write_parts(
         default_model=estimator is None,
         sparse_levels=Recipe().sparse_levels,
         centred=Recipe().centred,
+        merged=Recipe().merged,
         split=_split_record(parts.split, stamp) if has_split else None,
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}

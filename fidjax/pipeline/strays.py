@@ -66,13 +66,14 @@ def _name_strays(parts: Parts[Rows], strays: dict[Column, Ordinary]) -> None:
     seen = parts.total(sightings, "Finding stray values", {column.name for column in named})
     for (column, ordinary), sighting in zip(named.items(), seen, strict=True):
         count = sighting.count
-        note(
-            f"{column} has "
-            f"{'a stray value:' if count == 1 else f'{count:,} stray values, such as'} "
-            f"{sighting.value:.10g} in row {sighting.position:,}, where the others have a median of "
-            f"{figure(ordinary.median)} and a standard deviation of {figure(ordinary.deviation)}. That can hide what "
-            "there is to find. Mend such values, or give their rows the weight 0."
+        found = f"{column} has {'a stray value' if count == 1 else f'{count:,} stray values'}"
+        example = f"{':' if count == 1 else ', such as'} {sighting.value:.10g} in row {sighting.position:,}"
+        rest = (
+            f", where the others have a median of {figure(ordinary.median)} and a standard deviation of "
+            f"{figure(ordinary.deviation)}. That can hide what there is to find. Mend such values, or give their rows "
+            "the weight 0."
         )
+        note(found + rest, exact=found + example + rest)
     if unnamed := len(worth_naming) - len(named):
         note(f"Stray values are in {unnamed:,} more column{'s' * (unnamed > 1)}.")
 

@@ -8,7 +8,7 @@ from fidjax.checks.leads.readings import Readings
 from fidjax.encoding.profiles import Kinds
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
-from fidjax.pipeline.describe import score_of
+from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.leads.confirm import Leads, least_size
 from fidjax.pipeline.leads.study import additive_features
@@ -17,8 +17,10 @@ from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.provenance import (
     ModelFile,
     Settings,
+    exact_levels,
     explained_class,
     model_hash,
+    other_class,
     settings_of,
     target_name,
     today,
@@ -44,6 +46,7 @@ class Info(TypedDict):
     model_file: ModelFile | None
     target: str | None
     target_class: str | None
+    other_class: str | None
     notion: str
     explainer: str
     model: NotRequired[str]
@@ -61,6 +64,7 @@ class Info(TypedDict):
     groups: Sides | None
     features: int
     sensitive: dict[str, str]
+    exact_levels: list[str]
     checks: list[str]
     checks_without_lead: list[str]
     checks_left_out: dict[str, str]
@@ -75,22 +79,22 @@ class Info(TypedDict):
 
 
 def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kinds) -> list[str] | None:
-    """Without the model, its importances tell. LIN-FID alone has neither."""
+    """Without the model, an importance can show that it uses an attribute, but never that it uses none."""
     if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck):
         return suitability.used
     magnitudes = dict(zip(tallied.check.names, tallied.training.baseline.magnitudes, strict=True))
     least = 1e-9 * max(magnitudes.values())
     columns = {attribute: suitability.attributes.get(attribute, [attribute]) for attribute in kinds}
-    return [attribute for attribute, own in columns.items() if any(magnitudes.get(name, 0) > least for name in own)]
+    used = [attribute for attribute, own in columns.items() if any(magnitudes.get(name, 0) > least for name in own)]
+    return used or None
 
 
 def summarise(
     audited: Examined,
-    copy: Examined | None,
     suitability: Suitability,
     sample: Readings | None,
     leads: Leads,
-    score: dict[str, float],
+    described: Described,
     options: Options,
 ) -> Info:
     prepared, explained, tallied = audited
@@ -112,13 +116,14 @@ def summarise(
         model_file=None,
         target=target_name(prepared),
         target_class=explained_class(prepared, explained),
+        other_class=other_class(prepared, explained),
         notion=description["notion"],
         explainer=description["explainer"],
         output=description["output"],
         unit=description["unit"],
         plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample),
-        score=score,
-        out_of_fold_score=score_of(copy) if copy else None,
+        score=described.score,
+        out_of_fold_score=described.out_of_fold_score,
         rows=tallied.parts.count,
         training_rows=tallied.counts.training,
         held_out_rows=tallied.counts.held_out,
@@ -127,6 +132,7 @@ def summarise(
         groups=groups if request.roles.groups else None,
         features=len({label.feature for label in tallied.check.labels}),
         sensitive=dict(prepared.kinds),
+        exact_levels=exact_levels(prepared),
         checks=checks,
         checks_without_lead=[] if leads.untested is None else [name for name in checks if name not in with_lead],
         checks_left_out=checks_left_out(checks, prepared.features is not None, has_target, is_additive),

@@ -104,7 +104,7 @@ def _held_out_share(prepared: Prepared) -> float:
     """A permutation test takes all of a few rows, and the test for a model that saw them takes some of many."""
     census, parts = prepared.census, prepared.parts
     expected = census.held_out.rows if census else parts.count * parts.split.holdout
-    is_wanted = expected <= 2 * MAX_PERMUTED_ROWS or (prepared.model is not None and not prepared.is_fitted_here)
+    is_wanted = expected <= 2 * MAX_PERMUTED_ROWS or prepared.model is not None
     return is_wanted * COMPARED_ROWS / max(expected, 1)
 
 

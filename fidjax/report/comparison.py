@@ -3,6 +3,7 @@
 from functools import partial
 
 from fidjax import plots
+from fidjax.notices import general_notes
 from fidjax.report.markup import page, picture
 from fidjax.report.record import comparison_record
 from fidjax.results.changes import headline
@@ -23,5 +24,5 @@ def render(comparison: ComparisonLike) -> str:
             for id, change in changes.iterrows()
         ],
         record=comparison_record(comparison.info),
-        notes=comparison.notes,
+        notes=general_notes(comparison.notes),
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fidjax.numerals import figure, percent
+from fidjax.pipeline.group_metrics import IN_SAMPLE, OUT_OF_FOLD
 from fidjax.pipeline.summary import Info
 
 FOUR_FIFTHS = 0.8
@@ -22,6 +23,7 @@ def _points(value: float) -> str:
 _OF_CLASSES: dict[str, tuple[str, Callable[[float], str]]] = {
     "selection_rate": ("Selection rate", percent),
     "impact_ratio": ("Impact ratio", _ratio),
+    "other_impact_ratio": ("Impact ratio", _ratio),
     "tpr": ("TPR", percent),
     "fpr": ("FPR", percent),
     "base_rate": ("Observed rate", percent),
@@ -57,20 +59,29 @@ class GroupTable(NamedTuple):
 
 
 def _cell(group: pd.Series, name: str, shown: Callable[[float], str]) -> Cell:
-    if name == "impact_ratio" and group["attributes"] == group["subgroup"]:
+    is_ratio = name.endswith("impact_ratio")
+    if is_ratio and group["attributes"] == group["subgroup"]:
         return Cell("")
     if pd.isna(group[name]):
         return Cell("n/a")
-    if name == "impact_ratio" and group["reference"] == group["subgroup"]:
+    if is_ratio and group[name.replace("impact_ratio", "reference")] == group["subgroup"]:
         return Cell(shown(1), "reference")
     interval = f"{shown(group[f'{name}_low'])} to {shown(group[f'{name}_high'])}"
-    return Cell(shown(group[name]), interval, name == "impact_ratio" and group[name] < FOUR_FIFTHS)
+    return Cell(shown(group[name]), interval, is_ratio and group[name] < FOUR_FIFTHS)
+
+
+def class_names(info: Info) -> dict[str, str]:
+    """By the prefix of its columns."""
+    explained = info["target_class"] or "yes"
+    return {"": explained, "other_": info["other_class"] or f"not {explained}"}
 
 
 def _introduction(groups: pd.DataFrame, info: Info) -> str:
     rows = int(groups.at[0, "rows"])
     whose = f"the {rows:,} held-out rows" if rows == info["held_out_rows"] else f"all {rows:,} rows"
-    told = [f"From {whose}, with 95% intervals. A figure with too few rows is n/a."]
+    told = [
+        f"From {whose}, with 95% intervals. A figure is n/a if it has too few rows, or could give away a few people."
+    ]
     if "selection_rate" in groups:
         threshold = info["settings"]["threshold"]
         decision = "by its own rule" if threshold is None else f"at the threshold {threshold:g}"
@@ -79,12 +90,19 @@ def _introduction(groups: pd.DataFrame, info: Info) -> str:
             f"The selection rate is the share that the model {positive}, {decision}. The impact ratio sets that "
             f"against the highest rate in its block, and is marked below {FOUR_FIFTHS}."
         )
+    if "other_impact_ratio" in groups:
+        told.append("No class was named as the good one, so there is a ratio for each. Read that of the good one.")
     if "tpr" in groups:
         told.append(
             "TPR and FPR are the selection rates of those who do and do not have that outcome. Calibration is the mean "
             "predicted probability less the observed rate."
         )
-    if info["out_of_fold_score"]:
+    remarks = " ".join(groups["remark"].dropna().unique()) if "remark" in groups else ""
+    if OUT_OF_FOLD in remarks:
+        told.append(f"The model was fitted on these rows, so {OUT_OF_FOLD}.")
+    elif IN_SAMPLE in remarks:
+        told.append(f"{IN_SAMPLE.capitalize()}.")
+    elif info["out_of_fold_score"]:
         told.append("The model was fitted on these rows, so its errors here are too small.")
     return " ".join(told)
 
@@ -98,10 +116,13 @@ def group_table(groups: pd.DataFrame, info: Info) -> GroupTable | None:
 
     def line(group: pd.Series) -> Line:
         cells = [_cell(group, name, shown) for name, (_, shown) in columns.items()]
-        return Line(group["subgroup"], f"{group['rows']:,.0f}", percent(group["size"]), cells)
+        return Line(
+            group["subgroup"], f"{group['rows']:,.0f}", "" if pd.isna(group["size"]) else percent(group["size"]), cells
+        )
 
     blocks = [[line(group) for _, group in own.iterrows()] for _, own in groups.groupby("attributes", sort=False)]
-    singles = 1 + len(info["sensitive"])
-    return GroupTable(
-        _introduction(groups, info), [heading for heading, _ in columns.values()], blocks[:singles], blocks[singles:]
-    )
+    singles = 1 + groups["attributes"][1:].drop_duplicates().isin(info["sensitive"]).sum()
+    headings = {name: heading for name, (heading, _) in columns.items()}
+    if "other_impact_ratio" in headings:
+        headings |= {f"{prefix}impact_ratio": f"Impact ratio: {name}" for prefix, name in class_names(info).items()}
+    return GroupTable(_introduction(groups, info), list(headings.values()), blocks[:singles], blocks[singles:])

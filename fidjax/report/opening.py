@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fidjax.inference.metrics import with_limits
 from fidjax.numerals import counted, figure, multiple, rough_percent
 from fidjax.pipeline.summary import Info
+from fidjax.report.groups import class_names
 from fidjax.results import overview
 
 _SOUGHT = {
@@ -62,18 +64,20 @@ def _how_well(info: Info) -> str:
     return "Not known: that takes a model and a target."
 
 
-def _least_selected(groups: pd.DataFrame, info: Info) -> str | None:
-    """Among the levels of single attributes, the one that is most surely low."""
-    if "impact_ratio" not in groups:
+def _least_selected(groups: pd.DataFrame, info: Info, prefix: str) -> str | None:
+    """Among the levels of single attributes, the one that is most surely low. `prefix` is that of a class's columns."""
+    ratio, ratio_low, ratio_high = with_limits(f"{prefix}impact_ratio")
+    if ratio not in groups:
         return None
-    levels = groups[groups["attributes"].isin(info["sensitive"]) & (groups["impact_ratio"] < 1)]
-    if levels["impact_ratio_high"].isna().all():
+    levels = groups[groups["attributes"].isin(info["sensitive"]) & (groups[ratio] < 1)]
+    if levels[ratio_high].isna().all():
         return None
-    low = levels.loc[levels["impact_ratio_high"].idxmin()]
+    low = levels.loc[levels[ratio_high].idxmin()]
+    rate = 1 - low["selection_rate"] if prefix else low["selection_rate"]
     return (
-        f"Where {low['subgroup']}, the model selects {rough_percent(low['selection_rate'])}: "
-        f"{multiple(low['impact_ratio'])} times the rate where {low['reference']} (95% interval "
-        f"{multiple(low['impact_ratio_low'])} to {multiple(low['impact_ratio_high'])})."
+        f"Where {low['subgroup']}, the model predicts {class_names(info)[prefix]} for {rough_percent(rate)}: "
+        f"{multiple(low[ratio])} times the rate where {low[f'{prefix}reference']} (95% interval "
+        f"{multiple(low[ratio_low])} to {multiple(low[ratio_high])})."
     )
 
 
@@ -98,7 +102,7 @@ def opening(candidates: pd.DataFrame, groups: pd.DataFrame, info: Info) -> Openi
         "Model": _model(info),
         "How well": _how_well(info),
         "Data": f"{counted(info['rows'], 'row')} and {counted(info['features'], 'feature')}.",
-        "Least selected": _least_selected(groups, info),
+        "Least selected": " ".join(filter(None, (_least_selected(groups, info, one) for one in class_names(info)))),
     }
     sound = [f"{_SOUGHT[check].capitalize()}." for check in info["checks_without_lead"]]
     return Opening({name: fact for name, fact in facts.items() if fact}, sound, _unchecked(candidates, info))

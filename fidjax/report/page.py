@@ -8,6 +8,7 @@ import pandas as pd
 from fidjax import plots
 from fidjax.inference.plain_units import POINTS, in_plain_terms
 from fidjax.inference.verdicts import ranked
+from fidjax.notices import general_notes
 from fidjax.pipeline.summary import Info
 from fidjax.report.groups import group_table
 from fidjax.report.markup import page, picture
@@ -42,7 +43,7 @@ def _featured(audit: AuditLike, id: int) -> _Featured:
 
     def cell(metric: pd.Series, side: str) -> tuple[str, str]:
         if pd.isna(metric[side]):
-            return "not estimable", ""
+            return "n/a", ""
         return shown(metric[side]), f"({shown(metric[f'{side}_low'])} to {shown(metric[f'{side}_high'])})"
 
     return _Featured(
@@ -69,7 +70,7 @@ def render(audit: AuditLike) -> str:
     return page(
         "audit.html",
         info=info,
-        notes=audit.notes,
+        notes=general_notes(audit.notes),
         opening=opening(candidates, audit.group_metrics, info),
         leads_headline=overview.leads_headline(audit.leads, info),
         first_leads=FIRST_LEADS,

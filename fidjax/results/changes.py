@@ -11,7 +11,7 @@ from fidjax.inference.shifts import LARGEST_MAGNITUDE
 from fidjax.numerals import counted, rough_percent
 from fidjax.pipeline.changes.align import ColumnChange, Version
 from fidjax.pipeline.changes.run import Change, Compared
-from fidjax.pipeline.provenance import ModelFile, model_hash, today, versions
+from fidjax.pipeline.provenance import ModelFile, exact_levels, model_hash, today, versions
 from fidjax.results.keys import keys_of
 from fidjax.results.leads import LEAD_COLUMNS, typed_table
 
@@ -36,6 +36,7 @@ class ComparisonInfo(TypedDict):
     target: str | None
     target_class: str | None
     sensitive: dict[str, str]
+    exact_levels: list[str]
     columns: int
     compared: list[str]
     checks: list[str]
@@ -68,6 +69,7 @@ def info_of(before: Version, after: Version, compared: Compared, options: dict[s
         target=common.target if common.outcome else None,
         target_class=common.outcome.positive if common.outcome else None,
         sensitive=common.kinds,
+        exact_levels=exact_levels(before.prepared),
         columns=len(common.columns),
         compared=compared.compared,
         checks=compared.checks,

@@ -1,21 +1,42 @@
 """Apply a subgroup to any table."""
 
+from collections.abc import Collection
+
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from fidjax.encoding.profiles import Kinds, Profiles
-from fidjax.encoding.subgroups import Subgroup
+from fidjax.encoding.subgroups import Subgroup, levels_by_attribute
+from fidjax.errors import InputError
 from fidjax.tables.dates import date_orders, with_dates
+from fidjax.tables.frames import factorise
 from fidjax.tables.opening import open_source
 from fidjax.tables.reading import Reading
+from fidjax.tables.roles import UNNAMED_ATTRIBUTE
+from fidjax.tables.variants import usual_names, variants_among, without_variants
 from fidjax.types import TableLike
 
 
-def members_in(table: TableLike, subgroup: Subgroup, kinds: Kinds) -> Float[np.ndarray, "rows"]:
-    source = open_source(table, "table", Reading(codes=[name for name, kind in kinds.items() if kind == "category"]))
+def members_in(table: TableLike, subgroup: Subgroup, kinds: Kinds, exact: Collection[str]) -> Float[np.ndarray, "rows"]:
+    """`exact` are the attributes whose levels must be spelt just as the subgroup has them."""
+    were_numbered = list(kinds) == [f"{UNNAMED_ATTRIBUTE}{at}" for at in range(len(kinds))]
+    reading = Reading(codes=[name for name, kind in kinds.items() if kind == "category"])
+    source = open_source(table, "table", reading, UNNAMED_ATTRIBUTE if were_numbered else None)
+    if were_numbered and source.empty.shape[1] != len(kinds) and f"{UNNAMED_ATTRIBUTE}0" in source.empty:
+        raise InputError(
+            f"The audit's sensitive attributes were an array of {len(kinds)} column(s), and this table has "
+            f"{source.empty.shape[1]}. Give the attributes, not the features."
+        )
     columns = [name for name in source.empty.columns if str(name) in kinds]
     orders = date_orders(source, [name for name in columns if kinds[str(name)] == "date"])
+    named = levels_by_attribute(subgroup)
+    names = {name: usual_names({}, named[str(name)]) for name in columns if str(name) in named.keys() - exact}
+
+    def members(chunk: pd.DataFrame) -> Float[np.ndarray, "rows"]:
+        variants = {name: variants_among(factorise(chunk[name])[1], usual) for name, usual in names.items()}
+        return subgroup.members(Profiles.of(without_variants(with_dates(chunk, orders), variants), kinds))
+
     # The empty table comes first, so that a missing column is an error even without rows.
     first = subgroup.members(Profiles.of(source.empty, kinds))
-    chunks = (with_dates(own, orders) for own in source.chunks(2**18, columns))
-    return np.concatenate([first, *(subgroup.members(Profiles.of(own, kinds)) for own in chunks)])
+    return np.concatenate([first, *map(members, source.chunks(2**18, columns))])

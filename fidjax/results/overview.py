@@ -27,7 +27,7 @@ def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
 
 def direct_use(info: Info) -> str | None:
     """None where there is no model to say it of."""
-    if (used := info.get("uses_directly")) is None:
+    if (used := info.get("uses_directly")) is None or not (used or info["settings"]["model"]):
         return None
     return f"The model uses {', '.join(used) or 'no sensitive attribute'} directly."
 

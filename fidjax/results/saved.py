@@ -27,7 +27,7 @@ from fidjax.types import Json
 from fidjax.upgrade import upgraded_audit
 
 FORMAT = "fidjax-audit"
-VERSION = 2
+VERSION = 3
 _NOT_NUMBERS = "metric", "attribute", "level", "inside", "column"
 
 

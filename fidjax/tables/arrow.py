@@ -1,6 +1,6 @@
 """From Arrow to pandas, with dtypes that are those of the whole table, whichever of its rows are converted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,33 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_string(kind) or pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.float64() if pa.types.is_decimal(kind) else kind
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([(field.name, plain_type(field.type)) for field in schema])
+
+
+def without_markers(column: pa.Array, missing: Collection[str]) -> pa.Array:
+    """With nulls for the values that the user calls missing. Numbers match as numbers, so -999 is -999.0."""
+    kind = column.type
+    if not missing:
+        return column
+    if pa.types.is_dictionary(kind):
+        is_kept = without_markers(column.dictionary, missing).is_valid()
+        places = pc.if_else(is_kept, pc.subtract(pc.cumulative_sum(is_kept.cast(pa.int32())), 1), None)
+        codes = places.take(column.indices).cast(kind.index_type)
+        return pa.DictionaryArray.from_arrays(codes, column.dictionary.filter(is_kept), ordered=kind.ordered)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        markers = pa.array(
+            pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce").dropna(), pa.float64()
+        )
+        rounded = markers.cast(kind).cast(pa.float64()) if pa.types.is_floating(kind) else markers
+        is_marker = pc.is_in(column.cast(pa.float64(), safe=False), rounded)
+    elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        is_marker = pc.is_in(column, pa.array(list(missing), kind))
+    else:
+        return column
+    return pc.if_else(is_marker, None, column)
 
 
 def cast(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +15,8 @@ from fidjax.notices import note
 from fidjax.tables.grid import TRUE_POINT
 from fidjax.tables.reading import Reading
 
-MISSING = ("", "?", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "<NA>", "\\N")
+FAILED_FORMULAS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+MISSING = ("", "?", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "<NA>", "\\N", *FAILED_FORMULAS)
 MISSING_NUMBER = ("NA", "na", "None", "none", "-", "--", ".", "–", "—")
 """Missing only in a column of numbers: among text, they can be real levels."""
 STRAY_SHARE = 0.05
@@ -28,8 +30,14 @@ _NUMBERS = {
     ",": rf"^[+-]?((\d+([,{TRUE_POINT}]\d+)?|,\d+){_EXPONENT}|[1-9]\d{{0,2}}([. ']\d{{3}})+(,\d+)?|{_INFINITY})$",
 }
 """By the decimal mark."""
-_OF_BARE = {"whole": r"^[+-]?\d+$", "comma": ",", "point": r"\."}
-_OF_DRESSED = {"truth": "^(?i:true|false)$", "unit": f"{_CURRENCY}|%$", "bracketed": r"\)", "item": r"^\(\d+\)$"}
+_OF_BARE = {"whole": r"^[+-]?\d+$", "comma": ",", "point": r"\.", "padded": r"\.\d\d0$"}
+_OF_DRESSED = {
+    "truth": "^(?i:true|false)$",
+    "unit": f"{_CURRENCY}|%$",
+    "bracketed": r"\)",
+    "item": r"^\(\d+\)$",
+    "duration": r"^-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?$",  # as pandas writes one
+}
 _OF_CODES = {
     "shortest whole": r"^(0|-?[1-9]\d*)$",
     "shortest fraction": rf"^-?(0|[1-9]\d{{0,6}})[.,{TRUE_POINT}]\d{{0,7}}[1-9]$",
@@ -52,6 +60,7 @@ class Holds(Enum):
 
     TEXT = "text"
     TRUTH = "true or false"
+    DURATION = "durations"
     WHOLE = "whole numbers"
     POINT = "."
     COMMA = ","
@@ -87,6 +96,8 @@ class Format(NamedTuple):
         column = blanked(column, MISSING_NUMBER)
         if self.holds is Holds.TRUTH:
             return pc.equal(pc.utf8_lower(column), "true")
+        if self.holds is Holds.DURATION:
+            return pa.array(pd.to_timedelta(column.to_pandas()), pa.duration("ns"))
         if self.is_dressed or self.holds is Holds.COMMA:
             thousands = "[. ']" if self.holds is Holds.COMMA else "[, ']"
             column = pc.replace_substring_regex(_bare(column), rf"{thousands}|^\+", "")
@@ -156,20 +167,31 @@ def _stays_text(name: str, seen: Evidence, mark: str, reading: Reading) -> bool:
         found = f"{name!r} holds numbers, but {strays:,} cell(s) such as {listed([seen.strays[mark]])} are not"
         if strays <= max(1, STRAY_SHARE * cells) or counts["."] + counts[","] - counts["whole"] >= cells:
             raise InputError(f"{found}. Mend them, or use --missing TEXT, --categorical or --ignore.")
-        note(f"{found}, so it was read as categories.")
+        general = f"{name!r} holds numbers, but {strays:,} cell(s) are not"
+        note(f"{general}, so it was read as categories.", exact=f"{found}, so it was read as categories.")
     elif seen.overflows and counts["whole"] == cells:
         note(f"{name!r} has whole numbers too long to compute with, so it was read as codes.")
         return True
     return strays > 0
 
 
-def _decimal_mark(name: str, seen: Evidence, proven: set[str], likeliest: str, reading: Reading) -> str:
-    """`proven` are the marks of the file's other columns."""
-    counts = seen.counts
+class Habits(NamedTuple):
+    """What the rest of a file shows of its decimal mark."""
+
+    proven: set[str]
+    """The marks of its other columns."""
+    has_semicolons: bool
+    """As files have where the comma is the decimal mark."""
+
+
+def _decimal_mark(name: str, seen: Evidence, habits: Habits, likeliest: str, reading: Reading) -> str:
+    counts, proven = seen.counts, habits.proven
     if reading.decimal is None and counts["."] == counts[","]:
         if len(proven) == 1:
             return next(iter(proven))
-        if counts["comma"] or (counts["point"] and proven):
+        # A program that writes the decimals 1.200 would write 950.000, and not 950.
+        may_be_thousands = proven or habits.has_semicolons or (counts["whole"] and counts["padded"])
+        if counts["comma"] or (counts["point"] and may_be_thousands):
             raise InputError(
                 f"In {name!r}, a number like 1,234 or 1.234 could hold decimals or thousands. "
                 "Name the decimal mark with --decimal."
@@ -187,10 +209,12 @@ def merged_spellings(spellings: Collection[str], form: Format) -> list[str]:
     return []
 
 
-def format_of(name: str, seen: Evidence, proven: set[str], reading: Reading) -> Format:
+def format_of(name: str, seen: Evidence, habits: Habits, reading: Reading) -> Format:
     counts, cells = seen.counts, seen.counts["cells"]
     if cells and counts["truth"] == cells:
         return Format(Holds.TRUTH)
+    if cells and counts["duration"] == cells and not seen.is_code:
+        return Format(Holds.DURATION)
     mark = reading.decimal or ("." if counts["."] >= counts[","] else ",")
     if _stays_text(name, seen, mark, reading):
         return Format(Holds.TEXT)
@@ -198,8 +222,9 @@ def format_of(name: str, seen: Evidence, proven: set[str], reading: Reading) -> 
         note(f"The currency or percent signs in {name!r} were dropped.")
     if counts["bracketed"]:
         note(f"The numbers in brackets in {name!r} were read as negative.")
-    holds = Holds.WHOLE if counts["whole"] == cells else Holds(_decimal_mark(name, seen, proven, mark, reading))
+    holds = Holds.WHOLE if counts["whole"] == cells else Holds(_decimal_mark(name, seen, habits, mark, reading))
     form = Format(holds, seen.is_dressed)
     if name not in reading.ignored and (pair := merged_spellings(seen.spellings or (), form)):
-        note(f"In {name!r}, {listed(pair)} were read as one number. If they are codes, name it as categorical.")
+        told = "were read as one number. If they are codes, name it as categorical."
+        note(f"In {name!r}, two spellings {told}", exact=f"In {name!r}, {listed(pair)} {told}")
     return form

@@ -11,9 +11,8 @@ from fidjax import runtime
 from fidjax.errors import InputError
 from fidjax.notices import collect_notes, note, step
 from fidjax.tables.dask_source import Client, DaskSource, Delayed, current_client, dask, on_cluster
-from fidjax.tables.dates import DateOrders, with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Only, Parts, TableParts, added, fold, same_names
-from fidjax.tables.rows import Roles, Rows, Split
+from fidjax.tables.rows import Roles, Rows, Split, Tidying
 from fidjax.tables.sources import FrameSource, Source
 from fidjax.types import Name
 
@@ -37,10 +36,10 @@ class _Taken:
     """A role without its source, which must not travel."""
 
     columns: list[Name]
-    date_orders: DateOrders
+    tidying: Tidying
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
-        return with_dates(table[self.columns], self.date_orders)
+        return self.tidying(table[self.columns])
 
 
 class _Outcome(NamedTuple, Generic[T]):
@@ -83,9 +82,7 @@ class ClusterParts(TableParts):
         count = roles_given.count
         edges = np.unique(spread[0].starts) if spread else np.append(np.arange(0, count, size), count)
         labelled = [n for n, r in roles.items() if r.source.index is not None or getattr(r.source, "labelled", False)]
-        taken = dask.delayed(
-            {name: _Taken(own.columns, own.date_orders) for name, own in roles.items()}, traverse=False
-        )
+        taken = dask.delayed({name: _Taken(own.columns, own.tidying) for name, own in roles.items()}, traverse=False)
         pieces, sizes = [], []
         for first, last in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             for start in range(first, last, size):

@@ -88,12 +88,18 @@ def _from_array(array: TableLike, name: str) -> TableLike:
 
 class DaskSource(Source):
     def __init__(
-        self, frame: TableLike, name: str, lengths: Sequence[int] | None = None, codes: Collection[str] = ()
+        self,
+        frame: TableLike,
+        name: str,
+        lengths: Sequence[int] | None = None,
+        codes: Collection[str] = (),
+        prefix: str | None = None,
     ) -> None:
         """`lengths` are given only for our own reading of Parquet."""
         if is_array := not hasattr(frame, "index"):
             frame = _from_array(frame, name)
         frame = frame.to_frame() if frame.ndim == 1 else frame
+        frame = frame.add_prefix(prefix) if is_array and prefix else frame
         self.name, self.empty, self.labelled = name, frame._meta, lengths is None and not is_array
         if is_shuffled := lengths is None and _is_shuffled(frame):
             note(f"{name} has no fixed row order, so it is computed once and kept in memory. Parquet would stream.")

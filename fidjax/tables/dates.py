@@ -90,7 +90,8 @@ def order_of(name: Name, texts: Collection[str], given: str | None) -> str:
         )
     if any(not re.search(r"\d{4}", _day_part(text) or "") for text in texts):
         years = days[fitting[0]].dt.year
-        note(f"The two-digit years in {name!r} were read as lying from {years.min()} to {years.max()}.")
+        told = f"The two-digit years in {name!r} were read as lying"
+        note(f"{told} at most ten years ahead.", exact=f"{told} from {years.min()} to {years.max()}.")
     return fitting[0]
 
 

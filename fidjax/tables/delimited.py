@@ -102,7 +102,7 @@ class DelimitedFile(Grid):
         split = _best_split(text, len(reading.columns) if reading.columns else None)
         if split.width < 2 and text.strip() and not _Split.of(text, ",").rows:
             raise self._overlong()
-        self.header, self.body_start = find_head(split.rows, path, reading.columns)
+        self.header, self.body_start, _ = find_head(split.rows, path, reading.columns)
         self.names = column_names(self.header, range(len(self.header)), path)
         self.delimiter = split.delimiter
         self.chunk_rows = max(_CHUNK_CHARACTERS * (text.count("\n") + text.count("\r")) // (2 * len(text)), 16)

@@ -1,37 +1,37 @@
-"""Which files of a Delta table are current. Its folder keeps those that were overwritten or deleted."""
+"""A Delta table's current files, its partitions' values and its columns, as `deltalake` reads them from its log."""
 
-import json
 from pathlib import Path
-from urllib.parse import unquote
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.dataset as ds
 
 from fidjax.errors import InputError, blaming
 
 LOG = "_delta_log"
 
 
-def current_files(folder: Path) -> set[Path]:
-    """By replaying its log. A table that takes more than a list of files to read is refused."""
+class Snapshot(NamedTuple):
+    partitions: dict[Path, dict[str, object]]
+    """By each current file, its value of each partition column that has one."""
+    keys: pa.Schema
+    """The partition columns."""
+    columns: pa.Schema
+    """The others. An early file may lack some."""
 
-    def refusal(reason: str) -> InputError:
-        return InputError(
-            f"{folder} is a Delta table {reason}. Read it with deltalake or Spark, and give that table, or export "
-            "it to Parquet."
-        )
 
-    commits = sorted(commit for commit in (folder / LOG).glob("*.json") if commit.stem.isdecimal())
-    if not commits or [int(commit.stem) for commit in commits] != list(range(len(commits))):
-        raise refusal("whose early log is gone")
-    files: dict[str, bool] = {}  # and whether some of its rows are marked as deleted
-    with blaming(f"The log of the Delta table {folder} is damaged", "Restore it."):
-        for commit in commits:
-            actions = [json.loads(line) for line in commit.read_bytes().splitlines() if line.strip()]
-            for removed in (action["remove"] for action in actions if action.get("remove")):
-                files.pop(removed["path"], None)
-            for added in (action["add"] for action in actions if action.get("add")):
-                files[added["path"]] = bool(added.get("deletionVector"))
-            for settings in (action["metaData"].get("configuration") for action in actions if action.get("metaData")):
-                if (settings or {}).get("delta.columnMapping.mode", "none") != "none":
-                    raise refusal("whose files have other names for its columns")
-    if any(files.values()):
-        raise refusal("with deletion vectors")
-    return {folder / unquote(name) for name in files}
+def snapshot_of(folder: Path) -> Snapshot:
+    try:
+        from deltalake import DeltaTable
+    except ImportError:
+        raise InputError(f"{folder} is a Delta table. Install fidjax with the extra delta.") from None
+    remedy = "Read it with Spark, and give that table, or export it to Parquet."
+    with blaming(f"The Delta table {folder} could not be read", remedy):
+        table = DeltaTable(folder)
+        dataset, keys = table.to_pyarrow_dataset(), table.metadata().partition_columns
+        partitions = {
+            folder / fragment.path: ds.get_partition_keys(fragment.partition_expression)
+            for fragment in dataset.get_fragments()
+        }
+    columns = [field for field in dataset.schema if field.name not in keys]
+    return Snapshot(partitions, pa.schema(map(dataset.schema.field, keys)), pa.schema(columns))

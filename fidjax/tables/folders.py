@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from fidjax.errors import InputError, listed
-from fidjax.tables import delta
+from fidjax.files import is_hidden
+from fidjax.tables import arrow, delta
 from fidjax.tables.cells import Evidence, Format, Holds, merged_spellings
 
 
@@ -19,6 +20,8 @@ class Folder(NamedTuple):
     """In natural order, so that part-2 comes before part-10."""
     keys: dict[str, pa.Array]
     """By its name, a key's value for each file."""
+    schema: pa.Schema | None = None
+    """Of the other columns, if the folder declares them."""
 
 
 def _natural(path: str) -> list[int | str]:
@@ -40,7 +43,7 @@ def _typed(texts: pa.Array, is_code: bool) -> pa.Array:
 def _check_whole(path: Path, files: list[Path]) -> None:
     """Arrow passes over a link that leads nowhere, such as one to an archive that is not mounted."""
     for folder in {path, *(parent for file in files for parent in file.parents if parent.is_relative_to(path))}:
-        for entry in (entry for entry in folder.iterdir() if entry.name[0] not in "._" and not entry.exists()):
+        for entry in (entry for entry in folder.iterdir() if not is_hidden(entry.name) and not entry.exists()):
             raise InputError(f"{entry} is a link to something that does not exist. Restore it, or remove the link.")
     if (path / ".hoodie").is_dir():
         raise InputError(f"{path} is a Hudi table, whose folder also holds its old rows. Export it to Parquet.")
@@ -48,14 +51,23 @@ def _check_whole(path: Path, files: list[Path]) -> None:
         raise InputError(f"The folder {path} holds no Parquet file.")
 
 
+def _delta_folder(path: Path) -> Folder:
+    snapshot = delta.snapshot_of(path)
+    files = sorted(snapshot.partitions, key=lambda file: _natural(str(file)))
+    if lost := [str(file) for file in files if not file.exists()]:
+        raise InputError(f"The Delta table {path} lacks its files {listed(lost, 2)}. Restore them.")
+    if not files:
+        raise InputError(f"The Delta table {path} has no rows.")
+    values = {key: [snapshot.partitions[file].get(key.name) for file in files] for key in snapshot.keys}
+    keys = {key.name: arrow.cast(pa.array(own, key.type), arrow.plain_type(key.type)) for key, own in values.items()}
+    return Folder(files, keys, snapshot.columns)
+
+
 def list_folder(path: Path, codes: Collection[str]) -> Folder:
-    found = ds.dataset(path, pa.schema([]), "parquet").files
-    files = [Path(file) for file in sorted(found, key=_natural)]
     if (path / delta.LOG).is_dir():
-        current = delta.current_files(path)
-        if lost := sorted(map(str, current.difference(files))):
-            raise InputError(f"The Delta table {path} lacks its files {listed(lost, 2)}. Restore them.")
-        files = [file for file in files if file in current]
+        return _delta_folder(path)
+    found = map(Path, sorted(ds.dataset(path, pa.schema([]), "parquet", ignore_prefixes=["."]).files, key=_natural))
+    files = [file for file in found if not any(map(is_hidden, file.relative_to(path).parts))]
     _check_whole(path, files)
     places = [file.relative_to(path) for file in files]
     names = dict.fromkeys(part.partition("=")[0] for place in places for part in place.parts[:-1] if "=" in part)

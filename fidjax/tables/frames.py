@@ -1,6 +1,7 @@
 """A column's values as numbers, levels or hashes, whichever dtype holds them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -29,8 +30,13 @@ def is_flag(column: pd.Series) -> bool:
     )
 
 
+def is_duration(column: pd.Series) -> bool:
+    return column.dtype.kind == "m"
+
+
 def is_number(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    """A duration is its seconds."""
+    return is_duration(column) or (pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column))
 
 
 def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "rows *columns"]:
@@ -38,6 +44,13 @@ def numbers(data: pd.Series | pd.DataFrame, role: str) -> Float[np.ndarray, "row
     dtypes = {data.dtype} if isinstance(data, pd.Series) else set(data.dtypes)
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return data.to_numpy(np.float64)  # these have no gaps but NaN, so pandas need not look for any
+    if any(dtype.kind == "m" for dtype in dtypes):
+        is_column = isinstance(data, pd.Series)
+        return (
+            data.dt.total_seconds().to_numpy()
+            if is_column
+            else np.array([numbers(data[name], role) for name in data]).T
+        )
     try:
         return data.to_numpy(np.float64, na_value=np.nan)
     except (ValueError, TypeError) as error:
@@ -88,8 +101,8 @@ def level_counts(codes: Int[np.ndarray, "rows"], levels: tuple[str, ...]) -> pd.
 
 
 def plain_spelling(level: str) -> str:
-    """The same for levels that differ only in case or spaces."""
-    return "".join(level.split()).casefold()
+    """The same for levels that differ only in Unicode form, letter case or spaces."""
+    return unicodedata.normalize("NFD", "".join(level.split())).casefold()
 
 
 def mix(values: UInt64[np.ndarray, "*n"]) -> UInt64[np.ndarray, "*n"]:
@@ -102,7 +115,7 @@ def mix(values: UInt64[np.ndarray, "*n"]) -> UInt64[np.ndarray, "*n"]:
 
 def cell_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows"]:
     """A hash of each value, whichever dtype holds it."""
-    if not (is_number(column) or is_flag(column)):
+    if is_duration(column) or not (is_number(column) or is_flag(column)):
         return level_hashes(column)
     values = numbers(column, str(column.name)) + 0.0  # -0.0 is 0.0
     return mix(np.where(np.isnan(values), np.uint64(1), values.view(np.uint64)))

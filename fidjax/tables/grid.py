@@ -20,6 +20,8 @@ HEAD_ROWS = 200
 TRUE_POINT = "\u2396"
 """The decimal point of a workbook's true number. A decimal comma in some text cannot make it a thousands mark."""
 NUMBER = re.compile(rf"[+-]?[\d.,{TRUE_POINT}]*\d(?:[eE][+-]?\d+)?")
+_UNIT = re.compile(r"(?![\W\d]*\d[\W\d]*$|(?i:na|nan|none|null|n/a|inf|\?)$|#.*[!?A]$).+")
+"""Any text but an amount, a word for a gap, or a formula's error."""
 _NAME_THEM = (
     "Add a row of column names, or give them as columns (--columns). Repeat that row there if it is the header."
 )
@@ -32,6 +34,7 @@ class Grid(ABC):
     header: Row
     """As the file has it."""
     names: list[str]
+    delimiter: str = ""
 
     @abstractmethod
     def chunks(self) -> Iterator[pa.Table]:
@@ -47,6 +50,8 @@ class Head(NamedTuple):
     header: Row
     body_start: int
     """The number of rows above the first row of data."""
+    header_row: int | None = None
+    """Its place, if the file has the header."""
 
 
 def filled(row: Row) -> int:
@@ -75,6 +80,16 @@ def _is_data(first: Row, below: list[Row]) -> bool:
     return all(sum(row[at] == cell for row in others) > 1 for at, cell in enumerate(first))
 
 
+def _is_units(row: Row, below: list[Row]) -> bool:
+    """Whether it has no number, and only words that never come again, most of them over columns of numbers."""
+    words = {at: cell.strip() for at, cell in enumerate(row) if cell.strip(" -")}
+    columns = {at: [other[at].strip() for other in below if len(other) == len(row)] for at in words}
+    if any(word in columns[at] or NUMBER.fullmatch(word) or not _UNIT.fullmatch(word) for at, word in words.items()):
+        return False
+    over_numbers = [2 * len(numbers_in(cells)) > len(cells) for cells in columns.values()]
+    return 2 * sum(over_numbers) > len(over_numbers)
+
+
 def find_head(rows: list[Row], path: Path, columns: Sequence[str] | None) -> Head:
     """The header is the first row that is more than half full, unless a fuller row of names comes straight after."""
     widest = max(map(filled, rows), default=0)
@@ -93,7 +108,10 @@ def find_head(rows: list[Row], path: Path, columns: Sequence[str] | None) -> Hea
         if _is_data(rows[at], [rows[own] for own in full if own > at]):
             shown = [cell.replace(TRUE_POINT, ".") for cell in rows[at]]
             raise InputError(f"{path} starts with data ({listed(shown, 3)}). {_NAME_THEM}")
-        head = Head([cell.strip() for cell in rows[at]], at + 1)
+        head = Head([cell.strip() for cell in rows[at]], at + 1, at)
+        if _is_units(rows[at + 1], rows[at + 2 :]):
+            note(f"Skipped the row below the header of {path.name}, which holds units or labels, and no number.")
+            head = head._replace(body_start=at + 2)
     if skipped := sum(filled(row) > 0 for row in rows[:at]):
         note(f"Skipped {skipped} title row(s) above the {'data' if columns else 'header'} of {path.name}.")
     return head

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from fidjax import runtime
 from fidjax.tables.checkpoints import OnDisk, checkpoint, set_aside
-from fidjax.tables.dates import with_dates
 from fidjax.tables.parts import Checkpoints, Explain, Explanation, Only, Parts, TableParts, same_names
 from fidjax.tables.rows import Rows
 from fidjax.tables.sources import FrameSource, Source
@@ -46,7 +45,7 @@ class LocalParts(TableParts):
         readers = [source.chunks(self.size, list(names), as_levels) for source, names in wanted.items()]
         for number, chunks in enumerate(zip(*readers, strict=True)):
             read = dict(zip(wanted, chunks, strict=True))
-            tables = {name: with_dates(read[own.source][columns[name]], own.date_orders) for name, own in roles.items()}
+            tables = {name: own.tidying(read[own.source][columns[name]]) for name, own in roles.items()}
             yield self.split.rows(number * self.size, tables)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:

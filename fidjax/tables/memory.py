@@ -74,8 +74,22 @@ def is_list_of_columns(data: TableLike) -> bool:
     return isinstance(data, list | tuple) and bool(data) and all(type(one).__name__ == "Series" for one in data)
 
 
+def _without_int128(data: TableLike) -> TableLike:
+    """For a Polars table. Arrow has no such type, so they become 64 bits or, if too long to compute with, codes."""
+    import polars
+
+    if isinstance(data, polars.Series):
+        return _without_int128(data.to_frame()).to_series()
+    for name in (name for name, dtype in data.schema.items() if str(dtype) in ("Int128", "UInt128")):
+        narrow = data[name].cast(polars.Int64, strict=False)
+        fits = narrow.null_count() == data[name].null_count()
+        data = data.with_columns(narrow if fits else data[name].cast(polars.String))
+    return data
+
+
 def _as_pandas(data: TableLike, role: str) -> pd.DataFrame:
     data = data.collect() if hasattr(data, "collect_schema") and hasattr(data, "collect") else data  # lazy Polars
+    data = _without_int128(data) if type(data).__module__.startswith("polars") else data
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.to_frame(role if data.name is None else data.name) if isinstance(data, pd.Series) else data
     name, data = getattr(data, "name", None) or role, data.to_arrow() if hasattr(data, "to_arrow") else data

@@ -36,12 +36,12 @@ def _grid(path: Path, start: bytes, reading: Reading) -> Grid:
     members: list[str] = []
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         members = archive.namelist()
-    if "xl/workbook.xml" in members:
+    if {"xl/workbook.bin", "content.xml"} & {*members}:
+        raise InputError(f"{path} is a workbook of another kind. {FORMATS}")
+    if "[Content_Types].xml" in members and any(name.startswith("xl/") for name in members):
         from fidjax.tables.workbook import Workbook
 
         return Workbook(path, reading)
-    if {"xl/workbook.bin", "content.xml"} & {*members}:
-        raise InputError(f"{path} is a workbook of another kind. {FORMATS}")
     return DelimitedFile(path, reading, is_zip=start == _ZIP)
 
 
@@ -75,7 +75,7 @@ def _file_source(path: Path, reading: Reading) -> Source:
     if reading.columns and (is_survey or start == _PARQUET):
         raise InputError(f"{path} has names for its columns. Leave out columns (--columns).")
     if start == _PARQUET:
-        return ParquetSource(path, path.name, reading.codes)
+        return ParquetSource(path, path.name, reading)
     with step(f"Reading {path.name}"):
         if is_survey:
             return FrameSource(surveys.read_survey(path, reading.encoding, list(reading.missing)), path.name)
@@ -86,8 +86,14 @@ def is_path(data: TableLike) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def open_source(data: TableLike, role: str, reading: Reading = Reading()) -> Source:  # noqa: B008 (it is frozen)
-    """The source for a path, a Dask collection, or any table in memory."""
+def open_source(
+    data: TableLike,
+    role: str,
+    reading: Reading = Reading(),  # noqa: B008 (it is frozen)
+    prefix: str | None = None,
+) -> Source:
+    """The source for a path, a Dask collection, or any table in memory. An array's columns are named by their
+    numbers, after any `prefix`."""
     if isinstance(data, Source):
         return data
     if is_path(data):
@@ -98,12 +104,15 @@ def open_source(data: TableLike, role: str, reading: Reading = Reading()) -> Sou
     elif hasattr(data, "to_delayed"):
         from fidjax.tables.dask_source import DaskSource
 
-        source = DaskSource(data, role, codes=reading.codes)
+        source = DaskSource(data, role, codes=reading.codes, prefix=prefix)
     else:
         is_labelled = all(
             isinstance(one, pd.DataFrame | pd.Series) for one in (data if is_list_of_columns(data) else [data])
         )
-        source = FrameSource(as_frame(data, role), role, is_labelled, owned=data)
+        frame = as_frame(data, role)
+        if prefix and not is_labelled and list(frame.columns) == list(range(frame.shape[1])):
+            frame = frame.add_prefix(prefix)
+        source = FrameSource(frame, role, is_labelled, owned=data)
     source.reading = reading
     return source
 
@@ -128,7 +137,7 @@ def read_table(
     decimal : {".", ","}, optional
         The decimal mark, where the file leaves it open.
     missing : list of str, optional
-        Further texts that stand for a missing value.
+        Further values that stand for a missing one. A number matches however it is spelt, so -999 is -999.0.
     text : list of str, optional
         Columns of codes. They stay text, unless numbers would spell every cell just as the file does.
     sheet : str, optional

@@ -16,12 +16,18 @@ from fidjax.errors import InputError, listed
 from fidjax.tables import arrow
 from fidjax.tables.folders import Folder, list_folder
 from fidjax.tables.frames import check_names
+from fidjax.tables.reading import Reading
 from fidjax.tables.sources import Source
 from fidjax.tables.wide import columns_at_once, wide_batches
 from fidjax.types import Name
 
 _SCANNED_ROWS = 1 << 18
-_READING = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
+_READING = {
+    "buffer_size": 1 << 16,
+    "pre_buffer": False,
+    "page_checksum_verification": True,
+    "coerce_int96_timestamp_unit": "us",  # in nanoseconds, Spark's 9999-12-31 would overflow
+}
 
 
 @contextmanager
@@ -141,15 +147,16 @@ class ParquetSource(Source):
         self,
         path: Path,
         name: str,
-        codes: Collection[str] = (),
+        reading: Reading = Reading(),  # noqa: B008 (it is frozen)
         temporary: tempfile.TemporaryDirectory[str] | None = None,
     ) -> None:
-        self.name, self.temporary, path = name, temporary, path.resolve()
+        self.name, self.temporary, self.missing, path = name, temporary, reading.missing, path.resolve()
         with naming_faults(path):
-            folder = list_folder(path, codes) if path.is_dir() else Folder([path], {})
+            folder = list_folder(path, reading.codes) if path.is_dir() else Folder([path], {})
             self.files = [File.of(file) for file in folder.files]
-            self.schema = _shared_schema(self.files)
-            self.keys = {key: values for key, values in folder.keys.items() if key not in self.schema.names}
+            self.schema = _shared_schema(self.files) if folder.schema is None else arrow.plain_schema(folder.schema)
+            keys = {key: values for key, values in folder.keys.items() if key not in self.schema.names}
+            self.keys = {key: arrow.without_markers(values, self.missing) for key, values in keys.items()}
             self.traits = {one.name: self._traits(one) for one in self.schema if arrow.depends_on_rows(one.type)}
             for key, values in self.keys.items():
                 self.schema = self.schema.append(pa.field(key, values.type))
@@ -163,10 +170,11 @@ class ParquetSource(Source):
         return vars(self) | {"temporary": None}
 
     def _traits(self, column: pa.Field) -> arrow.Traits:
-        if not pa.types.is_dictionary(column.type) and all(column.name in file.gapless for file in self.files):
+        is_gapless = not self.missing and all(column.name in file.gapless for file in self.files)
+        if is_gapless and not pa.types.is_dictionary(column.type):
             return arrow.Traits()
-        batches = (batch for file in self.files for batch in file.batches(_SCANNED_ROWS, [column.name]))
-        return arrow.Traits.of(batch[column.name] for batch in batches)
+        tables = (table for at in range(len(self.files)) for table in self.tables(at, _SCANNED_ROWS, [column.name]))
+        return arrow.Traits.of(chunk for table in tables for chunk in table[column.name].chunks)
 
     @property
     def codes(self) -> list[Name]:
@@ -191,15 +199,18 @@ class ParquetSource(Source):
         types = {name: self.schema.field(name).type for name in names if name not in self.keys}
         coded = [name for name, kind in types.items() if name in as_levels and pa.types.is_large_string(kind)]
         types |= dict.fromkeys(coded, pa.dictionary(pa.int32(), pa.large_string()))
+        held = set(file.schema.names)
+
+        def column(batch: pa.RecordBatch, name: str) -> pa.Array:
+            if name in self.keys:
+                return self.keys[name].take(np.full(len(batch), number))
+            if name not in held:  # it was added to a Delta table after this file
+                return pa.nulls(len(batch), types[name])
+            return arrow.without_markers(arrow.cast(batch[name], types[name]), self.missing)
+
         with naming_faults(file.path):
-            for batch in file.batches(size, list(types), groups, coded):
-                arrays = [
-                    self.keys[name].take(np.full(len(batch), number))
-                    if name in self.keys
-                    else arrow.cast(batch[name], types[name])
-                    for name in names
-                ]
-                yield pa.table(arrays, names)
+            for batch in file.batches(size, [name for name in types if name in held], groups, [*held & {*coded}]):
+                yield pa.table([column(batch, name) for name in names], names)
 
     def chunks(self, size: int, columns: Sequence[Name], as_levels: Collection[Name] = ()) -> Iterator[pd.DataFrame]:
         waiting = None

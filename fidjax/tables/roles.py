@@ -8,11 +8,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from fidjax.errors import InputError, check_columns
-from fidjax.tables.memory import is_list_of_columns
+from fidjax.tables.memory import as_frame, is_list_of_columns
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.rows import Role, Roles, Split
-from fidjax.tables.sources import Source
+from fidjax.tables.sources import FrameSource, Source, whole
 from fidjax.types import Column, Name, TableLike
+
+UNNAMED_ATTRIBUTE = "sensitive "
+"""Before the numbers of an array's columns, which would otherwise be those of the features."""
 
 
 def as_names(value: str | int | Iterable[Name] | None) -> list[Name]:
@@ -30,11 +33,14 @@ def names_columns(value: Column | TableLike, table: Source) -> bool:
 
 
 def role_of(value: Column | TableLike, table: Source, name: str, single: bool = False) -> Role:
-    if names_columns(value, table) and not (single and not isinstance(value, str | int)):
+    if isinstance(value, tuple) and all(isinstance(part, str | int) for part in value) and value in list(table.empty):
+        role = Role(table, [value])  # one name, in a MultiIndex
+    elif names_columns(value, table) and not (single and not isinstance(value, str | int)):
         check_columns(as_names(value), table.empty.columns, name)
         role = Role(table, list(dict.fromkeys(as_names(value))))
     else:
-        source = open_source(value, name, table.reading.for_other_table())
+        is_numbered = name == "sensitive" and any(isinstance(column, int) for column in table.empty.columns)
+        source = open_source(value, name, table.reading.for_other_table(), UNNAMED_ATTRIBUTE if is_numbered else None)
         role = Role(source, list(source.empty.columns))
     if single and len(role.columns) != 1:
         raise InputError(f"{name} must be one column, not {len(role.columns)}.")
@@ -78,6 +84,17 @@ def remaining(table: Source, roles: Roles, ignore: Collection[Name]) -> Role:
     if not columns:
         raise InputError(f"{table.name} has no column left to audit.")
     return Role(table, columns)
+
+
+def check_not_features(table: TableLike, roles: Roles) -> None:
+    """Two arrays of one width can be told apart only by their values."""
+    main, attributes = roles.features or roles.importances, roles.sensitive
+    if main is None or attributes is None or attributes.columns[0] != f"{UNNAMED_ATTRIBUTE}0":
+        return
+    if isinstance(main.source, FrameSource) and getattr(table, "shape", None) == main.source.frame.shape:
+        given = as_frame(table, "table")
+        if given.equals(main.source.frame) and not given.add_prefix(UNNAMED_ATTRIBUTE).equals(whole(attributes.source)):
+            raise InputError("This table is the audit's features. Give the array of its sensitive attributes.")
 
 
 def is_file(given: TableLike) -> bool:

@@ -15,6 +15,7 @@ from fidjax.errors import InputError
 from fidjax.tables.dates import DateOrders, with_dates
 from fidjax.tables.frames import key_hashes, mix, numbers
 from fidjax.tables.sources import FrameSource, Source
+from fidjax.tables.variants import Variants, without_variants
 from fidjax.types import Name
 
 BUCKETS = 512
@@ -147,16 +148,25 @@ class Gathered:
         return Rows(**{name: _joined(pieces) for name, pieces in fields.items()})
 
 
+class Tidying(NamedTuple):
+    """What is done to the text of attributes and targets. A feature keeps its spelling, which is what a model knows."""
+
+    date_orders: DateOrders = {}  # noqa: RUF012 (they are never changed)
+    variants: Mapping[Name, Variants] = {}
+
+    def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
+        return without_variants(with_dates(table, self.date_orders), self.variants)
+
+
 class Role(NamedTuple):
     source: Source
     columns: list[Name]
-    date_orders: DateOrders = {}  # noqa: RUF012 (it is never changed)
-    """Of attributes. A feature keeps its spelling, which is what a model knows."""
+    tidying: Tidying = Tidying()
 
     @property
     def empty(self) -> pd.DataFrame:
         """No rows, but the columns and their dtypes."""
-        return with_dates(self.source.empty[self.columns], self.date_orders)
+        return self.tidying(self.source.empty[self.columns])
 
 
 @dataclass(frozen=True)

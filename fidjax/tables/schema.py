@@ -11,7 +11,7 @@ import pandas as pd
 from fidjax.errors import InputError, listed
 from fidjax.notices import note
 from fidjax.tables.dates import are_dates
-from fidjax.tables.frames import factorise, is_flag, is_number
+from fidjax.tables.frames import factorise, is_duration, is_flag, is_number
 from fidjax.types import Name
 
 _ID = re.compile(r"(.*[\W_])?(id|key|uuid|index|no|nr|number)|unnamed: \d+", re.IGNORECASE)
@@ -37,6 +37,8 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Schema:
     kinds: Mapping[Name, Kind]
+    codes: Collection[Name] = ()
+    """The columns that the user named as categorical, in which every spelling is a level of its own."""
 
     def is_number(self, name: Name) -> bool:
         """Whether the column's values lie on a scale. Otherwise they are levels."""
@@ -47,7 +49,7 @@ class Schema:
 
 
 def _by_dtype(column: pd.Series) -> Kind:
-    if column.dtype.kind in "mM":
+    if column.dtype.kind == "M":
         return Kind.DATE
     return Kind.NUMBER if is_number(column) else Kind.FLAG if is_flag(column) else Kind.CATEGORY
 
@@ -66,6 +68,9 @@ def _counts_rows(values: pd.Series) -> bool:
 
 def _by_values(column: pd.Series) -> Kind:
     kind, values = _by_dtype(column), column.dropna()
+    if is_duration(column):
+        note(f"The durations in {column.name!r} count as numbers of seconds.")
+        return kind
     if kind is Kind.NUMBER:
         return Kind.IDENTIFIER if _counts_rows(values) else kind
     if values.empty:
@@ -85,7 +90,8 @@ def _by_values(column: pd.Series) -> Kind:
 def schema_of(table: pd.DataFrame, categorical: Collection[Name], by_values: bool = False) -> Schema:
     """By the dtypes or, if we are to choose a model's features, also `by_values`. The user's word comes first."""
     decide = _by_values if by_values else _by_dtype
-    return Schema({name: Kind.CATEGORY if name in categorical else decide(column) for name, column in table.items()})
+    kinds = {name: Kind.CATEGORY if name in categorical else decide(column) for name, column in table.items()}
+    return Schema(kinds, categorical)
 
 
 def usable_columns(schema: Schema, attributes: Collection[str]) -> list[Name]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import openpyxl
+import pandas as pd
 from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
@@ -62,6 +63,8 @@ class Sheet:
 
 def cell_text(value: CellValue, number_format: str) -> str:
     """As a CSV file would have it, but with all its digits."""
+    if isinstance(value, datetime.timedelta):
+        return str(pd.Timedelta(value))
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value).strip()
     if "%" in number_format:
@@ -141,6 +144,6 @@ def open_workbook(path: Path) -> Iterator[openpyxl.Workbook]:
                 f"{path} unpacks to {size // 10**6:,} MB; the limit for a workbook is {MAX_BYTES // 10**6} MB. "
                 "Save the sheet as CSV."
             )
-        is_strict = any(namespace in archive.read("xl/workbook.xml") for namespace in _STRICT)
+        is_strict = any(namespace in archive.read("_rels/.rels") for namespace in _STRICT)
         source = _usual_namespaces(archive, [part.filename for part in parts]) if is_strict else file
         yield openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)

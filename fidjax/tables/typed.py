@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fidjax.errors import InputError
+from fidjax.errors import InputError, listed
 from fidjax.notices import note
-from fidjax.tables.cells import MISSING, Evidence, blanked, format_of
+from fidjax.tables.arrow import without_markers
+from fidjax.tables.cells import FAILED_FORMULAS, MISSING, Evidence, Habits, blanked, format_of
 from fidjax.tables.grid import MAX_CELL, TRUE_POINT, Grid
 from fidjax.tables.reading import Reading
 
@@ -21,7 +22,7 @@ _TOTAL = r"(?i)^((grand |overall )?totals?|sum|summe|gesamt|insgesamt|totaal|tot
 def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
     """Trimmed, with nulls for missing cells, and without empty rows or repeats of the header. No chunk is empty."""
     tokens = [*MISSING, *reading.missing, *(token.replace(".", TRUE_POINT) for token in reading.missing)]
-    skipped: Counter[str] = Counter()
+    skipped, failed = Counter[str](), Counter[str]()
     for chunk in grid.chunks():
         columns = [pc.utf8_trim_whitespace(column) for column in chunk.columns]
         is_empty = is_header = pa.scalar(True)
@@ -31,6 +32,7 @@ def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
                     f"{name!r} in {grid.path} has a cell of over {MAX_CELL:,} bytes. Is a quote left open?"
                 )
             is_empty = pc.and_(is_empty, pc.is_in(column, pa.array(["", "-"], column.type)))
+            failed[name] += pc.sum(pc.is_in(column, pa.array(FAILED_FORMULAS, column.type)), min_count=0).as_py()
             is_header = pc.and_(is_header, pc.equal(column, title))
         skipped["empty row(s)"] += pc.sum(is_empty, min_count=0).as_py()
         skipped["repeat(s) of the header"] += pc.sum(is_header, min_count=0).as_py()
@@ -39,6 +41,8 @@ def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
             yield table
     for what, count in (+skipped).items():
         note(f"Skipped {count:,} {what} in {grid.path.name}.")
+    if failed.total():
+        note(f"{failed.total():,} cell(s) in {listed(+failed)} hold a formula's error, and were read as missing.")
 
 
 def _is_totals(last: pa.Table, evidence: dict[str, Evidence]) -> bool:
@@ -81,10 +85,11 @@ def typed_chunks(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
                 writer.write_table(chunk.combine_chunks())
         proven = {mark for mark in ".," if any(seen.proves(mark) for seen in evidence.values())}
         formats = {
-            name: format_of(name, seen, proven, reading)
+            name: format_of(name, seen, Habits(proven, grid.delimiter == ";"), reading)
             for (name, seen), title in zip(evidence.items(), grid.header, strict=True)
             if title or seen.counts["cells"]  # a trailing delimiter makes a column with no name and no cells
         }
         waiting.seek(0)
         for batch in pa.ipc.open_stream(waiting):
-            yield pa.table({name: convert(batch[name]) for name, convert in formats.items()})
+            typed = {name: convert(batch[name]) for name, convert in formats.items()}
+            yield pa.table({name: without_markers(column, reading.missing) for name, column in typed.items()})

@@ -57,13 +57,13 @@ class Workbook(Grid):
         numbers = sorted(self.sheet.rows)
         top = [self.sheet.rows[number] for number in numbers[:HEAD_ROWS]]
         seen = tuple(sorted({1}.union(*(row.columns for row in top))))
-        start = find_head([_dense(row, seen) for row in top], path, reading.columns).body_start
+        _, start, header_row = find_head([_dense(row, seen) for row in top], path, reading.columns)
         self.body = self._without_totals(numbers[start:])
-        if reading.columns:
-            first = min(row.columns[0] for row in top[start:])
-            header = FilledRow(tuple(range(first, first + len(reading.columns))), tuple(reading.columns))
+        if header_row is None:
+            first, given = min(row.columns[0] for row in top[start:]), tuple(reading.columns or ())
+            header = FilledRow(tuple(range(first, first + len(given))), given)
         else:
-            header = self._merged_header(numbers[start - 1])
+            header = self._merged_header(numbers[header_row])
         used = set(header.columns).union(*{self.sheet.rows[number].columns for number in self.body})
         self.columns = _table_columns(set(header.columns), used)
         self.header = _dense(header, self.columns)

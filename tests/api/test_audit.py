@@ -175,9 +175,3 @@ def test_importances_must_be_finite(value, row, planted, noisy, held):
 def test_a_column_of_importances_is_not_taken_for_an_attribute(noisy):
     with pytest.raises(fidjax.InputError, match="no table to find it in"):
         fidjax.search(noisy, ["x1"])
-
-
-def test_levels_that_look_alike_are_pointed_out(planted, noisy):
-    sex = planted.X["sex"].mask(planted.X.index % 9 == 0, "Male ")
-    with pytest.warns(fidjax.FidjaxWarning, match="differ only in case or spaces"):
-        fidjax.search(noisy, sex, **QUICK)

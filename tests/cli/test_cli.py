@@ -1,7 +1,9 @@
+import errno
 import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import catboost
 import lightgbm
@@ -230,3 +232,23 @@ def test_the_link_reaches_lin_fid(run):
     content = json.loads(out)
     assert (status, content["info"]["unit"]) == (0, "log-odds per unit of the feature")
     assert content["findings"][0]["feature"] == "income"
+
+
+@pytest.mark.parametrize("failing", ["write_text", "replace"])
+def test_a_write_that_fails_leaves_the_last_runs_folder_as_it_was(failing, run, monkeypatch):
+    def fail_at_the_report(path, *arguments, real=getattr(Path, failing)):  # noqa: B008
+        if (
+            path.suffix == ".partial"
+            and "<html" in f"{arguments[0]}{path.exists() and path.read_bytes()[:200]}"
+            and not failed
+        ):
+            failed.append(path)
+            raise OSError(errno.ENOSPC, "")
+        return real(path, *arguments)
+
+    assert run(AUDIT)[0] == 0
+    before, failed = {path: path.read_bytes() for path in Path("fidjax-out").iterdir()}, []
+    monkeypatch.setattr(Path, failing, fail_at_the_report)
+    status, _, told = run(f"{AUDIT} --seed 1")
+    assert (status, "No space left" in told) == (2, True)
+    assert {path: path.read_bytes() for path in Path("fidjax-out").iterdir() if path.is_file()} == before

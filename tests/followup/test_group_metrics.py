@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
@@ -131,3 +132,32 @@ def test_small_groups_are_pooled_or_not_estimable_and_limits_are_told(case):
     assert places["selection_rate"].isna().tolist() == [True, False, False, True]
     assert (audit.group_metrics.groupby("attributes")["rows"].sum() == len(X)).all()
     assert all(words in " ".join(audit.notes) for words in ("100 commonest levels of 'zip'", "lacks 'zip × day'"))
+
+
+def test_the_impact_ratio_is_of_both_classes_unless_one_is_named(case):
+    X, y, people, _ = case
+    y = y.map({1: "approved", 0: "denied"})
+    model = LogisticRegression().fit(X, y)
+    rates = pd.crosstab(people["race"], model.predict(X), normalize="index")
+    audit = fidjax.audit(X, y, sensitive=people, model=model, **QUICK)
+    assert (audit.info["target_class"], audit.info["other_class"]) == ("denied", "approved")
+    ours = rows_of(audit.group_metrics, "race")
+    np.testing.assert_allclose(ours[["other_impact_ratio", "impact_ratio"]], rates / rates.max())
+    named = fidjax.audit(X, y, sensitive=people, model=model, target_class="approved", **QUICK).group_metrics
+    assert "other_impact_ratio" not in named
+    for end in ("", "_low", "_high"):
+        np.testing.assert_allclose(rows_of(named, "race")[f"impact_ratio{end}"], ours[f"other_impact_ratio{end}"])
+
+
+def test_a_memorising_model_has_its_own_selection_rates_and_a_copys_errors(case):
+    X, y, people, _ = case
+    model = RandomForestClassifier(10, random_state=0).fit(X, y)
+    audit = fidjax.audit(X, y, sensitive=people, model=model, **QUICK)
+    held = audit.run.tallied.held_out_sample.positions
+    copy = RandomForestClassifier(10, random_state=0).fit(X.drop(index=held), y.drop(index=held))
+    women = people["sex"] == "female"
+    theirs = women.index[women].intersection(held)
+    ours = rows_of(audit.group_metrics, "sex").loc["sex = female"]
+    assert ours["selection_rate"] == pytest.approx(model.predict(X[women]).mean())
+    assert ours["tpr"] == pytest.approx(metrics.recall_score(y[theirs], copy.predict(X.loc[theirs])))
+    assert "out-of-fold" in ours["remark"]

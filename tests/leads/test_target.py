@@ -6,6 +6,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
+from fidjax.checks.leads.backing import Backing
+from fidjax.inference.contrasts import NOT_ESTIMABLE
+from fidjax.pipeline.leads.confirm import _marks
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people
 
 X = people(10_000)
@@ -175,3 +178,14 @@ def test_attributes_of_noise_give_findings_but_seldom_a_lead():
         with_leads, with_findings = with_leads + (len(found.leads) > 0), with_findings + (len(found.findings) > 0)
     assert with_leads <= 3
     assert with_findings >= 10
+
+
+def test_backing_is_adjusted_over_the_distinct_questions():
+    def backed(*p):
+        return [
+            mark.backed for mark in _marks({at: Backing(one, NOT_ESTIMABLE) for at, one in enumerate(p)}, 0.05).values()
+        ]
+
+    assert backed(0.03, 0.03, np.nan) == [True, True, None]
+    assert backed(0.03, 0.4, 0.001) == [False, False, True]
+    assert backed() == []

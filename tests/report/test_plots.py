@@ -90,7 +90,11 @@ def test_the_pictures_tables_are_those_of_the_rows(planted, noisy, held):
     top = audit.findings.query("feature == 'x1'").index[0]
     inside, details = audit.members(top, planted.sensitive) > 0, audit.details(top)
     bins = pd.cut(noisy["x1"][held & inside], [-np.inf, *details.distribution["high"][:-1], np.inf])
-    np.testing.assert_allclose(details.distribution["inside"], bins.value_counts(normalize=True, sort=False))
+    # Neighbouring bins with few rows share them evenly.
+    shares, counts = details.distribution["inside"].to_numpy(), bins.value_counts(sort=False).to_numpy()
+    runs = np.cumsum(~np.isclose(np.diff(shares, prepend=shares[0]), 0))
+    assert runs.max() > 6
+    np.testing.assert_allclose(np.bincount(runs, shares), np.bincount(runs, counts) / counts.sum())
     means = noisy["x1"][held & inside].groupby(planted.X["x1"]).mean()
     np.testing.assert_allclose(
         details.dependence.query("inside")[["value", "importance"]], means.rename("mean").reset_index()

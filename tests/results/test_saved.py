@@ -54,7 +54,7 @@ def test_an_old_audit_has_todays_keys_and_is_saved_in_the_newest_version(sample,
     assert loaded.info["settings"].keys() == empty.info["settings"].keys()
     loaded.save(tmp_path / "audit.fidjax")
     with zipfile.ZipFile(tmp_path / "audit.fidjax") as archive:
-        assert json.loads(archive.read("audit.json"))["version"] == 2
+        assert json.loads(archive.read("audit.json"))["version"] == 3
     assert fidjax.load(tmp_path / "audit.fidjax").to_json() == loaded.to_json()
 
 
@@ -65,7 +65,7 @@ def test_the_last_release_has_the_same_hash_of_the_data_and_its_leads_can_be_rec
     assert [loaded.recheck(own)["verdict"].item() for own in (spoilt, X)] == ["persists", "gone"]
     again = fidjax.audit(spoilt, y, sensitive=["age"], method="marginal", sizes="auto", holdout=0.4)
     assert again.info["data_hash"] == loaded.info["data_hash"]
-    pd.testing.assert_frame_equal(again.group_metrics, loaded.group_metrics)
+    pd.testing.assert_frame_equal(again.group_metrics[loaded.group_metrics.columns], loaded.group_metrics)
 
 
 def test_format_2_opens():

@@ -62,11 +62,12 @@ def test_it_is_measured_on_all_rows_and_tells_what_is_left():
     row, inside = first.recheck(X).iloc[0], X["region"] == "north"
     assert (row["verdict"], row["rows"]) == ("shrank", inside.sum())
     assert row["effect"] == pytest.approx(X["pay"][inside].isna().mean())
+    pd.testing.assert_series_equal(first.recheck(X.replace("north", "North")).iloc[0], row)
     for table, words in [
         (X.assign(pay=np.nan), "everyone else has become like the group"),
         (X.drop(columns="pay"), "pay is not among the features"),
         (X.drop(columns="region"), "lacks region"),
-        (X.replace("north", "North"), "too few rows are in the group"),
+        (X.replace("north", "uplands"), "too few rows are in the group"),
         (X.assign(pay=X["pay"].fillna(1).where(inside | (X.index % 10 < 6))), "runs the other way"),
     ]:
         row = first.recheck(table).iloc[0]

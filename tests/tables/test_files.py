@@ -180,3 +180,34 @@ def test_random_tables_survive_a_round_trip(seed, tmp_path):
     )
     separator, decimal = [(",", "."), (";", ","), ("\t", "."), ("|", "."), ("\t", ",")][seed]
     pd.testing.assert_frame_equal(read(tmp_path, table.to_csv(index=False, sep=separator, decimal=decimal)), table)
+
+
+@pytest.mark.parametrize(
+    "text", ["a;pay\n1;950\n2;1.200\n3;12.500\n", "a;pay\n1;2.345\n2;1.201\n", "a,pay\n1,950\n2,1.200\n"]
+)
+def test_points_that_may_mark_thousands_are_asked_about(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(fidjax.InputError, match="--decimal"):
+        fidjax.read_table(tmp_path / "t.csv")
+    assert fidjax.read_table(tmp_path / "t.csv", decimal=",")["pay"][1] > 1000
+
+
+@pytest.mark.parametrize(
+    ("second", "ages"),
+    [("years,,kg", [30, 41, 52]), ("(years),-,[%]", [30, 41, 52]), ("NA,f,NA", [np.nan, 30, 41, 52])],
+)
+def test_a_row_of_units_is_skipped_and_a_row_of_gaps_is_not(second, ages, tmp_path):
+    (tmp_path / "t.csv").write_text(f"age,sex,weight\n{second}\n30,f,60.5\n41,m,80\n52,f,71\n")
+    np.testing.assert_array_equal(fidjax.read_table(tmp_path / "t.csv")["age"], ages)
+
+
+def test_a_formulas_error_is_missing(tmp_path):
+    (tmp_path / "t.csv").write_text("a,ratio\n1,0.5\n2,#DIV/0!\n3,#REF!\n4,2\n")
+    with pytest.warns(fidjax.FidjaxWarning, match="2 cell.s. in 'ratio' hold a formula's error"):
+        np.testing.assert_array_equal(fidjax.read_table(tmp_path / "t.csv")["ratio"], [0.5, np.nan, np.nan, 2])
+
+
+def test_durations_come_back_from_text(tmp_path):
+    table = pd.DataFrame({"a": [1, 2, 3], "wait": pd.to_timedelta([90.5, None, -200_000], "s")})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    pd.testing.assert_frame_equal(fidjax.read_table(tmp_path / "t.csv"), table, check_dtype=False)

@@ -12,6 +12,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import fidjax
+from fidjax.tables.memory import as_frame
 from fidjax.tables.opening import open_source
 from fidjax.tables.sources import whole
 
@@ -108,12 +109,9 @@ def test_a_delta_table_has_its_current_rows(tmp_path):
     pd.testing.assert_frame_equal(by_row(tmp_path), expected)
 
     log = sorted((tmp_path / "_delta_log").glob("*.json"))
-    marked = {"add": {"path": "any.parquet", "deletionVector": {"cardinality": 1}}}
-    log[-1].with_stem(f"{len(log):020}").write_text(json.dumps(marked))
-    with pytest.raises(fidjax.InputError, match="deletion vectors"):
-        fidjax.read_table(tmp_path)
-    log[0].unlink()
-    with pytest.raises(fidjax.InputError, match="early log is gone"):
+    needs = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["novel"], "writerFeatures": ["novel"]}
+    log[-1].with_stem(f"{len(log):020}").write_text(json.dumps({"protocol": needs}))
+    with pytest.raises(fidjax.InputError, match="novel"):
         fidjax.read_table(tmp_path)
 
 
@@ -152,3 +150,51 @@ def test_a_damaged_file_is_named(suffix, tmp_path):
     (path := tmp_path / f"s.{suffix}").write_bytes(bytes(range(256)) * 9)
     with pytest.raises(fidjax.InputError, match=f"Could not read .*s.{suffix}"):
         fidjax.read_table(path)
+
+
+def test_a_delta_table_may_gain_columns_and_name_its_folders_freely(tmp_path):
+    rows = pa.table({"row": [0, 1], "region": ["n", "s"], "count": [3, 4]})
+    write_deltalake(tmp_path, rows, partition_by=["region"])
+    later = pa.table({"row": [2], "region": ["n"], "count": [5], "added": [7]})
+    write_deltalake(tmp_path, later, mode="append", schema_mode="merge", partition_by=["region"])
+    (tmp_path / "region=n").rename(tmp_path / "Ab")
+    for log in (tmp_path / "_delta_log").glob("*.json"):
+        log.write_text(log.read_text().replace("region=n/", "Ab/"))
+    expected = DeltaTable(tmp_path).to_pandas().sort_values("row", ignore_index=True)
+    pd.testing.assert_frame_equal(by_row(tmp_path), expected, check_like=True)
+
+
+def test_sparks_far_dates_keep_their_year(tmp_path):
+    days = pa.array(np.array(["2024-05-01", "9999-12-31", "0001-01-01"], "datetime64[us]"))
+    pq.write_table(
+        pa.table({"to": days}), tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert fidjax.read_table(tmp_path / "t.parquet")["to"].dt.year.tolist() == [2024, 9999, 1]
+
+
+def test_a_partition_may_begin_with_an_underscore(tmp_path):
+    pq.write_to_dataset(pa.table({"row": [0, 1, 2], "_day": [1, 2, 2]}), tmp_path, ["_day"])
+    (tmp_path / "_temporary").mkdir()
+    pq.write_table(pa.table({"row": [9]}), tmp_path / "_temporary" / "part.parquet")
+    assert by_row(tmp_path).to_dict("list") == {"row": [0, 1, 2], "_day": [1, 2, 2]}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_missing_number_matches_however_it_is_stored(suffix, tmp_path):
+    table = pd.DataFrame(
+        {"whole": [-999, 3], "float": [-999.0, 1.5], "single": np.float32([99.9, 2]), "text": ["-999", "a"]}
+    )
+    table["level"] = pd.Categorical(["-999", "a"])
+    getattr(table, f"to_{suffix}")(tmp_path / f"t.{suffix}", index=False)
+    read = fidjax.read_table(tmp_path / f"t.{suffix}", missing=["-999", "99.90"])
+    assert read.iloc[0].isna().all()
+    assert read.iloc[1].tolist() == [3, 1.5, 2, "a", "a"]
+
+
+def test_polars_widest_integers_are_numbers_or_codes():
+    import polars
+
+    table = polars.DataFrame({"small": [1, None], "long": [2**100, 2]}, dict.fromkeys(["small", "long"], polars.Int128))
+    frame = as_frame(table, "X")
+    np.testing.assert_array_equal(frame["small"], [1, np.nan])
+    assert frame["long"].tolist() == [str(2**100), "2"]

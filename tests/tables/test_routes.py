@@ -2,6 +2,7 @@
 
 import decimal
 import pickle
+import re
 
 import dask.array as da
 import dask.dataframe as dd
@@ -108,7 +109,10 @@ def test_every_route_gives_the_same_audit(seed, tmp_path):
         ["flag", "town", "grade", *CODES], "category"
     )
     for name, codes in CODES.items():
-        assert set(codes) <= {text.split(" = ")[-1].strip('"') for text in expected.group_metrics["subgroup"]}, name
+        levels = expected.group_metrics.query("attributes == @name")["subgroup"]
+        assert set(codes) <= {
+            re.split(r" = | in \{", text)[-1].removesuffix(", (other)}").strip('"') for text in levels
+        }, name
     for route, make in ROUTES.items():
         try:
             found = audited(make(table, tmp_path))

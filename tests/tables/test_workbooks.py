@@ -144,3 +144,20 @@ except fidjax.InputError as error:
     shape, refusal = python(code, ARROW_DEFAULT_MEMORY_POOL="system").splitlines()
     assert shape == "(30, 3)"
     assert "the limit for a workbook is 500 MB" in refusal
+
+
+def test_units_durations_and_a_workbook_part_of_another_name(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["age", "kg", "wait"],
+        ["years", "kg.", None],
+        *([30 + at, 60, datetime.timedelta(hours=at)] for at in range(3)),
+    ):
+        book.active.append(row)
+    book.save(tmp_path / "one.xlsx")
+    with zipfile.ZipFile(tmp_path / "one.xlsx") as old, zipfile.ZipFile(tmp_path / "two.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name.replace("workbook.", "book."), old.read(name).replace(b"/workbook.xml", b"/book.xml"))
+    table = fidjax.read_table(tmp_path / "two.xlsx")
+    assert table["age"].tolist() == [30, 31, 32]
+    assert table["wait"].dt.total_seconds().tolist() == [0, 3600, 7200]

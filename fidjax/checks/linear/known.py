@@ -60,7 +60,9 @@ class Known:
                 {level: count for (column, level), count in sorted(counts.items(), key=str) if column == name}
             )
             levels = ["(missing)" if level is None else level for level, _ in own.most_common()]
-            note(
-                f"LIN-FID has no coefficient for {listed(levels, 3)} in {name!r}, which it did not meet in fitting. "
-                f"It leaves such rows out: {own.total():,} of the held-out ones."
+            rest = (
+                f"in {name!r}, which it did not meet in fitting. It leaves such rows out: {own.total():,} of the "
+                "held-out ones."
             )
+            told = "LIN-FID has no coefficient for"
+            note(f"{told} some levels {rest}", exact=f"{told} {listed(levels, 3)} {rest}")

@@ -85,7 +85,8 @@ def levels_of_table(rows: ModelInput, library: str) -> Levels:
                 "codes, or a pandas categorical with its levels in their order."
             )
         levels[at] = list(column.cat.categories)
-        note(f"The model knows a column's levels only by their codes, which are taken to number {listed(levels[at])}.")
+        told = "The model knows a column's levels only by their codes, which are taken to number"
+        note(f"{told} the categories of {column.name!r}.", exact=f"{told} {listed(levels[at])}.")
     return levels
 
 

@@ -32,7 +32,7 @@ def describe_changes(claims: list[Claim], pair: Pair, stack: Stack) -> list[Lead
 
     def of_part(rows: Rows) -> list[BarSums]:
         readings = Readings(study, rows.held_out())
-        return [own.sums(*_picture(claim, readings), readings.weights) for claim, own in zip(claims, bars, strict=True)]
+        return [own.sums(*_picture(claim, readings), readings.rows) for claim, own in zip(claims, bars, strict=True)]
 
     before, after = (
         parts.total(of_part, "Describing changes") if claims else [] for parts in (pair.before, pair.after)

@@ -1,4 +1,4 @@
-"""The bars or points of a picture, and the sums behind each. None that is named stands for fewer than 5 rows."""
+"""The bars or points of a picture, and the sums behind each. None that is named stands for fewer than 5 people."""
 
 import functools
 import itertools
@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from fidjax.checks.leads.probe import Picture
 from fidjax.checks.leads.readings import Mask, quantiles
 from fidjax.encoding.axes import Axis
+from fidjax.inference.disclosure import FEWEST_PEOPLE, seen_in_buckets, shown_points
 from fidjax.numerals import figure
-from fidjax.pipeline.composition import MIN_SHOWN
 from fidjax.tables.dates import day_text
 from fidjax.tables.frames import factorise, finite_numbers
+from fidjax.tables.rows import Rows
 
 _SPANS = 8
 _OTHER, _MISSING = "(other)", "(missing)"
@@ -30,6 +31,12 @@ class BarSums(NamedTuple):
     information: Float[np.ndarray, "bars"]
     values: Float[np.ndarray, "bars"]
     scores: Float[np.ndarray, "bars"]
+    buckets: Bool[np.ndarray, "bars buckets"] | None
+    """With `groups`, those that have rows in each bar."""
+
+    @property
+    def people(self) -> np.ndarray:
+        return self.rows if self.buckets is None else self.buckets.sum(1)
 
 
 @dataclass(frozen=True)
@@ -74,13 +81,19 @@ class Bars:
         values = finite_numbers(column)
         return np.where(np.isnan(values), len(self.labels), np.searchsorted(self.edges, values))
 
-    def sums(self, picture: Picture, shown: Mask, weights: np.ndarray) -> BarSums:
-        places, nothing = self.places(picture.across), np.zeros(len(shown))
+    def sums(self, picture: Picture, shown: Mask, rows: Rows) -> BarSums:
+        places, nothing, weights, count = (
+            self.places(picture.across),
+            np.zeros(len(shown)),
+            rows.weights,
+            len(self.labels) + 2,
+        )
         score, information = picture.drawn or (nothing, nothing)
         values = np.nan_to_num(finite_numbers(picture.across)) if picture.is_number else nothing
         counted = shown if picture.counted is None else shown & picture.counted
         amounts = 1, weights, weights * information, weights * information * values, weights * score
-        return BarSums(*(np.bincount(places, amount * counted, len(self.labels) + 2) for amount in amounts))
+        seen = None if rows.buckets is None else seen_in_buckets(places[counted], count, rows.buckets[counted])
+        return BarSums._make([*(np.bincount(places, amount * counted, count) for amount in amounts), seen])
 
 
 def _span_label(values: np.ndarray, is_first: bool, is_last: bool, text: Callable[[float], str]) -> str:
@@ -93,7 +106,7 @@ def distribution_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFra
     labels = np.array([*bars.labels, _MISSING, _OTHER], object)
 
     def shares(name: str, side: BarSums) -> pd.DataFrame:
-        levels = np.where(side.rows < MIN_SHOWN, _OTHER, labels)
+        levels = np.where(side.people < FEWEST_PEOPLE, _OTHER, labels)
         return pd.DataFrame({"level": levels, name: side.mass / side.mass.sum()})[side.rows > 0]
 
     table = pd.concat([shares("inside", inside), shares("outside", outside)]).sort_index(kind="stable")
@@ -103,6 +116,8 @@ def distribution_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFra
 
 def dependence_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFrame:
     sides, is_labelled = ((True, inside), (False, outside)), bars.edges is None or bars.is_date
+    is_drawn = np.arange(len(inside.rows)) < len(bars.labels)
+    is_shown = {is_inside: shown_points(side.people, is_drawn) for is_inside, side in sides}
     points = [
         (
             is_inside,
@@ -112,7 +127,7 @@ def dependence_of(inside: BarSums, outside: BarSums, bars: Bars) -> pd.DataFrame
             at,
         )
         for (is_inside, side), (at, label) in itertools.product(sides, enumerate(bars.labels))
-        if side.rows[at] >= MIN_SHOWN and side.information[at] > 0
+        if is_shown[is_inside][at] and side.information[at] > 0
     ]
     table = pd.DataFrame(points, columns=["inside", "level" if is_labelled else "value", "mean", "rows", "span"])
     return table.drop(columns="span") if is_labelled else table.astype({"span": float})

@@ -81,11 +81,14 @@ def _departures(sample: Readings, findings: pd.DataFrame, searched: Searched) ->
     return departures
 
 
-def _mark(backing: Backing, alpha: float) -> Mark:
-    share, half_width = backing.share.value, backing.share.half_width
-    return Mark(
-        None if np.isnan(backing.p) else bool(backing.p <= alpha), share, share - half_width, share + half_width
-    )
+def _marks(backings: dict[int, Backing], alpha: float) -> dict[int, Mark]:
+    """Adjusted over the findings. Those of one attribute ask the same question, and count as one test."""
+    distinct = np.unique([backing.p for backing in backings.values() if not np.isnan(backing.p)])
+    is_backed = dict(zip(distinct.tolist(), (holm(distinct) <= alpha).tolist(), strict=True))
+    return {
+        id: Mark(is_backed.get(p), share.value, share.value - share.half_width, share.value + share.half_width)
+        for id, (p, share) in backings.items()
+    }
 
 
 def _lead(claim: Claim, evidence: Evidence, p_adjusted: float, sample: Readings) -> Lead:
@@ -148,7 +151,7 @@ def confirm_leads(
             leads[story.head]._replace(also=_also(story, leads, sample), stability=own)
             for story, own in zip(stories, stability, strict=True)
         ],
-        marks={id: _mark(Backing.of(own), options.alpha) for id, own in zip(departures, backings, strict=True)},
+        marks=_marks(dict(zip(departures, map(Backing.of, backings), strict=True)), options.alpha),
         confirmed=list(leads),
         untested=int(is_untested.sum()) + len(significant) - len(leads),
     )

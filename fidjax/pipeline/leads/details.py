@@ -17,7 +17,7 @@ from fidjax.pipeline.tally import SummedTable
 
 
 class LeadDetails(NamedTuple):
-    """The tables behind a lead's pictures, from held-out rows. A point or a named bar stands for at least 5 rows.
+    """The tables behind a lead's pictures, from held-out rows. A point or a named bar stands for at least 5 people.
 
     Attributes
     ----------
@@ -69,12 +69,12 @@ def describe_leads(
         readings, sums = Readings(study, part.rows), []
         for claim, claim_bars in zip(claims, bars, strict=True):
             members, picture = readings.members(claim.rule), claim.probe.picture(readings)
-            sums.append(_Sums(*(claim_bars.sums(picture, side, readings.weights) for side in (members, ~members))))
+            sums.append(_Sums(*(claim_bars.sums(picture, side, readings.rows) for side in (members, ~members))))
         return sums, scoring.measure(part, subgroups) if scoring else None
 
     totals, measured = tallied.held_out.total(of_part, "Describing leads")
     metrics = scoring.metric_tables(measured) if scoring and measured else [pd.DataFrame() for _ in leads]
-    who = compositions(cells, subgroups.members(cells.profiles))
+    who = compositions(tallied.training, subgroups.members(cells.profiles))
     return [
         LeadDetails(
             distribution=distribution_of(sums.inside, sums.outside, own_bars),

@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
-from fidjax.checks.leads.errors import loss
 from fidjax.checks.leads.readings import Readings, Study, Target
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.sums import Sums
 from fidjax.models.additive import Link
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.outcome import Outcome, outcome_of
@@ -18,6 +16,7 @@ from fidjax.models.reference import fit_reference, folds_of
 from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained, plain_unit_of
 from fidjax.pipeline.leads.suitability import Suitability
+from fidjax.pipeline.memorised import Examined, overfits
 from fidjax.pipeline.modelling import Features, refit_model
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
@@ -29,10 +28,6 @@ from fidjax.types import Name
 
 _ADDITIVE = "shap", "integrated", "importance"
 """Importances that come without a notion are taken to add up."""
-_MEMORISED = 0.7
-"""Below this share of the held-out loss, the training rows do not show a model's errors."""
-_OVERFITTED = 0.85
-"""Below this one they show them only in part, and a model that can be fitted again is worth two more fits."""
 
 
 def _may_add_up(request: Request) -> bool:
@@ -95,25 +90,14 @@ def cross_fitted(prepared: Prepared) -> View:
     return out_of_fold
 
 
-def _losses(sample: Readings, tallied: SummedTable) -> tuple[float, float]:
-    """The model's, on training rows and on held-out rows."""
-    study = sample.study
-    held_out = tallied.held_out_rows.total(lambda rows: Sums.of(loss(Readings(study, rows)), rows.weights))
-    return Sums.of(loss(sample), sample.weights).ratio, held_out.ratio
-
-
-def _with_honest_errors(prepared: Prepared, tallied: SummedTable, sample: Readings) -> Readings:
-    """Groups that the model serves badly must be sought on rows that it was not fitted on."""
-    training, held_out = _losses(sample, tallied)
-    if needs_fitting(prepared.request.estimator) and not training >= _OVERFITTED * held_out:
+def _with_honest_errors(prepared: Prepared, sample: Readings) -> Readings:
+    """For a model that overfits. Groups that it serves badly must be sought on rows that it was not fitted on."""
+    reason = "The model has memorised its training rows"
+    if needs_fitting(prepared.request.estimator):
         try:
             return Readings(sample.study, cross_fitted(prepared)(sample.rows))
         except InputError:
             reason = "The model could not be fitted on half of the training rows"
-    elif training < _MEMORISED * held_out:
-        reason = "The model has memorised its training rows"
-    else:
-        return sample
     note(f"{reason}, so the groups that it serves badly were sought by the reference model's errors.")
     expected = sample.target.reference.link.mean(sample.terms.margin)
     return Readings(sample.study, replace(sample.rows, predicted=np.column_stack([expected, expected > 0.5])))
@@ -169,4 +153,6 @@ def study_sample(
         checks = tuple(name for name in checks if target or not LEAD_CHECKS[name].needs_target)
         study = replace(study, checks=checks, target=target)
     sample = Readings(study, rows)
-    return _with_honest_errors(prepared, tallied, sample) if study.has_predictions and "outcome" in checks else sample
+    if study.has_predictions and "outcome" in checks and overfits(Examined(prepared, explained, tallied)):
+        return _with_honest_errors(prepared, sample)
+    return sample

@@ -9,6 +9,7 @@ import pandas as pd
 from fidjax.encoding.copies import attribute_columns
 from fidjax.encoding.profiles import Profiles
 from fidjax.errors import listed
+from fidjax.inference.disclosure import FEWEST_PEOPLE, shared_people
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.levels import known_levels
 from fidjax.models.model import Model
@@ -16,6 +17,7 @@ from fidjax.notices import note
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.prepare import Prepared
 from fidjax.tables.frames import factorise, level_counts
+from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 _COMPARED_ROWS = 20_000
@@ -33,14 +35,18 @@ class Suitability:
     """The attributes that change the model's output. None without a model."""
 
 
-def _unknown_levels(table: pd.DataFrame, known: Mapping[Name, frozenset[str]]) -> Iterator[str]:
+def _unknown_levels(rows: Rows, known: Mapping[Name, frozenset[str]]) -> Iterator[str]:
     for name, levels in known.items():
-        counts = level_counts(*factorise(table[name]))
+        codes, found = factorise(rows.features[name])
+        counts = level_counts(codes, found)
         if len(unknown := counts[~counts.index.isin(levels)]):
-            share = unknown.sum() / len(table)
+            share = unknown.sum() / len(rows)
+            people = pd.Series(shared_people(codes + 1, len(found) + 1, rows.keys)[1:], found)
+            common = unknown.index[people[unknown.index] >= FEWEST_PEOPLE]
+            examples = f": {listed(common, 3)}" if len(common) else ""
             yield (
                 f"The table does not suit the model: in {rough_percent(share) if share >= 0.001 else 'a few'} of the "
-                f"training rows, {name!r} has a level that the model never saw: {listed(unknown.index, 3)}. It knows "
+                f"training rows, {name!r} has a level that the model never saw{examples}. It knows "
                 f"{listed(sorted(levels), 3)}. Spell the levels as in fitting, or fit the model again."
             )
 
@@ -91,7 +97,7 @@ def check_suitability(prepared: Prepared) -> Suitability:
     if needs_fitting(prepared.request.estimator):
         return Suitability(attributes, used=used)
     known, whole = known_levels(model), features.sample.features[model.input_columns]
-    mismatches = [*_unknown_levels(whole, known), *_lifeless_columns(whole)]
+    mismatches = [*_unknown_levels(features.sample, known), *_lifeless_columns(whole)]
     for text in reversed(mismatches):
         note(text, first=True)
     return Suitability(attributes, known, mismatches, used)

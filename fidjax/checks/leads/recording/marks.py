@@ -20,6 +20,7 @@ from fidjax.checks.leads.probe import (
 from fidjax.checks.leads.readings import Readings, Study
 from fidjax.errors import listed
 from fidjax.inference.contrasts import Contrast
+from fidjax.inference.disclosure import FEWEST_PEOPLE, shared_people
 from fidjax.inference.sums import Scores
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
@@ -97,8 +98,9 @@ class _OutsideOf(Probe):
         if group.sample.study.schema.is_number(self.feature):
             return self
         codes, levels = group.sample.levels(self.feature)
-        counts = pd.Series(codes[group.inside & (self.scores(group.sample).score > 0)]).value_counts()
-        return replace(self, examples=tuple(levels[code] for code in counts[counts >= 5].index[:2]))
+        marked = group.inside & (self.scores(group.sample).score > 0)
+        people = pd.Series(shared_people(codes[marked], len(levels), group.sample.rows.keys[marked]), levels)
+        return replace(self, examples=tuple(people[people >= FEWEST_PEOPLE].nlargest(2).index))
 
     @property
     def such_as(self) -> str:
