@@ -7,7 +7,8 @@ from packaging.requirements import Requirement
 
 if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    for requirement in map(Requirement, [*project["dependencies"], *project["optional-dependencies"]["dev"]]):
+    extras = project["optional-dependencies"]
+    for requirement in map(Requirement, [*project["dependencies"], *extras["delta"], *extras["dev"]]):
         for bound in requirement.specifier:
             if bound.operator == ">=":
                 release = bound.version if bound.version.count(".") > 1 else f"{bound.version}.0"

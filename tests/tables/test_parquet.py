@@ -2,6 +2,8 @@
 
 import json
 import os
+import struct
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -198,3 +200,23 @@ def test_polars_widest_integers_are_numbers_or_codes():
     frame = as_frame(table, "X")
     np.testing.assert_array_equal(frame["small"], [1, np.nan])
     assert frame["long"].tolist() == [str(2**100), "2"]
+
+
+def test_a_delta_table_is_refused_only_if_its_files_are_not_its_rows(tmp_path):
+    rows = pa.table({"row": [0, 1, 2]})
+    write_deltalake(tmp_path / "mapped", rows, configuration={"delta.columnMapping.mode": "name"})
+    with pytest.raises(fidjax.InputError, match="other names for its columns"):
+        fidjax.read_table(tmp_path / "mapped")
+    write_deltalake(tmp_path / "marked", rows, configuration={"delta.enableDeletionVectors": "true"})
+    assert len(fidjax.read_table(tmp_path / "marked")) == 3
+    (log,) = (tmp_path / "marked" / "_delta_log").glob("*.json")
+    actions = [json.loads(line) for line in log.read_text().splitlines()]
+    # A roaring bitmap that holds row 1, in the file format of the protocol.
+    bitmap = struct.pack("<IQIIIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, 1)
+    stored = b"\x01" + struct.pack(">I", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    (place := tmp_path / "marked" / "deleted.bin").write_bytes(stored)
+    vector = {"storageType": "p", "pathOrInlineDv": place.as_uri(), "offset": 1, "sizeInBytes": 34, "cardinality": 1}
+    next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
+    log.write_text("\n".join(map(json.dumps, actions)))
+    with pytest.raises(fidjax.InputError, match="has deletion vectors"):
+        fidjax.read_table(tmp_path / "marked")
