@@ -1,8 +1,8 @@
 """Which sums may be shown, so that none of them, and no sum or difference of them, rests on fewer than five people.
 
-Sums over groups give away a few people if some combination of the groups is 0 for everyone else. One of those people
-would then have a leverage of at least 1/4 in a regression on the groups. So groups are admitted one by one, for as long
-as every leverage stays below that.
+Sums over groups give away a few people if some combination v of the groups is 0 for everyone else. Let P be the hat
+matrix of a regression on the groups, so that v = Pv. The person with the largest |v| then has a row of |P| that sums to
+at least 1 over those few, and somebody has a leverage of at least 1/4. Groups are admitted while that is ruled out.
 """
 
 import numpy as np
@@ -14,7 +14,10 @@ from fidjax import runtime
 from fidjax.tables.rows import BUCKETS
 
 FEWEST_PEOPLE = 5
-_MOST_LEVERAGE = 1 / (FEWEST_PEOPLE - 1) - 1e-6
+_FEW = FEWEST_PEOPLE - 1
+_SAFE, _FAINT, _MOST = 1 / _FEW - 1e-6, 0.01, 0.5
+"""Leverages. Below the second, a cell is not followed. Past the third, its value could be guessed closely."""
+_MOST_DOUBTED = 32
 _ROUNDING = 1e-5
 """In people. A group that differs by less from a combination of others is that combination."""
 
@@ -30,32 +33,49 @@ def _leverages(gram: Float[np.ndarray, "groups groups"], members: sparse.csr_arr
     return np.concatenate([(block**2).sum(0) for block in whitened])
 
 
-def _admitted(gram: Float[np.ndarray, "groups groups"], members: Float[np.ndarray, "groups cells"]) -> np.ndarray:
-    """Gram-Schmidt, which passes over each group that would raise a leverage too far."""
+def _hides_everyone(basis: Float[np.ndarray, "rank cells"], leverages: np.ndarray, people: np.ndarray) -> bool:
+    if leverages.max() < _SAFE:
+        return True
+    # An entry of P is at most the geometric mean of two leverages, so the others' rows cannot reach 1.
+    doubted = np.flatnonzero(leverages * leverages.max() >= _SAFE**2)
+    if leverages.max() > _MOST or len(doubted) > _MOST_DOUBTED:
+        return False
+    entries = np.maximum(np.abs(basis[:, doubted].T @ basis), np.sqrt(_FAINT * _MOST))
+    order = np.argsort(-entries, axis=1)
+    taken = np.diff(np.minimum(people[order].cumsum(1), _FEW), prepend=0)
+    sums = (np.take_along_axis(entries, order, 1) * taken).sum(1) + (_FEW - taken.sum(1)) * np.sqrt(_FAINT * _MOST)
+    return bool(sums.max() < 1 - 1e-6)
+
+
+def _admitted(
+    gram: Float[np.ndarray, "groups groups"], members: Float[np.ndarray, "groups cells"], people: np.ndarray
+) -> Bool[np.ndarray, "groups"]:
+    """Gram-Schmidt, which passes over each group that could expose somebody."""
     count, rank = len(gram), 0
     products = np.hstack([gram, members])
-    basis, leverages, is_admitted = np.zeros(products.shape), np.zeros(members.shape[1]), np.ones(count, bool)
+    basis, leverages, is_admitted = np.zeros(products.shape), np.zeros(len(people)), np.ones(count, bool)
     for group in range(count):
         residual = products[group] - basis[:rank, group] @ basis[:rank]
         if residual[group] <= _ROUNDING:
             continue
-        direction = residual / np.sqrt(residual[group])
-        raised = leverages + direction[count:] ** 2
-        is_admitted[group] = raised.max() < _MOST_LEVERAGE
+        basis[rank] = residual / np.sqrt(residual[group])
+        raised = leverages + basis[rank, count:] ** 2
+        is_admitted[group] = _hides_everyone(basis[: rank + 1, count:], raised, people)
         if is_admitted[group]:
-            basis[rank], leverages, rank = direction, raised, rank + 1
+            leverages, rank = raised, rank + 1
     return is_admitted
 
 
 def may_be_shown(members: sparse.csr_array, people: Float[np.ndarray, "cells"]) -> Bool[np.ndarray, "groups"]:
     """`members` has a row for each group, the most wanted first, and 1 in the columns of its cells."""
-    is_small = (people > 0) & (people < FEWEST_PEOPLE)
-    small = members[:, is_small]
-    if not small.nnz:
+    small = np.flatnonzero((people > 0) & (people < FEWEST_PEOPLE))
+    if not members[:, small].nnz:
         return np.ones(members.shape[0], bool)
     gram = (members.multiply(people) @ members.T).toarray()
-    is_exposed = _leverages(gram, small) >= _MOST_LEVERAGE
-    return _admitted(gram, small[:, is_exposed].toarray()) if is_exposed.any() else np.ones(len(gram), bool)
+    if (leverages := _leverages(gram, members[:, small])).max() < _SAFE:
+        return np.ones(len(gram), bool)
+    followed = small[leverages >= _FAINT]
+    return _admitted(gram, members[:, followed].toarray(), people[followed])
 
 
 def shown_points(people: Int[np.ndarray, "points"], is_drawn: Bool[np.ndarray, "points"]) -> Bool[np.ndarray, "points"]:

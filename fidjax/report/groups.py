@@ -124,5 +124,7 @@ def group_table(groups: pd.DataFrame, info: Info) -> GroupTable | None:
     singles = 1 + groups["attributes"][1:].drop_duplicates().isin(info["sensitive"]).sum()
     headings = {name: heading for name, (heading, _) in columns.items()}
     if "other_impact_ratio" in headings:
-        headings |= {f"{prefix}impact_ratio": f"Impact ratio: {name}" for prefix, name in class_names(info).items()}
+        headings |= {
+            f"{prefix}impact_ratio": f"Impact ratio, class {name}" for prefix, name in class_names(info).items()
+        }
     return GroupTable(_introduction(groups, info), list(headings.values()), blocks[:singles], blocks[singles:])

@@ -34,7 +34,7 @@ def exposed(members, person=None):
     return None
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(100))
 def test_no_combination_of_the_groups_shown_isolates_a_few(seed):
     rng = np.random.default_rng(seed)
     people = rng.choice([0, 1, 2, 4, 9, 40], 12)
