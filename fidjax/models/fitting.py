@@ -194,7 +194,7 @@ def _labelled(rows: Rows) -> Rows:
     rows = rows.where(rows.target.notna().to_numpy() & (rows.weights > 0))
     if rows.target.nunique() < 2:
         raise InputError("The target has fewer than two values in the training rows. Check the target column.")
-    return rows.with_target(rows.target.infer_objects())
+    return rows.with_target(rows.target.dt.total_seconds() if is_duration(rows.target) else rows.target.infer_objects())
 
 
 def _catboost_copy(model: Estimator) -> Estimator:

@@ -62,10 +62,11 @@ def test_the_recording_check_still_sees_them():
 @pytest.mark.parametrize("notion", ["shap", "lime", "grad", "linear"])
 def test_durations_are_their_seconds(notion):
     seconds = pd.DataFrame({"wait": rng.integers(1, 9000, 600) * 1.0, "stay": rng.integers(1, 9, 600) * 86400.0})
-    y, durations = seconds["wait"] + 1000 * rng.normal(size=600), seconds.apply(pd.to_timedelta, unit="s")
+    seconds["y"] = seconds["wait"] + rng.integers(0, 3000, 600)
+    durations = seconds.apply(pd.to_timedelta, unit="s")
     options = {"sensitive": ["stay"], "notion": notion, "checks": (), "sizes": "auto"}
     options |= {} if notion == "linear" else {"method": "marginal", "model": LinearRegression(), "samples": 512}
-    plain, timed = (fidjax.audit(table, y, **options) for table in (seconds, durations))
+    plain, timed = (fidjax.audit(table, "y", **options) for table in (seconds, durations))
     pd.testing.assert_frame_equal(timed.candidates, plain.candidates)
 
 
