@@ -4,6 +4,7 @@ A rule's worth is the signed square of its objective, less a price for its lengt
 Inside the kernel the rules lie along the last axis, so that every gather and scatter moves whole rows.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -171,8 +172,7 @@ class RuleCells(NamedTuple):
 def _holds(rules: Rules, slot: int, cells: RuleCells) -> Bool[Array, "cells rules"]:
     attribute, chosen = rules.attributes[:, slot], rules.chosen[:, slot]
     codes = _rows(jnp.asarray(cells.codes), jnp.maximum(attribute, 0))
-    inside = jnp.take_along_axis(chosen, codes, 1, mode="promise_in_bounds", wrap_negative_indices=False)
-    return inside.T | (attribute == EMPTY)
+    return jax.vmap(_rows)(jnp.asarray(chosen), codes).T | (attribute == EMPTY)
 
 
 def _offers(rules: Rules, goals: Goals, cells: RuleCells, by_cell: _Sums, together: tuple[int, ...]) -> Offer:
@@ -180,19 +180,18 @@ def _offers(rules: Rules, goals: Goals, cells: RuleCells, by_cell: _Sums, togeth
     held, bins = rules.attributes[:, 1:], rules.chosen.shape[2]
     has_room = (held != EMPTY).sum(1) < goals.depth
 
-    def offer(menu: Menu) -> Offer:
+    def offer(menu: Menu, is_alone: bool) -> Offer:
         is_free = jnp.asarray(goals.allowed)[:, menu.attribute] & (held != menu.attribute).all(1) & has_room
-        # Rules that hold the same attributes come together, so a whole block can often skip one.
-        best = lax.cond(
-            is_free.any(),
-            lambda: menu.offer(by_cell, jnp.asarray(cells.codes)[menu.attribute], goals, bins),
-            lambda: Offer.empty(jnp.zeros_like(rules.value), bins),
-        )
+        tried = partial(menu.offer, by_cell, jnp.asarray(cells.codes)[menu.attribute], goals, bins)
+        # Rules that hold the same attributes come together, so a whole block can often skip one. Among several
+        # attributes at once, a `cond` would skip nothing, and would copy the cells' sums for each.
+        skipped = partial(Offer.empty, jnp.zeros_like(rules.value), bins)
+        best = lax.cond(is_free.any(), tried, skipped) if is_alone else tried()
         return best._replace(worth=jnp.where(is_free, best.worth, -jnp.inf))
 
     whole = jax.tree.map(lambda amounts: amounts.sum(0, keepdims=True), by_cell).square(goals.band)[0]
     offers = [jax.tree.map(lambda field: field[None], Offer.empty(whole, bins))] + [
-        lax.map(offer, menu, batch_size=size if size > 1 else None)
+        lax.map(partial(offer, is_alone=size == 1), menu, batch_size=size if size > 1 else None)
         for menu, size in zip(cells.menus, together, strict=True)
     ]
     numbers = jnp.concatenate([jnp.array([EMPTY]), *(menu.attribute for menu in cells.menus)])

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
@@ -32,7 +33,8 @@ class Located(NamedTuple):
 
 
 def _at(table: Shaped[AnyArray, "columns n"], places: Int[Array, "columns rows"]) -> Shaped[Array, "columns rows"]:
-    return jnp.take_along_axis(table, places, 1, mode="promise_in_bounds", wrap_negative_indices=False)
+    take = jax.vmap(lambda row, at: row.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False))
+    return take(jnp.asarray(table), places)
 
 
 def locate(values: Float[Array, "columns rows"], axes: Knots) -> Located:
