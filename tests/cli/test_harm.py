@@ -124,7 +124,8 @@ def test_no_flipped_bit_in_the_footer_renames_a_feature_or_ends_the_process(tmp_
     table, path = people(200), tmp_path / "values.parquet"
     fidjax.write_importances(path, table, "y", model=Ridge())
     content = path.read_bytes()
-    name = content.index(b"\x03age") + 1
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    name = content.index(b"\x03age", footer) + 1
     physical_type = content.rindex(b"\x15\n", 0, name) + 1  # a double, which this flip makes an integer
     for at, bit in ((name, 2), (physical_type, 8)):
         path.write_bytes(content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :])

@@ -65,7 +65,10 @@ def test_the_last_release_has_the_same_hash_of_the_data_and_its_leads_can_be_rec
     assert [loaded.recheck(own)["verdict"].item() for own in (spoilt, X)] == ["persists", "gone"]
     again = fidjax.audit(spoilt, y, sensitive=["age"], method="marginal", sizes="auto", holdout=0.4)
     assert again.info["data_hash"] == loaded.info["data_hash"]
-    pd.testing.assert_frame_equal(again.group_metrics[loaded.group_metrics.columns], loaded.group_metrics)
+    # Another scikit-learn grows another forest.
+    is_same_forest = again.info["versions"]["scikit-learn"] == loaded.info["versions"]["scikit-learn"]
+    names = loaded.group_metrics.columns if is_same_forest else ["subgroup", "rows", "base_rate", "base_rate_low"]
+    pd.testing.assert_frame_equal(again.group_metrics[names], loaded.group_metrics[names])
 
 
 def test_format_2_opens():
