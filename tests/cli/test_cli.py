@@ -190,7 +190,7 @@ import sys, jax
 from fidjax.cli.main import main
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
-sys.argv[1:] = ["demo", "--sizes", "auto", "--checks", "none", "--out", {str(tmp_path)!r}]
+sys.argv[1:] = ["demo", "--sizes", "auto", "--checks", "none", "--json", "--out", {str(tmp_path)!r}]
 try:
     main()
 finally:

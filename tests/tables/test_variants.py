@@ -59,7 +59,9 @@ def test_the_recording_check_still_sees_them():
     assert leads[["feature", "subgroup"]].to_numpy().tolist() == [["city", "site = new"]]
 
 
-@pytest.mark.parametrize("notion", ["shap", "lime", "grad", "linear"])
+@pytest.mark.parametrize(
+    "notion", ["shap", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lime", "grad", "linear"))]
+)
 def test_durations_are_their_seconds(notion):
     seconds = pd.DataFrame({"wait": rng.integers(1, 9000, 600) * 1.0, "stay": rng.integers(1, 9, 600) * 86400.0})
     seconds["y"] = seconds["wait"] + rng.integers(0, 3000, 600)

@@ -66,7 +66,7 @@ def rows_in(text, people):
     return np.ones(len(people), bool) if text == "everyone" else np.asarray(select(text, people), bool)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_nobody_can_be_solved_for_in_the_table_of_groups(seed, tmp_path):
     rng = np.random.default_rng(seed)
     people, X = random_people(rng, 500), pd.DataFrame({"x": rng.normal(size=500)})
