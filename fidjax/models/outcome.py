@@ -66,7 +66,7 @@ def outcome_of(target: pd.Series, model: Model | None, target_class: object) -> 
     by_code = {as_code(level): level for level in levels}
     if set(by_code) <= set(map(as_code, names)):
         return Outcome(by_code.get(as_code(names[model.selection.column]), names[model.selection.column]))
-    # Classes such as "01", or the "1.0" that some libraries make of a float.
+    # Classes such as "01", which a file has as numbers.
     as_numbers = [label(one) for one in pd.to_numeric(pd.Series(names), errors="coerce")]
     if is_number(target) and set(levels) <= set(as_numbers) and len(set(as_numbers)) == len(names):
         return Outcome(as_numbers[model.selection.column])

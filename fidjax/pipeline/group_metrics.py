@@ -33,10 +33,11 @@ _FIRST = (
     "accuracy",
 )
 _TEXTS = "attributes", "subgroup", "reference", "other_reference", "remark"
-_ERRORS = "tpr", "fpr", "accuracy", "calibration_gap", "calibration_error", "bias", "mean_absolute_error"
+_OVERALL_ERRORS = "accuracy", "calibration_gap", "calibration_error", "bias", "mean_absolute_error"
+_ERRORS = "tpr", "fpr", *_OVERALL_ERRORS
 _COUNTED = {
     ALL: ("selection_rate", "mean_prediction"),
-    LABELLED: ("base_rate", "mean_target", *_ERRORS[2:]),
+    LABELLED: ("base_rate", "mean_target", *_OVERALL_ERRORS),
     POSITIVES: ("tpr",),
     NEGATIVES: ("fpr",),
 }

@@ -9,12 +9,13 @@ from jaxtyping import Float
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Subgroup, levels_by_attribute
 from fidjax.errors import InputError
-from fidjax.tables.dates import date_orders, with_dates
+from fidjax.tables.dates import date_orders
 from fidjax.tables.frames import factorise
 from fidjax.tables.opening import open_source
 from fidjax.tables.reading import Reading
 from fidjax.tables.roles import UNNAMED_ATTRIBUTE
-from fidjax.tables.variants import usual_names, variants_among, without_variants
+from fidjax.tables.rows import Tidying
+from fidjax.tables.variants import usual_names, variants_among
 from fidjax.types import TableLike
 
 
@@ -35,7 +36,7 @@ def members_in(table: TableLike, subgroup: Subgroup, kinds: Kinds, exact: Collec
 
     def members(chunk: pd.DataFrame) -> Float[np.ndarray, "rows"]:
         variants = {name: variants_among(factorise(chunk[name])[1], usual) for name, usual in names.items()}
-        return subgroup.members(Profiles.of(without_variants(with_dates(chunk, orders), variants), kinds))
+        return subgroup.members(Profiles.of(Tidying(orders, variants)(chunk), kinds))
 
     # The empty table comes first, so that a missing column is an error even without rows.
     first = subgroup.members(Profiles.of(source.empty, kinds))

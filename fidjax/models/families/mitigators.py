@@ -31,7 +31,8 @@ def _levels_in(group: object) -> tuple[str, ...]:
 
 
 def _rows_levels(table: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_frame(table.astype(object).map(as_code))
+    columns = (pd.factorize(column, use_na_sentinel=False) for _, column in table.items())
+    return pd.MultiIndex.from_arrays([np.array([*map(as_code, found)], object)[codes] for codes, found in columns])
 
 
 class RandomisedClassifier(Adapter):
