@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -30,6 +30,7 @@ from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
 from fidjax.results.leads import tidy_leads, with_marks
 from fidjax.results.members import members_in
+from fidjax.results.rounding import rounded_candidates, rounded_leads, without_pictures
 from fidjax.results.table import write_csv
 from fidjax.runtime import running
 from fidjax.tables.roles import check_not_features
@@ -275,10 +276,25 @@ class Audit:
         """Details are saved, so their metrics may give nobody away."""
         self._details |= added
         self._metrics |= {id: details.metrics for id, details in added.items()}
-        if withholding := self.run.described.withholding:
-            shown = withholding(list(map(self.subgroup, self._metrics)), list(self._metrics.values()))
-            for id, metrics in zip(self._metrics, shown, strict=True):
-                self._details[id] = self._details[id]._replace(metrics=metrics)
+        shown = self.run.described.withholding(list(map(self.subgroup, self._metrics)), list(self._metrics.values()))
+        for id, metrics in zip(self._metrics, shown, strict=True):
+            self._details[id] = self._details[id]._replace(metrics=metrics)
+
+    def _for_files(self) -> "Audit":
+        """Without what could give away a few people."""
+        if self._run is None:
+            return self
+        held_out, training, places = self._run.exposed
+        leads, details = self.leads.index[places].tolist(), dict(self._details)
+        details |= {id: without_pictures(details[id]) for id in details.keys() & {*held_out, *leads}}
+        return replace(
+            self,
+            candidates=rounded_candidates(self.candidates, held_out, training, self.info["training_rows"]),
+            leads=rounded_leads(self.leads, leads),
+            notes=general_notes(self.notes),
+            _details=details,
+            _run=None,
+        )
 
     def _whole_metrics(self, id: int) -> pd.DataFrame:
         shown = self.details(id).metrics
@@ -410,7 +426,8 @@ class Audit:
         >>> audit.save("audit.fidjax")
         """
         self._check_harmless(path)
-        tables = self.candidates, self._subgroups, self.info, general_notes(self.notes), self._details, self.leads
+        shown = self._for_files()
+        tables = shown.candidates, self._subgroups, self.info, shown.notes, shown._details, shown.leads
         saved.write(path, saved.Contents(*tables, self._marks, self._stability, self.group_metrics, self._definitions))
 
     def report(self, path: str | Path) -> None:
@@ -430,7 +447,7 @@ class Audit:
         from fidjax.report.page import render  # matplotlib is slow to import
 
         self._check_harmless(path)
-        page = render(self)
+        page = render(self._for_files())
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
 
@@ -452,7 +469,7 @@ class Audit:
         """
         check_choice("table", table, ("findings", "leads", "group_metrics"))
         self._check_harmless(path)
-        write_csv(getattr(self, table), path)
+        write_csv(getattr(self._for_files(), table), path)
 
     def to_json(self) -> str:
         """Give the audit as JSON text.
@@ -470,12 +487,13 @@ class Audit:
         >>> json.loads(audit.to_json())["findings"][0]["subgroup"]
         'age > 40'
         """
+        shown = self._for_files()
         content = {
-            "leads": saved.records(self.leads.reset_index()),
-            "summary": overview.in_short(self.candidates, self.leads, self.info),
-            "findings": saved.records(self.findings.reset_index()),
+            "leads": saved.records(shown.leads.reset_index()),
+            "summary": overview.in_short(shown.candidates, shown.leads, self.info),
+            "findings": saved.records(shown.findings.reset_index()),
             "group_metrics": saved.records(self.group_metrics),
-            "notes": general_notes(self.notes),
+            "notes": shown.notes,
             "info": self.info,
         }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
@@ -507,7 +525,8 @@ def load(path: str | Path) -> Audit:
     Returns
     -------
     Audit
-        It gives the same tables, members, plots and report. `evaluate` and most follow-ups need the live audit.
+        It gives the same tables, members, plots and report, but for figures that were rounded so as to give nobody
+        away. `evaluate` and most follow-ups need the live audit.
 
     Examples
     --------

@@ -42,7 +42,7 @@ def _written(result: Audit, flags: ResultFlags) -> Outcome:
     return Outcome(
         shown=result.to_json() if flags.json else result,
         headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
-        table=result.leads,
+        table=result._for_files().leads,
         written=[out / name for name in AUDIT_FILES],
         alarm=_alarm(result, flags.fail_above),
         error="--fail-above cannot pass an audit that tested nothing. Hold out more rows." if is_blind else None,

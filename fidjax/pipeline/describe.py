@@ -24,8 +24,8 @@ class Described:
     score: dict[str, float]
     out_of_fold_score: dict[str, float] | None
     group_metrics: pd.DataFrame
-    withholding: Withholding | None
-    """For the subgroups' metrics, if there are any."""
+    withholding: Withholding
+    """For figures of the held-out rows."""
 
 
 def _score(examined: Examined, sums: ScoreSums | None) -> dict[str, float]:
@@ -49,7 +49,7 @@ def details_of(examined: Examined, tests: Tests, candidates: pd.DataFrame) -> li
 class _HeldOutSums(NamedTuple):
     pictures: PictureSums | None
     score: ScoreSums | None
-    headcount: Headcount | None
+    headcount: Headcount
     groups: GroupSums | None
 
 
@@ -62,7 +62,7 @@ def _summed(
         return _HeldOutSums(
             pictures=pictures(part) if pictures else None,
             score=ScoreSums.of(part, scoring) if scoring else None,
-            headcount=Headcount.of(part) if scoring else None,
+            headcount=Headcount.of(part),
             groups=groups(part) if groups else None,
         )
 
@@ -88,5 +88,5 @@ def describe(audited: Examined, memory: OutOfFold, tests: Tests, findings: pd.Da
         score=_score(audited, sums.score),
         out_of_fold_score=_score(copy, of_copy.score) if copy and of_copy else None,
         group_metrics=groups.table(figures, memory.has_seen, copys_figures),
-        withholding=Withholding(sums.headcount, of_held_out) if sums.headcount else None,
+        withholding=Withholding(sums.headcount, of_held_out),
     )

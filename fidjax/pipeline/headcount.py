@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int, UInt64
+from jaxtyping import Bool, Float, Int, Num, UInt64
 from scipy import sparse
 
 from fidjax.checks.protocol import Training
@@ -30,7 +30,7 @@ class _Piece(NamedTuple):
     cell: Int[np.ndarray, "triples"]
     kind: Int[np.ndarray, "triples"]
     person: UInt64[np.ndarray, "triples"] | None
-    rows: Int[np.ndarray, "triples"]
+    rows: Num[np.ndarray, "triples"]
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Headcount:
         first, rows = first[rows > 0], rows[rows > 0]
         person = None if table.person is None else table.person[first]
         return cls((_Piece(part.profiles, table.cell[first], kind[first], person, rows),))
+
+    @classmethod
+    def of_cells(cls, profiles: Profiles, people: Float[np.ndarray, "cells"]) -> "Headcount":
+        return cls((_Piece(profiles, np.arange(len(people)), np.full(len(people), _UNLABELLED), None, people),))
 
     def __add__(self, other: "Headcount") -> "Headcount":
         return Headcount(self.pieces + other.pieces)

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 
 from fidjax import runtime
 from fidjax.checks.leads.readings import Readings
@@ -13,6 +14,7 @@ from fidjax.pipeline.confirm import Confirmed, confirm, tests_of
 from fidjax.pipeline.describe import Described, describe, details_of
 from fidjax.pipeline.details import DETAILED, Details
 from fidjax.pipeline.explain import Explained, explain
+from fidjax.pipeline.exposure import Exposed, exposed
 from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
@@ -83,6 +85,13 @@ class Run:
     def resumed(self, progress: bool = False) -> AbstractContextManager[list[str]]:
         """Work on with the audit's own devices and budget."""
         return runtime.running(self.runtime.device, self.runtime.memory, progress, self.runtime.worker_device)
+
+    @cached_property
+    def exposed(self) -> Exposed:
+        """Only files need it."""
+        found = self.confirmed.candidates, self.searched.subgroups, self.leads.leads
+        with runtime.one_blas_thread():
+            return exposed(*found, self.tallied.training, self.described.withholding)
 
     def lead(self, id: int) -> Lead | None:
         """None for a candidate's id. The leads' ids follow those."""

@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.plots.lead import draw_bars, draw_curves
-from fidjax.plots.style import FAINT, INSIDE, SIDES, axes, in_percent, labels, legend_above, nothing, text
+from fidjax.plots.style import FAINT, INSIDE, SIDES, WITHHELD, axes, in_percent, labels, legend_above, nothing, text
 from fidjax.results.protocols import AuditLike
 from fidjax.results.words import measure_name, quantity
 
@@ -41,7 +41,8 @@ def distribution(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
         return draw_bars(details, ax)
     table, row = details.distribution, audit.candidates.loc[id]
     if table.empty:
-        return nothing(ax, "A coefficient has no value for each row.")
+        is_linear = audit.info["notion"] == "linear"
+        return nothing(ax, "A coefficient has no value for each row." if is_linear else WITHHELD)
     edges = np.append(table["low"], table["high"].iloc[-1])
     for inside, name, colour in SIDES:
         shares = table["inside" if inside else "outside"]

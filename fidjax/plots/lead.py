@@ -17,6 +17,7 @@ from fidjax.plots.style import (
     OUTSIDE,
     SIDES,
     TIMES,
+    WITHHELD,
     Sides,
     axes,
     in_percent,
@@ -59,7 +60,8 @@ def _bars_by_level(
 
 
 def draw_bars(details: LeadDetails, ax: Axes, sides: Sides = SIDES) -> Axes:
-    table = details.distribution
+    if (table := details.distribution).empty:
+        return nothing(ax, WITHHELD)
     heights = pd.DataFrame({True: table["inside"], False: table["outside"]})
     shares = _bars_by_level(list(table["level"]), heights, details.across, "share of rows", ax, sides)
     in_percent(shares)

@@ -14,6 +14,7 @@ Sides = tuple[tuple[bool, str, str], ...]
 """For each value of a table's `inside`, its name and its colour."""
 SIDES: Sides = (True, "subgroup", INSIDE), (False, "everyone else", OUTSIDE)
 TIMES: Sides = (False, "before", OUTSIDE), (True, "after", INSIDE)
+WITHHELD = "A picture could give away a few people."
 _LINE_HEIGHT = 0.12
 """In inches."""
 

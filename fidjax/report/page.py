@@ -8,7 +8,6 @@ import pandas as pd
 from fidjax import plots
 from fidjax.inference.plain_units import POINTS, in_plain_terms
 from fidjax.inference.verdicts import ranked
-from fidjax.notices import general_notes
 from fidjax.pipeline.summary import Info
 from fidjax.report.groups import group_table
 from fidjax.report.markup import page, picture
@@ -70,7 +69,7 @@ def render(audit: AuditLike) -> str:
     return page(
         "audit.html",
         info=info,
-        notes=general_notes(audit.notes),
+        notes=audit.notes,
         opening=opening(candidates, audit.group_metrics, info),
         leads_headline=overview.leads_headline(audit.leads, info),
         first_leads=FIRST_LEADS,

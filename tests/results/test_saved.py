@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from fidjax.results.table import TEXT
 from tests.helpers import same_audit
 
 HERE = Path(__file__).parent
@@ -15,7 +16,13 @@ HERE = Path(__file__).parent
 def test_a_loaded_audit_is_the_same(planted_audit, planted, tmp_path):
     planted_audit.save(tmp_path / "audit.fidjax")
     loaded = fidjax.load(tmp_path / "audit.fidjax")
-    same_audit(loaded, planted_audit, 0)
+    rounded = sorted({*planted_audit.run.exposed.held_out, *planted_audit.run.exposed.training})
+    assert len(rounded) < 0.1 * len(loaded.candidates)
+    pd.testing.assert_frame_equal(
+        loaded.candidates.drop(rounded), planted_audit.candidates.drop(rounded), check_exact=True
+    )
+    pd.testing.assert_frame_equal(loaded.candidates[list(TEXT)], planted_audit.candidates[list(TEXT)])
+    pd.testing.assert_frame_equal(loaded.leads, planted_audit.leads, check_exact=True)
     for id in loaded.candidates.query("status == 'ok'").index:
         np.testing.assert_array_equal(loaded.members(id, planted.X), planted_audit.members(id, planted.X))
     for name, audit in (("a", loaded), ("b", planted_audit)):

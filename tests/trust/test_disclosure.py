@@ -175,3 +175,46 @@ def test_no_training_figure_is_of_a_few_people():
     rows = (audit.candidates["train_size"] * audit.info["training_rows"]).round()
     assert (rows < 5).any()
     assert audit.candidates["train_fid"].notna().equals(rows >= 5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nobody_can_be_solved_for_among_the_saved_candidates(seed, tmp_path):
+    rng, held = np.random.default_rng(seed), np.arange(600) % 4 == 0
+    people = pd.DataFrame({"age": rng.integers(18, 80, 600)})
+    values = rng.normal(size=600) + people["age"] / 20
+    audit = fidjax.search({"x": values}, people, holdout=held, method="marginal", measure="signed")
+    audit.save(tmp_path / "saved")
+    saved = fidjax.load(tmp_path / "saved")
+    for figure, rows in (("fid", held), ("train_fid", ~held)):
+        ids = saved.candidates.dropna(subset=figure).index
+        members = np.array([saved.members(id, people) > 0 for id in ids])[:, rows]
+        exact = members @ values[rows] / members.sum(1) - values[rows].mean()
+        is_exact, everyone = np.isclose(saved.candidates.loc[ids, figure], exact, 1e-9, 0), np.ones(rows.sum(), bool)
+        np.testing.assert_allclose(audit.candidates.loc[ids, figure], exact)
+        assert exposed(np.vstack([everyone, members[is_exact]])) is None
+        assert is_exact.sum() >= 6
+        np.testing.assert_array_less(
+            abs(saved.candidates.loc[ids, figure] - exact), 2 * values.std() / members.sum(1) ** 0.5
+        )
+    pd.testing.assert_series_equal(saved.candidates["verdict"], audit.candidates["verdict"])
+
+
+def test_a_lead_that_is_one_person_off_a_row_of_the_table_of_groups_is_rounded_in_every_file(tmp_path):
+    rng, held = np.random.default_rng(0), np.arange(4000) % 4 == 0
+    age = rng.integers(20, 60, 4000)
+    age[held & (age == 50)] = 30
+    age[0] = 50  # the only one who is held out. The lead begins here, and the table's oldest band a year later.
+    X = pd.DataFrame({"x": rng.normal(size=4000)})
+    y = X["x"] + 5 * (age > 49) + rng.normal(size=4000)
+    options = QUICK | {"checks": ["outcome"], "model": LinearRegression(), "holdout": held}
+    audit = fidjax.audit(X, y, sensitive={"age": age}, **options)
+    audit.save(tmp_path / "saved")
+    audit.report(tmp_path / "report.html")
+    audit.to_csv(tmp_path / "leads.csv", "leads")
+    saved, exact = fidjax.load(tmp_path / "saved"), audit.leads.iloc[0]
+    assert (exact["subgroup"], audit.group_metrics["subgroup"].iloc[-1]) == ("age > 49", "age > 50")
+    assert 0 < abs(saved.leads["effect"].iloc[0] - exact["effect"]) < exact["ci_high"] - exact["effect"]
+    assert saved.details(exact.name).dependence.empty and len(audit.details(exact.name).dependence)
+    for text in (audit.to_json(), (tmp_path / "report.html").read_text(), (tmp_path / "leads.csv").read_text()):
+        assert "These figures are rounded" in text
+        assert exact["summary"].split(", ", 1)[1] not in text and str(exact["in_subgroup"])[:8] not in text
