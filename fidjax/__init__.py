@@ -2,7 +2,7 @@
 
 `audit` does it all: it fits or takes a model, explains it, searches for subgroups, and confirms them on held-out
 rows. `explain` and `search` are its two halves, and `compare` finds what changed between two audits. `followup` and
-`plots` look into a lead or a finding. `engine` has the method as JAX functions of plain arrays, and
+`plots` look into a flaw, a lead or a finding. `engine` has the method as JAX functions of plain arrays, and
 `benchmark` compares its solvers.
 """
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fidjax.api.comparison_result import Comparison
     from fidjax.api.explaining import explain, write_importances
     from fidjax.api.searching import search
+    from fidjax.checks.flaws.pictures import FlawDetails
     from fidjax.pipeline.details import Details
     from fidjax.pipeline.leads.details import LeadDetails
     from fidjax.searches.custom import SearchInput
@@ -30,6 +31,7 @@ __all__ = [
     "Comparison",
     "Details",
     "FidjaxWarning",
+    "FlawDetails",
     "InputError",
     "LeadDetails",
     "SearchInput",
@@ -60,6 +62,7 @@ _HOMES = {
     "load": "api.audit_result",
     "read_table": "tables.opening",
     "Details": "pipeline.details",
+    "FlawDetails": "checks.flaws.pictures",
     "LeadDetails": "pipeline.leads.details",
     "SearchInput": "searches.custom",
 }

@@ -2,6 +2,7 @@
 
 import re
 
+from fidjax.checks.leads.definitions import Definition
 from fidjax.types import Json
 
 _NO_TABLE: Json = {"columns": [], "rows": []}
@@ -22,9 +23,10 @@ def _settings(info: Json) -> Json:
 
 def _info(info: Json) -> Json:
     named_class = re.search(r"(?:of class|whether the target is) (.+)", info["output"])
-    added = {
+    added: Json = {
         **dict.fromkeys(("date", "data_hash", "model_hash", "model_file", "plain_unit", "out_of_fold_score")),
-        **dict.fromkeys(("effective_rows", "groups", "least_size", "other_class")),
+        **dict.fromkeys(("effective_rows", "groups", "least_size", "other_class", "key", "examined")),
+        "classes": {},
         "target": "the target" if info["score"] else None,
         "target_class": named_class and named_class[1],
         "checks": [],
@@ -33,15 +35,18 @@ def _info(info: Json) -> Json:
         "untested_leads": 0,
         "mismatches": [],
         "exact_levels": [name for name, kind in info["sensitive"].items() if kind == "category"],
-        "settings": _settings(info),
     }
-    return info | {key: value for key, value in added.items() if key not in info}
+    settings = {"missing": [], "prediction": None} | info.get("settings", _settings(info))
+    return info | {key: value for key, value in added.items() if key not in info} | {"settings": settings}
 
 
 def upgraded_audit(manifest: Json) -> Json:
     """A saved audit's `audit.json`, with every key of the newest version. What was not recorded is empty or None."""
-    added = {"leads": [], "definitions": [], "marks": {}, "stability": {}, "group_metrics": _NO_TABLE}
-    return added | manifest | {"info": _info(manifest["info"])}
+    added = {"flaws": [], "leads": [], "definitions": [], "marks": {}, "stability": {}, "group_metrics": _NO_TABLE}
+    manifest = added | manifest
+    kinds = {at: Definition(**one).fault for at, one in enumerate(manifest["definitions"])}
+    leads = [{"kind": kinds.get(at)} | lead for at, lead in enumerate(manifest["leads"])]
+    return manifest | {"info": _info(manifest["info"]), "leads": leads}
 
 
 def upgraded_importances(record: Json) -> Json:
@@ -49,6 +54,7 @@ def upgraded_importances(record: Json) -> Json:
     is_first_release = "split" not in record
     added = {
         "split": None,
+        "key": None,
         "sparse_levels": False,
         "centred": False,
         "merged": False,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -11,7 +12,8 @@ import pandas as pd
 from jaxtyping import Float
 from rich.console import Group
 
-from fidjax.api.rechecking import Given, recheck
+from fidjax.api.rechecking import Given, Listed, recheck
+from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.checks.leads.definitions import Definition
 from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
@@ -20,6 +22,7 @@ from fidjax.inference.verdicts import findings_of
 from fidjax.notices import general_notes
 from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.flaws import FoundFlaw
 from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
@@ -28,29 +31,45 @@ from fidjax.pipeline.recheck import SavedLead
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
+from fidjax.results.flaws import tidy_flaws
 from fidjax.results.leads import tidy_leads, with_marks
-from fidjax.results.members import members_in
+from fidjax.results.members import members_in, rows_of_place
 from fidjax.results.rounding import rounded_candidates, rounded_leads, without_pictures
 from fidjax.results.table import write_csv
 from fidjax.runtime import running
+from fidjax.tables.frames import label
 from fidjax.tables.roles import check_not_features
 from fidjax.types import Column, Estimator, Name, TableLike
 
 if TYPE_CHECKING:
     from distributed import Client
 
+AnyDetails = Details | LeadDetails | FlawDetails
+
 
 @dataclass(eq=False, repr=False)
 class Audit:
-    """The leads, and every candidate subgroup with its held-out figures. `audit`, `search` and `load` make one.
+    """A table's flaws, its leads, and every candidate subgroup. `audit`, `search` and `load` make one.
 
     Attributes
     ----------
+    flaws : DataFrame
+        Facts about the table itself, counted on all rows, the gravest first. Its index is the flaw's id, which is no
+        lead's or candidate's.
+
+        - `kind`: leak, repeats, missing, disguised, capped, heaped, impossible, selection, unit, copy or proxy.
+        - `columns`: a list of those that it is about.
+        - `where`: a rule on any columns, or "everyone".
+        - `rows`, `share`: the rows that show it, and their share of the table.
+        - `most_affected`: the sensitive subgroup that it hits most, if held-out rows confirm one; or None.
+        - `summary`, `advice`, `key`: as for a lead.
     leads : DataFrame
         What is worth a person's time: the best of each check, then each one's second, and so on. Its index is the
         lead's id, which is none of the candidates'. Figures come from held-out rows.
 
         - `check`, `feature`, `subgroup`: the kind of cause, the column (None for an outcome), and the group's rule.
+        - `kind`: the fault that it looks like, named as for a flaw; or label, noise, coding, use or direct.
+        - `target_class`: in an audit of several classes, the one that it is about. Otherwise None.
         - `size`, `rows`: the group's share of the weight, and its held-out rows.
         - `measure`, `in_subgroup`, `elsewhere`: what was measured, and its value in the group and outside it.
         - `effect`, `ci_low`, `ci_high`: the group's factor if the measure is one, or else its difference from
@@ -84,6 +103,7 @@ class Audit:
           memorised (it fails for a model that has not seen the held-out rows).
         - `detectable`: the |fid| that this test would confirm four times in five.
         - `spread`, `spread_inside`: the standard deviation for everyone, and in the subgroup.
+        - `target_class`: as for a lead.
         - `solver`, `rounds`, `gap`: how the game or LIN-FID's optimiser ended.
     findings : DataFrame
         The candidates that are confirmed, large enough and not near-duplicates, best first.
@@ -105,6 +125,7 @@ class Audit:
           probability, and the second less the first.
         - `calibration_error`: the mean absolute gap over ten bins of the probability.
         - `mean_target`, `bias`, `mean_absolute_error`: for a regression. The bias is the prediction less the target.
+        - `target_class`: only there in an audit of several classes, which has these rows for each.
         - `remark`: only there if the errors are an out-of-fold copy's, or if some figures are withheld.
     info : dict
         What was audited, and how.
@@ -112,6 +133,9 @@ class Audit:
         - `data`, `rows`, `training_rows`, `held_out_rows`, `weighted`, `features`: the table's name and size.
         - `target`, `target_class`: what is predicted, by name; None if it is not known, or is no class.
         - `other_class`: the name of the second class, if there are two.
+        - `classes`: in an audit of several, what differs by class, such as its `score`. Otherwise empty.
+        - `key`: the column that became the groups because it was found to repeat, or None.
+        - `examined`: the "rows" and "columns" that flaws were sought in, or None if none were sought.
         - `date`, `data_hash`, `model_hash`: the day, in UTC; a hash of all audited cells; and a hash of the
           model's outputs on up to 500 training rows, or else of the given importances.
         - `model_file`: the name and SHA-256 of the file that the command line loaded, or None.
@@ -149,8 +173,13 @@ class Audit:
     _stability: dict[int, float] = field(default_factory=dict)
     group_metrics: pd.DataFrame = field(default_factory=lambda: tidy_group_metrics(pd.DataFrame()))
     _definitions: list[Definition] = field(default_factory=list)
+    _flaws: list[FoundFlaw] = field(default_factory=list)
     _metrics: dict[int, pd.DataFrame] = field(default_factory=dict)
     """Those of a live audit's details, before any is withheld."""
+
+    @cached_property
+    def flaws(self) -> pd.DataFrame:
+        return tidy_flaws(self._flaws, len(self._subgroups))
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -162,13 +191,64 @@ class Audit:
             raise InputError("A saved audit holds no rows, and this needs them. Run the audit again.")
         return self._run
 
+    @property
+    def _runs(self) -> list[Run]:
+        """One for each class. A saved audit has none."""
+        return [self._run] if self._run else []
+
+    def _flaw(self, id: int) -> FoundFlaw | None:
+        """None for the id of a lead or a candidate."""
+        count = len(self._subgroups) + len(self._flaws)
+        if isinstance(id, bool) or not isinstance(id, int | np.integer) or not 0 <= id < count:
+            raise InputError(
+                f"There is no candidate {id!r}, and no such lead or flaw. Take an id from the index of a table."
+            )
+        return self._flaws[id - len(self._subgroups)] if id >= len(self._subgroups) else None
+
+    def _single(self, id: int) -> tuple["Audit", int]:
+        """For a follow-up: the audit of one class that has this lead or candidate, and its id there."""
+        if self._flaw(id):
+            raise InputError(
+                f"{id} is a flaw, and no subgroup of the attributes. Give audit.members({id}, X) as a mask."
+            )
+        self.subgroup(id)
+        return self, int(id)
+
+    def of_class(self, name: object) -> "Audit":
+        """Give the audit of one class against the rest, out of a live audit of several.
+
+        Whatever takes a mask or a whole audit needs it, such as `evaluate` and `compare`.
+
+        Parameters
+        ----------
+        name : label
+            The class, as in the column `target_class`.
+
+        Returns
+        -------
+        Audit
+            It has ids of its own. The leads that hold for every class are with the first.
+
+        Examples
+        --------
+        >>> import fidjax
+        >>> table = {"age": [20, 30, 40, 70] * 100, "plan": ["basic", "plus", "plus", "senior"] * 100}
+        >>> audit = fidjax.audit(table, "plan", sensitive="age", method="marginal", sizes="auto", checks=())
+        >>> audit.of_class("plus").info["target_class"]
+        'plus'
+        """
+        if self.info["classes"]:
+            raise InputError("A saved audit holds no rows. Choose a class's rows of its tables by their target_class.")
+        check_choice("class", label(name), list(filter(None, [self.info["target_class"]])))
+        return self
+
     def subgroup(self, id: int) -> Subgroup:
-        """Give the subgroup of a lead or a candidate.
+        """Give the subgroup of a lead or a candidate, or the rule of where a flaw is.
 
         Parameters
         ----------
         id : int
-            From the index of `leads`, `findings` or `candidates`.
+            From the index of `flaws`, `leads`, `findings` or `candidates`.
 
         Returns
         -------
@@ -182,21 +262,21 @@ class Audit:
         >>> print(audit.subgroup(audit.findings.index[0]))
         age > 40
         """
-        if isinstance(id, bool) or not isinstance(id, int | np.integer) or not 0 <= id < len(self._subgroups):
-            raise InputError(f"There is no candidate {id!r}, and no such lead. Take an id from the index of a table.")
+        if flaw := self._flaw(id):
+            return flaw.sighting.where
         if (subgroup := self._subgroups[id]) is None:
             raise InputError(f"Candidate {id} has no subgroup: {self.candidates.at[id, 'status']}.")
         return subgroup
 
     def members(self, id: int, table: TableLike) -> Float[np.ndarray, "rows"]:
-        """Give each row's membership of the subgroup of a lead or a candidate.
+        """Give each row's membership of the subgroup of a lead or a candidate, or of a flaw's `where`.
 
         Parameters
         ----------
         id : int
-            From the index of `leads`, `findings` or `candidates`.
+            From the index of `flaws`, `leads`, `findings` or `candidates`.
         table : table or path
-            Any rows that have the sensitive columns.
+            Any rows that have the sensitive columns; or, for a flaw, those of its `where`.
 
         Returns
         -------
@@ -210,9 +290,12 @@ class Audit:
         >>> audit.members(audit.findings.index[0], {"age": [25, 65]})
         array([0., 1.])
         """
-        if self._run:
-            check_not_features(table, self._run.prepared.request.roles)
-        return members_in(table, self.subgroup(id), self.info["sensitive"], self.info["exact_levels"])
+        missing = self.info["settings"]["missing"]
+        if flaw := self._flaw(id):
+            return rows_of_place(table, flaw.sighting.where, flaw.kinds, missing)
+        for run in self._runs[:1]:
+            check_not_features(table, run.prepared.request.roles)
+        return members_in(table, self.subgroup(id), self.info["sensitive"], self.info["exact_levels"], missing)
 
     def evaluate(self, mask: Column, all_rows: bool = False) -> pd.DataFrame:
         """Measure every feature's held-out FID in a subgroup of your own.
@@ -238,24 +321,25 @@ class Audit:
         ['debt', 'debt']
         """
         run = self.run
+        run.check_has_importances()
         with run.resumed():
             subgroup = Mask.of(mask, run.prepared.request.roles)
             parts = run.measured_rows(all_rows).viewed(subgroup.marked)
             return evaluate(run.tallied, parts, subgroup, run.options.alpha)
 
-    def details(self, id: int) -> Details | LeadDetails:
-        """Give the tables behind the pictures of a lead or a candidate, and its fairness metrics.
+    def details(self, id: int) -> AnyDetails:
+        """Give the tables behind the pictures of a flaw, a lead or a candidate, and the last two's fairness metrics.
 
-        A saved audit has them for all leads, its first 12 findings, and any others that were asked for before saving.
+        A saved audit has them for all flaws and leads, its first 12 findings, and any asked for before saving.
 
         Parameters
         ----------
         id : int
-            From the index of `leads`, `findings` or `candidates`.
+            From the index of `flaws`, `leads`, `findings` or `candidates`.
 
         Returns
         -------
-        LeadDetails or Details
+        FlawDetails, LeadDetails or Details
 
         Examples
         --------
@@ -264,6 +348,8 @@ class Audit:
         >>> audit.details(audit.findings.index[0]).composition["subgroup"].tolist()
         [0.0, 0.0, 0.0, 1.0]
         """
+        if flaw := self._flaw(id):
+            return flaw.details
         self.subgroup(id)
         if id not in self._details:
             if pd.isna(self.candidates.at[id, "fid"]):
@@ -297,16 +383,16 @@ class Audit:
         )
 
     def _whole_metrics(self, id: int) -> pd.DataFrame:
-        shown = self.details(id).metrics
-        return self._metrics.get(id, shown)
+        self.details(id)
+        return self._metrics.get(id, self._details[id].metrics)
 
     def describe(self, id: int) -> str:
-        """Tell a lead or a candidate in plain sentences.
+        """Tell a flaw, a lead or a candidate in plain sentences.
 
         Parameters
         ----------
         id : int
-            From the index of `leads`, `findings` or `candidates`.
+            From the index of `flaws`, `leads`, `findings` or `candidates`.
 
         Returns
         -------
@@ -319,6 +405,8 @@ class Audit:
         >>> audit.describe(audit.findings.index[0]).split(". ")[0]
         'debt is higher where age > 40'
         """
+        if flaw := self._flaw(id):
+            return f"{flaw.summary} {flaw.advice}"
         self.subgroup(id)
         if id in self.leads.index:
             return f"{self.leads.at[id, 'summary']} {words.aside(self.leads.loc[id])}"
@@ -345,7 +433,7 @@ class Audit:
         progress: bool = False,
         worker_device: str | None = None,
     ) -> pd.DataFrame:
-        """Measure the leads on all rows of a new table, or with a new model, and say whether each is still there.
+        """Measure the leads and flaws on all rows of a new table, or with a new model, and say if each is still there.
 
         An argument that is left out is as it was in the audit, if the new table has a column of that name.
 
@@ -388,9 +476,9 @@ class Audit:
         Returns
         -------
         DataFrame
-            A row for each lead, with its id and its `key`. The `verdict` is "persists", "shrank", "gone" or "cannot
-            tell", and the `summary` says why. The figures are named as in `leads`, and are of the new rows.
-            `effect_before` is the audit's, and `share_left` is the part of that which remains.
+            A row for each lead and then each flaw, with its id and its `key`. A flaw's `check` is "flaw". The `verdict`
+            is "persists", "shrank", "gone" or "cannot tell", and the `summary` says why. The figures are named as in
+            `leads`, and are of the new rows. `effect_before` is the audit's, and `share_left` is the part that remains.
 
         Examples
         --------
@@ -399,7 +487,7 @@ class Audit:
         >>> spoilt = task.X.assign(x2=task.X["x2"].mask(task.X["sex"] == "male"))
         >>> audit = fidjax.audit(spoilt, task.y, sensitive=["age", "sex"], checks=["recording"], method="marginal")
         >>> audit.recheck(task.X)[["key", "verdict"]].to_numpy().tolist()
-        [['recording: x2: sex = male', 'gone']]
+        [['recording: x2: sex = male', 'gone'], ['missing: x2: sex = male', 'gone']]
         """
         given = Given(
             X, y, model, sensitive, weights, groups, ignore, importances, background, threshold, offset, client
@@ -408,8 +496,9 @@ class Audit:
             SavedLead(definition, self.leads.at[id, "feature"], cast(Rule, self.subgroup(id)))
             for id, definition in zip(self.leads.index, self._definitions, strict=False)
         ]
+        live = next((run.prepared.request for run in self._runs), None)
         with running(device, memory, progress, worker_device):
-            return recheck(self.leads, leads, self.info, self._run.prepared.request if self._run else None, given)
+            return recheck(Listed(self.leads, leads, self.flaws, self._flaws), self.info, live, given)
 
     def save(self, path: str | Path) -> None:
         """Write the audit for `fidjax.load`, without its rows and without pickle.
@@ -428,7 +517,8 @@ class Audit:
         self._check_harmless(path)
         shown = self._for_files()
         tables = shown.candidates, self._subgroups, self.info, shown.notes, shown._details, shown.leads
-        saved.write(path, saved.Contents(*tables, self._marks, self._stability, self.group_metrics, self._definitions))
+        others = self._marks, self._stability, self.group_metrics, self._definitions, self._flaws
+        saved.write(path, saved.Contents(*tables, *others))
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page, which needs no network.
@@ -458,7 +548,7 @@ class Audit:
         ----------
         path : path
             The file, which is written whole or not at all.
-        table : {"findings", "leads", "group_metrics"}, default "findings"
+        table : {"findings", "flaws", "leads", "group_metrics"}, default "findings"
             Which to write.
 
         Examples
@@ -467,7 +557,7 @@ class Audit:
         >>> audit = fidjax.search({"debt": [0.0, 0.1, 0.2, 3.0] * 100}, {"age": [20, 30, 40, 70] * 100}, sizes="auto")
         >>> audit.to_csv("findings.csv")
         """
-        check_choice("table", table, ("findings", "leads", "group_metrics"))
+        check_choice("table", table, ("findings", "flaws", "leads", "group_metrics"))
         self._check_harmless(path)
         write_csv(getattr(self._for_files(), table), path)
 
@@ -477,8 +567,8 @@ class Audit:
         Returns
         -------
         str
-            An object with the `leads`, a `summary`, the `findings`, the `group_metrics`, the `notes` and `info`. What
-            cannot be estimated is null.
+            An object with the `flaws`, the `leads`, a `summary`, the `findings`, the `group_metrics`, the `notes` and
+            `info`. What cannot be estimated is null.
 
         Examples
         --------
@@ -489,8 +579,9 @@ class Audit:
         """
         shown = self._for_files()
         content = {
+            "flaws": saved.records(self.flaws.reset_index()),
             "leads": saved.records(shown.leads.reset_index()),
-            "summary": overview.in_short(shown.candidates, shown.leads, self.info),
+            "summary": overview.in_short(self.flaws, shown.leads, shown.candidates, self.info),
             "findings": saved.records(shown.findings.reset_index()),
             "group_metrics": saved.records(self.group_metrics),
             "notes": shown.notes,
@@ -499,7 +590,7 @@ class Audit:
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
 
     def _check_harmless(self, path: str | Path) -> None:
-        check_harmless([path], self._run.prepared.request.roles.paths if self._run else ())
+        check_harmless([path], [one for run in self._runs for one in run.prepared.request.roles.paths])
 
     def __rich__(self) -> Group:
         return views.terminal(self._shown())
@@ -511,7 +602,7 @@ class Audit:
         return views.notebook(self._shown())
 
     def _shown(self) -> views.AuditTables:
-        return views.AuditTables(self.leads, self.findings, self.candidates, self.info, self.notes)
+        return views.AuditTables(self.flaws, self.leads, self.findings, self.candidates, self.info, self.notes)
 
 
 def load(path: str | Path) -> Audit:
@@ -537,5 +628,5 @@ def load(path: str | Path) -> Audit:
     ['age > 40']
     """
     own = saved.read(path)
-    beyond_candidates = own.leads, own.marks, own.stability, own.group_metrics, own.definitions
+    beyond_candidates = own.leads, own.marks, own.stability, own.group_metrics, own.definitions, own.flaws
     return Audit(own.candidates, own.subgroups, own.info, own.notes, own.details, None, *beyond_candidates)

@@ -14,11 +14,13 @@ from fidjax.encoding.blocks import GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
 from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
-from fidjax.pipeline.run import run_audit
+from fidjax.pipeline.request import Seeks
+from fidjax.pipeline.run import run_audits
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
 from fidjax.searches.rules import MAX_RULES
+from fidjax.tables.markers import Markers
 from fidjax.tables.roles import Sampling
 from fidjax.types import Column, Estimator, Name, TableLike
 
@@ -31,8 +33,9 @@ def audit(
     X: TableLike,
     y: Column | None = None,
     *,
-    sensitive: TableLike,
+    sensitive: TableLike | None = None,
     model: Estimator | None = None,
+    prediction: Column | None = None,
     notion: Notion = "shap",
     holdout: float | Column = 0.2,
     seed: int = 0,
@@ -40,6 +43,7 @@ def audit(
     groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
+    missing: Markers = (),
     importances: TableLike | None = None,
     background: TableLike | None = None,
     output: str | None = None,
@@ -83,7 +87,8 @@ def audit(
     Returns
     -------
     Audit
-        Its `leads` say what to look into, and its `findings` are the confirmed disparities, best first.
+        Its `flaws` are facts about the table, its `leads` say what to look into, and its `findings` are the
+        confirmed disparities, best first.
 
     Examples
     --------
@@ -114,10 +119,12 @@ def audit(
             importances=importances,
             threshold=threshold,
             offset=offset,
+            prediction=prediction,
+            missing=missing,
             encoding=encoding,
         )
         folder = None if resume is None else Path(resume)
         request = replace(
             request, fit_rows=fit_rows, chunk_rows=chunk_rows, client=client, checks=named_checks(checks), resume=folder
         )
-        return audit_of(run_audit(request, options), notes)
+        return audit_of(run_audits(replace(request, seeks=Seeks.FLAWS), options), notes, alpha)

@@ -83,5 +83,7 @@ def compare(
         if not isinstance(given, Audit):
             raise InputError(f"{name} must be an Audit, not {type(given).__name__}. Make one with fidjax.audit.")
     earlier, later = Version.of_run(before.run), Version.of_run(after.run)
+    if not (before.info["sensitive"] and after.info["sensitive"]):
+        raise InputError("A comparison says for whom a table changed. Give both audits sensitive attributes.")
     with after.run.resumed(progress) as notes:
         return comparison_of(earlier, later, notes, alpha, negligible, seed)

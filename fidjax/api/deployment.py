@@ -16,11 +16,8 @@ from fidjax.models.fitting import needs_fitting
 from fidjax.models.opening import by_recorded_name, recorded_inputs
 from fidjax.tables.roles import names_columns, role_of
 from fidjax.tables.rows import Role, Roles, check_aligned
-from fidjax.tables.sources import FrameSource, Source, whole
-from fidjax.types import Column, Estimator, TableLike
-
-OFFSET = "offset"
-"""The feature that an offset becomes, if it is no column of the table."""
+from fidjax.tables.sources import FrameSource, whole
+from fidjax.types import Column, Estimator, Name, TableLike
 
 
 class Deployed(NamedTuple):
@@ -41,12 +38,14 @@ def _joined(features: Role, other: Role, what: str) -> Role:
     return Role(FrameSource(frame, source.name, source.index is not None), [*features.columns, *added])
 
 
-def _offset_role(offset: Column, table: Source) -> Role:
-    role = role_of(offset, table, OFFSET, single=True)
-    if isinstance(offset, str | int) and names_columns(offset, table):
-        return role
-    frame = whole(role.source).set_axis([OFFSET], axis=1)  # a Series may have a feature's name, as its logarithm does
-    return Role(FrameSource(frame, OFFSET, role.source.index is not None), [OFFSET])
+def with_column(roles: Roles, given: Column, what: str) -> tuple[Roles, Name]:
+    """With an offset or a prediction among the features; and its name there, which is `what` if it is no column."""
+    assert roles.features
+    role = role_of(given, table := roles.features.source, what, single=True)
+    if not (isinstance(given, str | int) and names_columns(given, table)):
+        frame = whole(role.source).set_axis([what], axis=1)  # a Series may have a feature's name, as its logarithm does
+        role = Role(FrameSource(frame, what, role.source.index is not None), [what])
+    return replace(roles, features=_joined(roles.features, role, f"the {what}")), role.columns[0]
 
 
 def _with_own_inputs(features: Role, roles: Roles, model: Estimator) -> Role:
@@ -86,7 +85,8 @@ def deployed(
     if roles.sensitive and takes_attributes(model):
         features = _joined(features, roles.sensitive, "its sensitive features")
         deployment = deployment._replace(attributes=tuple(roles.sensitive.columns))
+    roles = replace(roles, features=features)
     if offset is not None:
-        role = _offset_role(offset, table)
-        features, deployment = _joined(features, role, "the offset"), deployment._replace(offset=role.columns[0])
-    return Deployed(replace(roles, features=features), deployment)
+        roles, name = with_column(roles, offset, "offset")
+        deployment = deployment._replace(offset=name)
+    return Deployed(roles, deployment)

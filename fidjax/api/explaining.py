@@ -18,10 +18,11 @@ from fidjax.files import check_harmless
 from fidjax.models.fitting import needs_fitting
 from fidjax.pipeline.explain import by_notion
 from fidjax.pipeline.prepare import prepare
-from fidjax.pipeline.request import Request
+from fidjax.pipeline.request import Request, Seeks
 from fidjax.pipeline.stored import write_parts
 from fidjax.runtime import current, in_threads, running
 from fidjax.tables.checkpoints import shared_folder
+from fidjax.tables.markers import Markers, check_markers
 from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.roles import Sampling, as_names, split_of
 from fidjax.types import Column, Estimator, Name, TableLike
@@ -139,6 +140,7 @@ def write_importances(
     groups: Column | None = None,
     ignore: Collection[Name] = (),
     categorical: Collection[Name] = (),
+    missing: Markers = (),
     background: TableLike | None = None,
     output: str | None = None,
     target_class: object = None,
@@ -182,7 +184,9 @@ def write_importances(
     check_harmless([path], [Path(own) for own in tables if is_path(own)])  # type: ignore[arg-type]
     parts_folder = path.with_name(f".{path.name}.parts")
     with running(device, memory, progress, worker_device), shared_folder(parts_folder) as own_parts:
-        table = open_source(X, "X", reading_for(encoding, categorical, ignore, groups, named_classes(y, model)))
+        reading = reading_for(encoding, categorical, ignore, groups, named_classes(y, model), missing)
+        table = open_source(X, "X", reading)
+        check_markers(missing, table.empty.columns)
         roles = table_roles(table, y, Sampling(holdout, weights, groups), ignore)
         roles, deployment = deployed(X, roles, model, threshold, offset)
         request = Request(
@@ -198,6 +202,7 @@ def write_importances(
             chunk_rows=chunk_rows,
             client=client,
             resume=parts_folder,
+            seeks=Seeks.KEY if needs_fitting(model) else Seeks.NOTHING,
         )
         fitted = (prepared := prepare(request)).fitted
         explained = by_notion(prepared)
@@ -209,6 +214,7 @@ def write_importances(
             fitted.model,
             fitted.settings,
             model,
+            prepared.request.key,
         )
         own_parts.append(explained.checkpoints)
     return explained.description

@@ -1,27 +1,42 @@
-"""Turning the records of a finished run into an `Audit`."""
+"""Turning the records of finished runs into an `Audit`."""
+
+import pandas as pd
 
 from fidjax.api.audit_result import Audit
+from fidjax.api.several_classes import AuditOfClasses
 from fidjax.checks.leads.definitions import definition_of
 from fidjax.pipeline.run import Run
 from fidjax.results.leads import lead_record, tidy_leads
 from fidjax.results.table import tidy
 
 
-def audit_of(run: Run, notes: list[str]) -> Audit:
+def _of_one(run: Run, notes: list[str], classes: int) -> Audit:
+    def over_classes(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(p_adjusted=(table["p_adjusted"] * classes).clip(upper=1))
+
     subgroups = [*run.searched.subgroups, *(lead.claim.rule for lead in run.leads.leads)]
     leads = tidy_leads([lead_record(lead) for lead in run.leads.leads], subgroups)
     audit = Audit(
-        candidates=tidy(run.confirmed.candidates),
+        candidates=over_classes(tidy(run.confirmed.candidates)),
         _subgroups=subgroups,
         info=run.info,
         notes=list(notes),
         _details={},
         _run=run,
-        leads=leads,
+        leads=over_classes(leads),
         _marks=run.leads.marks,
         _stability=run.stability,
         group_metrics=run.described.group_metrics,
         _definitions=[definition_of(lead.claim.probe) for lead in run.leads.leads],
+        _flaws=run.flaws.found,
     )
     audit._keep({**dict(zip(leads.index, run.lead_details(), strict=True)), **run.described.details})
     return audit
+
+
+def audit_of(runs: list[Run], notes: list[str], alpha: float) -> Audit:
+    """There is a run for each class, or just one. They share `alpha`."""
+    audits = [_of_one(run, notes, len(runs)) for run in runs]
+    for audit in audits:
+        audit.info["options"]["alpha"] = alpha
+    return audits[0] if len(audits) == 1 else AuditOfClasses.of(audits)

@@ -12,6 +12,7 @@ from fidjax.errors import InputError, check_columns, listed
 from fidjax.notices import note
 from fidjax.pipeline.stored import description_of, record_of
 from fidjax.tables.frames import dense
+from fidjax.tables.markers import Markers, marker_texts
 from fidjax.tables.memory import as_frame
 from fidjax.tables.opening import open_source
 from fidjax.tables.reading import Reading
@@ -34,10 +35,12 @@ def reading_for(
     ignore: Collection[Name] = (),
     groups: Column | None = None,
     classes: Collection[str] = (),
+    missing: Markers = (),
 ) -> Reading:
     """What a call's arguments say about its files."""
     codes = [*as_names(categorical), *([groups] if isinstance(groups, str) else []), *classes]
-    return Reading(codes=list(map(str, codes)), ignored=list(map(str, as_names(ignore))), encoding=encoding)
+    ignored = list(map(str, as_names(ignore)))
+    return Reading(missing=marker_texts(missing), codes=list(map(str, codes)), ignored=ignored, encoding=encoding)
 
 
 def table_roles(table: Source, y: Column | None, sampling: Sampling, ignore: Collection[Name]) -> Roles:

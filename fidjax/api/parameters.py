@@ -16,8 +16,14 @@ PARAMETERS = {
         Parquet or xlsx file. Tables are matched by position, and pandas indexes must agree.""",
     "y": """column name, or a value for each row, optional
         The target. It is needed to fit a model, for the score and the fairness metrics, and for LIN-FID.""",
-    "sensitive": """column names, or table
-        The attributes that define subgroups: columns of `X`, or a table of their own.""",
+    "sensitive": """column names, or table, optional
+        The attributes that define subgroups: columns of `X`, or a table of their own. Without them, an audit has only
+        its flaws and the model's score.""",
+    "prediction": """column name, or a value for each row, optional
+        The scores or decisions of a deployed model, where there is no model to give. They give the table of groups
+        and the leads about errors. There are then no importances.""",
+    "missing": """list or dict, optional
+        Values that stand for a missing one: in all columns, or by column, as ``{"cholesterol": [0]}``.""",
     "model": """estimator or function, optional
         A fitted model or pipeline, or a function of a batch of rows. An unfitted estimator is copied and fitted
         on the training rows. By default, gradient boosting is fitted, or a forest for a small table.""",
@@ -33,11 +39,12 @@ PARAMETERS = {
         Sample weights of 0 or more.""",
     "groups": """column name, or a value for each row, optional
         Who or what each row belongs to, such as a person with many visits. A group is held out whole, and counts
-        as one in intervals, tests and minimum sizes. A named column is left out of the model.""",
+        as one in intervals, tests and minimum sizes. A named column is left out of the model. By default, a key that
+        is found to repeat serves.""",
     "ignore": """list of column names, optional
         Columns to leave out of the model. They can still be sensitive.""",
     "categorical": """list of column names, optional
-        Numeric columns that hold codes. A fitted model still gets them as they are.""",
+        Numeric columns that hold codes. A fitted model still gets them as they are. Such a target has classes.""",
     "importances": """table, optional
         Importances that are already computed, such as a file from `write_importances`.""",
     "background": """table, optional
@@ -46,7 +53,8 @@ PARAMETERS = {
     "output": """{"probability", "margin", "label", "value"}, optional
         The output to explain. By default, a booster's margin, or else the probability, or else the value.""",
     "target_class": """label, optional
-        The class to explain. By default, the second of two in sorted order; with more, it must be named.""",
+        The class to explain. By default, the second of two in sorted order; with more, `audit` takes each against the
+        rest, and the other calls need one named.""",
     "threshold": """float, optional
         The deployed cut-off: the model predicts the explained class where its probability, or else its value or
         margin, is at least this. It sets every metric, and what ``output="label"`` explains.""",

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -14,11 +14,15 @@ from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_setting
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.opening import outputs_of, recorded_inputs
 from fidjax.notices import note
+from fidjax.pipeline.flaws import FoundFlaw
+from fidjax.pipeline.prepare import prepare
 from fidjax.pipeline.provenance import Settings
 from fidjax.pipeline.recheck import Earlier, SavedLead, run_recheck
-from fidjax.pipeline.request import Request
-from fidjax.pipeline.summary import Info
-from fidjax.results.rechecks import tidy_recheck
+from fidjax.pipeline.recount import recount
+from fidjax.pipeline.request import Request, Seeks
+from fidjax.pipeline.summary import Info, of_class
+from fidjax.results.rechecks import tidy_flaw_recheck, tidy_recheck
+from fidjax.results.table import stacked
 from fidjax.tables.opening import open_source
 from fidjax.tables.roles import Sampling, as_names
 from fidjax.tables.sources import Source
@@ -49,6 +53,15 @@ class Given:
     client: "Client | None"
 
 
+class Listed(NamedTuple):
+    """What an audit found: each table, and what it takes to measure its rows again."""
+
+    leads: pd.DataFrame
+    saved_leads: list[SavedLead]
+    flaws: pd.DataFrame
+    found_flaws: list[FoundFlaw]
+
+
 def _as_before(given: Column | None, name: Name | None, table: Source, argument: str | None = None) -> Column | None:
     """A note names the `argument`, if the audit had it and this call cannot."""
     if given is not None or name is None:
@@ -58,8 +71,8 @@ def _as_before(given: Column | None, name: Name | None, table: Source, argument:
     return name if name in table.empty.columns else None
 
 
-def _attributes(given: Given, info: Info, table: Source) -> TableLike:
-    if given.sensitive is not None:
+def _attributes(given: Given, info: Info, table: Source) -> TableLike | None:
+    if given.sensitive is not None or not info["sensitive"]:
         return given.sensitive
     if not (names := [name for name in table.empty.columns if str(name) in info["sensitive"]]):
         raise InputError(f"The table has none of the attributes {listed(info['sensitive'])}. Give them as sensitive.")
@@ -97,17 +110,22 @@ def codes_of(info: Info) -> list[Name]:
 def _request(given: Given, info: Info, live: Request | None, wants_model: bool) -> Request:
     saved, seed = info["settings"], info["options"]["seed"]
     groups = saved["groups"] if given.groups is None else given.groups
-    reading = reading_for(None, codes_of(info), [*saved["ignore"], *as_names(given.ignore)], groups)
+    reading = reading_for(
+        None, codes_of(info), [*saved["ignore"], *as_names(given.ignore)], groups, (), saved["missing"]
+    )
     table = open_source(given.X, "X", reading)
     columns = table.empty.columns
     y = _as_before(_as_before(given.y, saved["y"], table), info["target"], table)
     model = live.estimator if given.model is None and live else given.model
     can_fit = y is not None and (model is not None or saved["model"] == "default")
-    has_model = wants_model and (can_fit or not needs_fitting(model))
+    prediction = _as_before(None, saved["prediction"], table) if model is None and given.importances is None else None
+    has_model = prediction is not None or (wants_model and (can_fit or not needs_fitting(model)))
     weights, groups = (
         _as_before(own, saved[name], table, name)  # type: ignore[literal-required]
         for own, name in ((given.weights, "weights"), (given.groups, "groups"))
     )
+    if given.groups is None and info["key"] is not None:
+        groups = None  # it is found again, if it still repeats
     offset = _as_before(given.offset, saved["offset"], table) if has_model else None
     if has_model and saved["offset"] is not None and offset is None:
         raise InputError("The audited model had an offset, and this table has none by that name. Give offset.")
@@ -125,21 +143,37 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
         importances=given.importances,
         threshold=(saved["threshold"] if given.threshold is None else given.threshold) if has_model else None,
         offset=offset,
+        prediction=prediction,
         opened=table,
     )
-    return replace(request, client=given.client, fit_rows=saved["fit_rows"])
+    return replace(request, client=given.client, fit_rows=saved["fit_rows"], seeks=Seeks.KEY)
 
 
-def recheck(
+def _of_leads(
     table: pd.DataFrame, leads: list[SavedLead], info: Info, live: Request | None, given: Given
 ) -> pd.DataFrame:
-    """`table` is the audit's `leads`, and `live` its request if it still has one."""
-    if table.empty:
-        return tidy_recheck(table, [])
-    if not leads:
-        raise InputError("This audit was saved without the definitions of its leads. Audit its table again.")
     wants_model = any(lead.definition.needs_model or lead.definition.needs_importances for lead in leads)
     earlier = Earlier(info["sensitive"], info["target_class"], info["unit"])
     known_levels = levels_by_attribute(*(lead.rule for lead in leads))
     request = replace(_request(given, info, live, wants_model), known_levels=known_levels)
     return tidy_recheck(table, run_recheck(request, leads, earlier))
+
+
+def _of_flaws(listed: Listed, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
+    request = replace(_request(given, info, live, wants_model=False), seeks=Seeks.FLAWS)
+    return tidy_flaw_recheck(listed.flaws, recount(prepare(request), listed.found_flaws, info["options"]["alpha"]))
+
+
+def recheck(listed: Listed, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
+    """`live` is the audit's request, if it still has one. Each class's leads are measured by themselves."""
+    table, leads = listed.leads, listed.saved_leads
+    if len(table) and not leads:
+        raise InputError("This audit was saved without the definitions of its leads. Audit its table again.")
+    classes = [name or next(iter(info["classes"]), None) for name in table["target_class"]]
+    results = []
+    for name in dict.fromkeys(classes):
+        places = [at for at, own in enumerate(classes) if own == name]
+        results.append(_of_leads(table.iloc[places], [leads[at] for at in places], of_class(info, name), live, given))
+    if listed.found_flaws:
+        results.append(_of_flaws(listed, info, live, given))
+    return stacked([*results, tidy_recheck(table[:0], [])]).sort_index()

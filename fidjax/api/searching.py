@@ -10,8 +10,8 @@ from fidjax.api.parameters import public_call
 from fidjax.checks.leads import named_checks
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings
-from fidjax.pipeline.request import Request
-from fidjax.pipeline.run import run_audit
+from fidjax.pipeline.request import Request, Seeks
+from fidjax.pipeline.run import run_audits
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
@@ -102,5 +102,6 @@ def search(
             client=client,
             checks=named_checks(checks),
             feature_groups=grouping,
+            seeks=Seeks.FLAWS,
         )
-        return audit_of(run_audit(request, options), notes)
+        return audit_of(run_audits(request, options), notes, alpha)

@@ -116,6 +116,8 @@ class ImportanceCheck:
         return Statistic(scores, self._columns(part), constants)
 
     def sum_cells(self, part: Part, weights: Weights) -> CellSums:
+        if not self.names:
+            return np.zeros((len(part.profiles), 0, len(MEASURES)))
         sums = sum_powers(self._statistic(part, self.constants), part.table.cell, len(part.profiles), weights, _SUM)
         return np.moveaxis(_checked(sums, part)[..., 0], -1, 0)
 

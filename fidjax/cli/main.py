@@ -36,13 +36,13 @@ def fidjax(version: Annotated[bool, typer.Option("--version", help="Print the ve
 # fmt: off
 @app.command()
 def audit(
-    file: o.File, sensitive: o.Sensitive, target: o.Target = None, ignore: o.Ignore = None,
+    file: o.File, sensitive: o.Attributes = None, target: o.Target = None, ignore: o.Ignore = None,
     categorical: o.Categorical = None, weights: o.Weights = None, holdout: o.Holdout = "0.2",
     groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     model: o.Model = None, allow_pickle: o.AllowPickle = False, notion: o.Notion = None,
     output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
     samples: o.Samples = None, package: o.Package = False, importances: o.Importances = None,
-    fit_rows: o.FitRows = None, link: o.Link = "linear",
+    fit_rows: o.FitRows = None, link: o.Link = "linear", prediction: o.Prediction = None,
     method: o.Method = "best", measure: o.Measure = "both", sizes: o.Sizes = None, part: o.Part = "all",
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
     paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
@@ -66,7 +66,9 @@ def audit(
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
     results = ResultFlags(out, json, fail_above)
     machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
-    return run.audit(file, target, sensitive, importances, link, seed, table, explaining, searching, results, machine)
+    return run.audit(
+        file, target, sensitive, prediction, importances, link, seed, table, explaining, searching, results, machine
+    )
 
 
 @app.command()
@@ -169,7 +171,7 @@ def recheck(
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
     worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
 ) -> object:
-    """Measure a saved audit's leads on a new table or model. Other flags are as in that audit. Writes recheck.csv."""
+    """Measure a saved audit's leads and flaws on a new table or model, with that audit's flags. Writes recheck.csv."""
     from fidjax.cli import review
 
     table = TableFlags(ignore, None, weights, groups, "0.2", missing, decimal, sheet, None, encoding, columns, dates)

@@ -15,13 +15,18 @@ File = Annotated[Path, Argument(help="CSV, Parquet, xlsx, Stata or SAS file, or 
 Saved = Annotated[Path, Argument(help="A saved audit, or the folder that holds one.", show_default=False)]
 Target = Annotated[str | None, _option("Data", "The column to predict.", metavar="COL")]
 Sensitive = Annotated[list[str], _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
+Attributes = Annotated[list[str] | None, _option("Data", "The columns that define subgroups.", metavar="COL,COL")]
+Prediction = Annotated[str | None, _option("Model", "A column of deployed scores, in place of a model.", metavar="COL")]
 Ignore = Annotated[list[str] | None, _option("Data", "Columns to leave out of the model.", metavar="COL,COL")]
 Categorical = Annotated[list[str] | None, _option("Data", "Columns whose numbers are codes.", metavar="COL,COL")]
 Weights = Annotated[str | None, _option("Data", "The column of sample weights.", metavar="COL")]
 Groups = Annotated[str | None, _option("Data", "The column that says whose each row is.", metavar="COL")]
 Holdout = Annotated[str, _option("Data", "Share of rows held out (0.2), or a true/false column.", metavar="SHARE")]
 Unseen = Annotated[str, _option("Data", "A true/false column: the rows that the model never saw.", metavar="COL")]
-Missing = Annotated[list[str] | None, _option("Data", "A text that stands for a missing value; repeatable.")]
+Missing = Annotated[
+    list[str] | None,
+    _option("Data", "A value that stands for missing, in all columns or one; repeatable.", metavar="[COL=]VALUE"),
+]
 Decimal = Annotated[str | None, _option("Data", "The decimal mark, where the file leaves it open.", metavar=".|,")]
 Sheet = Annotated[str | None, _option("Data", "The sheet of a workbook.", metavar="NAME")]
 Encoding = Annotated[str | None, _option("Data", "A text file's encoding, such as cp1250.", metavar="NAME")]
@@ -49,7 +54,9 @@ ModelMissing = Annotated[
 ]
 Notion = Annotated[str | None, _option("Model", "shap (default), lime, grad, integrated or linear.", metavar="NAME")]
 Output = Annotated[str | None, _option("Model", "probability, margin, label or value.", metavar="NAME")]
-Class = Annotated[str | None, _option("Model", "The class to explain; needed past two.", "--class", metavar="LABEL")]
+Class = Annotated[
+    str | None, _option("Model", "The class to explain. An audit takes all by default.", "--class", metavar="LABEL")
+]
 Threshold = Annotated[float | None, _option("Model", "The deployed cut-off on the model's score.", metavar="NUMBER")]
 Offset = Annotated[str | None, _option("Model", "The column added to the margin, as log exposure is.", metavar="COL")]
 Background = Annotated[Path | None, _option("Model", "A table of background rows, all of which are used.")]
@@ -88,7 +95,7 @@ FailOnChange = Annotated[
 ]
 FailUnlessGone = Annotated[
     list[str] | None,
-    _option("Results", "Exit with 1 unless these leads are gone: ids, checks, or all.", metavar="ID,CHECK"),
+    _option("Results", "Exit with 1 unless these are gone: ids, checks, all (leads), or flaws.", metavar="ID,CHECK"),
 ]
 
 Device = Annotated[str | None, _option("Machine", "cpu, gpu, or one device as gpu:0.", metavar="NAME")]

@@ -6,9 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 import fidjax
+from fidjax.api.audit_result import Audit
 from fidjax.api.comparing import check_options, comparison_of
 from fidjax.api.rechecking import codes_of
 from fidjax.api.requests import table_request
@@ -134,12 +133,15 @@ def compare(
     )
 
 
-def _watched(leads: pd.DataFrame, given: list[str] | None) -> pd.Series:
-    """Which leads must be gone."""
-    names = translate.names_in(given)
-    for name in names:
-        check_choice("lead or check", name, ["all", *LEAD_CHECKS, *map(str, leads.index)])
-    return leads["check"].isin(names) | leads.index.astype(str).isin(names) | ("all" in names)
+def _watched(audit: Audit, given: list[str] | None) -> list[int]:
+    """The ids of the leads and flaws that must be gone."""
+    leads, flaws = audit.leads, audit.flaws
+    choices = {"all": leads.index, "flaws": flaws.index}
+    choices |= {check: leads.index[leads["check"] == check] for check in LEAD_CHECKS}
+    choices |= {str(id): [id] for id in (*leads.index, *flaws.index)}
+    for name in (names := translate.names_in(given)):
+        check_choice("lead or check", name, list(choices))
+    return sorted({id for name in names for id in choices[name]})
 
 
 def recheck(
@@ -154,13 +156,14 @@ def recheck(
     machine: MachineFlags,
 ) -> Outcome:
     audit = fidjax.load(saved_audit(earlier))
-    is_watched, settings = _watched(audit.leads, must_be_gone), audit.info["settings"]
+    watched, settings = _watched(audit, must_be_gone), audit.info["settings"]
     codes = [*codes_of(audit.info), settings["groups"]]
     ignored = list(map(str, settings["ignore"]))
     check_writable(
         results.out, [RECHECK_FILE], [saved_audit(earlier), file, importances, model.model, model.background]
     )
     with working(machine) as work:
+        data = replace(data, missing=[*settings["missing"], *(data.missing or ())])
         table = translate.open_table(file, data, [name for name in codes if isinstance(name, str)], ignored)
         keywords = translate.table_keywords(table, data)
         verdicts = audit.recheck(
@@ -177,8 +180,13 @@ def recheck(
             client=work.client,
         )
     write_csv(verdicts, path := results.out / RECHECK_FILE)
-    headline, left = rechecks.headline(verdicts), (is_watched & (verdicts["verdict"] != GONE)).sum()
-    content = {"leads": saved.records(verdicts.reset_index()), "summary": headline, "notes": general_notes(work.notes)}
+    headline, left = rechecks.headline(verdicts), verdicts[verdicts.index.isin(watched) & (verdicts["verdict"] != GONE)]
+    content = {
+        "leads": saved.records(verdicts.loc[audit.leads.index].reset_index()),
+        "flaws": saved.records(verdicts.loc[audit.flaws.index].reset_index()),
+        "summary": headline,
+        "notes": general_notes(work.notes),
+    }
     return Outcome(
         shown=json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
         if results.json
@@ -186,5 +194,5 @@ def recheck(
         headline=headline,
         table=verdicts,
         written=[path],
-        alarm=f"{counted(left, 'lead')} not shown to be gone." if left else None,
+        alarm=f"{rechecks.counted_items(left)} not shown to be gone." if len(left) else None,
     )

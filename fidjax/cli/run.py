@@ -14,6 +14,8 @@ from fidjax.cli.workplace import AUDIT_FILES, SAVED, check_writable, model_file,
 from fidjax.files import all_or_none
 from fidjax.notices import step
 from fidjax.results import overview
+from fidjax.results.flaws import FLAW
+from fidjax.results.table import stacked
 from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.sources import FrameSource
 
@@ -31,28 +33,35 @@ def _alarm(result: Audit, limit: float | None) -> str | None:
 
 
 def _written(result: Audit, flags: ResultFlags) -> Outcome:
-    out, tables = flags.out, ("leads", "findings", "group_metrics")
+    out, tables = flags.out, ("flaws", "leads", "findings", "group_metrics")
     with step("Writing the report"), all_or_none():
         result.save(out / SAVED)
         for table in tables:
             result.to_csv(out / f"{table}.csv", table)
         result.report(out / "report.html")
     is_blind = flags.fail_above is not None and result.candidates["p_adjusted"].isna().all()
-    headlines = overview.leads_headline(result.leads, result.info), overview.headline(result.candidates)
+    headlines = (
+        overview.flaws_headline(result.flaws, result.info),
+        overview.leads_headline(result.leads, result.info),
+        overview.headline(result.candidates, result.info),
+    )
+    flaws = result.flaws.rename(columns={"where": "subgroup", "share": "size"}).assign(check=FLAW)
+    remedy = "Hold out more rows." if len(result.candidates) else "Give --sensitive, and --target or --model."
     return Outcome(
         shown=result.to_json() if flags.json else result,
         headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
-        table=result._for_files().leads,
+        table=stacked([flaws.assign(feature=[names[0] for names in flaws["columns"]]), result._for_files().leads]),
         written=[out / name for name in AUDIT_FILES],
         alarm=_alarm(result, flags.fail_above),
-        error="--fail-above cannot pass an audit that tested nothing. Hold out more rows." if is_blind else None,
+        error=f"--fail-above cannot pass an audit that tested nothing. {remedy}" if is_blind else None,
     )
 
 
 def audit(
     file: Path,
     target: str | None,
-    sensitive: list[str],
+    sensitive: list[str] | None,
+    prediction: str | None,
     importances: Path | None,
     link: str,
     seed: int,
@@ -70,7 +79,8 @@ def audit(
         result = fidjax.audit(
             table,
             translate.column(table, target, "target"),
-            sensitive=translate.sensitive_columns(table, sensitive),
+            sensitive=translate.sensitive_columns(table, sensitive) if sensitive else None,
+            prediction=translate.column(table, prediction, "prediction"),
             importances=importances,
             link=link,
             linear=translate.linear_settings(searching),
@@ -83,7 +93,7 @@ def audit(
             **options,
         )
         result.info["model_file"] = model_file(model.model)
-        own_parts += [result.run.explained.checkpoints, result.run.honest.explained.checkpoints]
+        own_parts += [one.checkpoints for run in result._runs for one in (run.explained, run.honest.explained)]
         outcome = _written(result, results)
     if (results.out / _PARTS).exists():
         tell(f"{results.out / _PARTS} holds the parts of another audit, which is running or can be resumed.")

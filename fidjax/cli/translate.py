@@ -12,6 +12,7 @@ from fidjax.errors import InputError, check_columns
 from fidjax.models.files import load_model
 from fidjax.pipeline.stored import description_of
 from fidjax.searches.options import Options, Sizes
+from fidjax.tables.markers import check_markers
 from fidjax.tables.opening import open_source
 from fidjax.tables.reading import Reading
 from fidjax.tables.sources import Source
@@ -75,7 +76,9 @@ def open_table(path: Path, flags: TableFlags, codes: Collection[str] = (), ignor
         columns=names_in(flags.columns) or None,
         dates=flags.dates,
     )
-    return open_source(path, "the table", reading)
+    table = open_source(path, "the table", reading)
+    check_markers(reading.missing, table.empty.columns)
+    return table
 
 
 def column(table: Source, name: str | None, role: str) -> str | None:

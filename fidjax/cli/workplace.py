@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 SAVED = "audit.fidjax"
-AUDIT_FILES = "report.html", "leads.csv", "findings.csv", "group_metrics.csv", SAVED
+AUDIT_FILES = "report.html", "flaws.csv", "leads.csv", "findings.csv", "group_metrics.csv", SAVED
 CHANGE_FILES = "changes.html", "changes.csv"
 RECHECK_FILE = "recheck.csv"
 

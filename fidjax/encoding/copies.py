@@ -1,4 +1,4 @@
-"""Which features are a sensitive attribute: by name, or as a copy, a one-hot column or a finer scale of it."""
+"""Which features are a sensitive attribute: itself, a copy, a one-hot column or a finer scale of it."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from fidjax.encoding.one_hot import one_hot_blocks
 from fidjax.encoding.profiles import Profiles
 from fidjax.tables.frames import factorise, numbers
 from fidjax.tables.schema import Schema
@@ -32,6 +33,10 @@ class _Coded(NamedTuple):
     def distinct(self) -> int:
         return int(self.codes.max()) + 1
 
+    @property
+    def is_flag(self) -> bool:
+        return self.distinct == 2 and (self.values is None or (self.values == self.codes).all())
+
 
 def _never_clash(cause: np.ndarray, effect: np.ndarray) -> bool:
     """Whether rows with the same `cause` always have the same `effect`."""
@@ -44,7 +49,7 @@ def _determines(cause: _Coded, effect: _Coded) -> bool:
     return all(_never_clash(cause.codes[:rows], effect.codes[:rows]) for rows in (_FIRST_LOOK, None))
 
 
-def _is_recoding(attribute: _Coded, feature: _Coded, is_named_after: bool) -> bool:
+def _is_recoding(attribute: _Coded, feature: _Coded) -> bool:
     if feature.distinct < 2 or not _determines(attribute, feature):
         return False
     # An attribute whose values never repeat determines every column, so the agreement must be no accident.
@@ -52,7 +57,7 @@ def _is_recoding(attribute: _Coded, feature: _Coded, is_named_after: bool) -> bo
     chance_clashes = (len(feature.codes) - attribute.distinct) * (1 - shares @ shares)
     steps = np.diff(feature.codes[np.argsort(attribute.codes)])
     is_monotonic = attribute.values is not None and ((steps >= 0).all() or (steps <= 0).all())
-    return bool(is_named_after or chance_clashes >= _CHANCE_CLASHES or is_monotonic)
+    return bool(chance_clashes >= _CHANCE_CLASHES or is_monotonic)
 
 
 def _is_cut_into_bands(attribute: _Coded, feature: _Coded) -> bool:
@@ -69,30 +74,39 @@ def _is_cut_into_bands(attribute: _Coded, feature: _Coded) -> bool:
     return bool(is_seamless and widths.min() > 0 and seams.max() <= widths.min())
 
 
-def _is_sibling(attribute: _Coded, feature: _Coded, names: tuple[str, str]) -> bool:
-    """Whether both are one-hot columns of one category, as `marital_married` and `marital_single` are."""
-    (stem, _, level), (other_stem, _, other_level) = (name.partition("_") for name in names)
-    if not (level and other_level and stem == other_stem and attribute.distinct == feature.distinct == 2):
-        return False
-    # They are never both 1, where chance alone would often make them so.
-    chance_overlap = attribute.codes.mean() * feature.codes.sum()
-    return bool(chance_overlap >= _CHANCE_CLASHES and not (attribute.codes & feature.codes).any())
+def _siblings(attributes: dict[str, _Coded], features: dict[Name, _Coded]) -> dict[Name, str]:
+    """The features that are in one one-hot block with an attribute, and that attribute."""
+    flags = {name: own for name, own in (*features.items(), *attributes.items()) if own.is_flag}
+    if not flags.keys() & attributes.keys():
+        return {}
+    matrix, names, siblings = (
+        np.array([own.codes for own in flags.values()], np.float32),
+        list(flags),
+        dict[Name, str](),
+    )
+    for block in one_hot_blocks(matrix @ matrix.T, matrix.shape[1]):
+        if owners := [str(names[at]) for at in block if names[at] in attributes]:
+            siblings |= {names[at]: owners[0] for at in block}
+    return siblings
 
 
 def attribute_columns(features: pd.DataFrame, schema: Schema, profiles: Profiles) -> dict[str, list[Name]]:
     """For each attribute, the features that are that attribute. A feature belongs to one at most."""
     attributes = {name: _Coded.of(values, name not in profiles.levels) for name, values in profiles.columns.items()}
+    coded = {
+        name: _Coded.of(
+            numbers(column, str(name)) if schema.is_number(name) else factorise(column)[0], schema.is_number(name)
+        )
+        for name, column in features.items()
+    }
     owned: dict[str, list[Name]] = {name: [] for name in attributes}
-    for name, column in features.items():
-        if str(name) in attributes and isinstance(name, str):
-            owned[name].append(name)
-            continue
-        is_number = schema.is_number(name)
-        feature = _Coded.of(numbers(column, str(name)) if is_number else factorise(column)[0], is_number)
-        for owner, attribute in attributes.items():
-            is_named_after = str(name).startswith(f"{owner}_")
-            is_copy = _is_recoding(attribute, feature, is_named_after) or _is_cut_into_bands(attribute, feature)
-            if is_copy or _is_sibling(attribute, feature, (owner, str(name))):
-                owned[owner].append(name)
-                break
+    siblings = _siblings(attributes, coded)
+    for name, feature in coded.items():
+        copied = (
+            owner
+            for owner, attribute in attributes.items()
+            if _is_recoding(attribute, feature) or _is_cut_into_bands(attribute, feature)
+        )
+        if owner := name if isinstance(name, str) and name in attributes else next(copied, siblings.get(name)):
+            owned[owner].append(name)
     return owned

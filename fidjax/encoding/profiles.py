@@ -23,7 +23,7 @@ Kinds = Mapping[str, str]
 
 
 def attribute_kinds(schema: Schema) -> dict[str, str]:
-    if not 0 < len(schema.kinds) <= MAX_ATTRIBUTES:
+    if len(schema.kinds) > MAX_ATTRIBUTES:
         raise InputError(f"Name from 1 to {MAX_ATTRIBUTES} sensitive columns, not {len(schema.kinds):,}.")
     return {str(name): _KINDS.get(kind, "category") for name, kind in schema.kinds.items()}
 
@@ -46,6 +46,8 @@ class Profiles:
     levels: dict[str, tuple[str, ...]]
     dates: frozenset[str] = frozenset()
     """The numbers that are days since 1970."""
+    rows: int = 0
+    """Only read where there is no column to count them by."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, kinds: Kinds) -> "Profiles":
@@ -57,7 +59,8 @@ class Profiles:
                 columns[name], levels[name] = factorise(table[name])
             else:
                 columns[name] = day_numbers(table[name]) if kind == "date" else _attribute_numbers(table[name])
-        return cls(columns, levels, frozenset(name for name in kinds if kinds[name] == "date"))._within_limits()
+        dates = frozenset(name for name in kinds if kinds[name] == "date")
+        return cls(columns, levels, dates, len(table))._within_limits()
 
     def _within_limits(self) -> "Profiles":
         for name, levels in self.levels.items():
@@ -68,7 +71,7 @@ class Profiles:
         return self
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(next(iter(self.columns.values()))) if self.columns else self.rows
 
     def missing(self, name: str) -> Bool[np.ndarray, "rows"]:
         return self.columns[name] < 0 if name in self.levels else np.isnan(self.columns[name])
@@ -78,11 +81,14 @@ class Profiles:
         return pd.DataFrame(self.columns | decoded, copy=True)
 
     def take(self, rows: Int[np.ndarray, "n"] | slice) -> "Profiles":
-        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=0 if columns else len(np.arange(self.rows)[rows]))
 
     def equals(self, other: "Profiles") -> bool:
         pairs = zip(self.columns.values(), other.columns.values(), strict=True)
-        return self.levels == other.levels and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+        return (len(self), self.levels) == (len(other), other.levels) and all(
+            np.array_equal(*pair, equal_nan=True) for pair in pairs
+        )
 
     def __add__(self, other: "Profiles") -> "Profiles":
         levels = {name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()}
@@ -93,12 +99,12 @@ class Profiles:
             return np.append(pd.Index(levels[name]).get_indexer(side.levels[name]), -1)[side.columns[name]]
 
         columns = {name: np.concatenate([recoded(self, name), recoded(other, name)]) for name in self.columns}
-        return Profiles(columns, levels, self.dates)._within_limits()
+        return Profiles(columns, levels, self.dates, len(self) + len(other))._within_limits()
 
     def distinct(self) -> tuple["Profiles", Int[np.ndarray, "rows"]]:
         """The distinct profiles, in an order that does not depend on the rows', and each row's place."""
         codes = [c if name in self.levels else _ranks(c) for name, c in self.columns.items()]
-        first, index = distinct_codes(codes)
+        first, index = distinct_codes(codes or [np.zeros(len(self), int)])
         return self.take(first), index
 
     def places_of(self, some: "Profiles") -> Int[np.ndarray, "some"]:

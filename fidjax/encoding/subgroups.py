@@ -76,6 +76,8 @@ class Interval:
             return f"{name} {days_between(self.low, self.high)}"
         if self.high is None:
             return f"{name} > {number(cast(float, self.low))}"
+        if self.low is None and len(strict := number(np.nextafter(self.high, np.inf))) < len(number(self.high)) / 3:
+            return f"{name} < {strict}"  # the same test, in far fewer digits
         return f"{'' if self.low is None else number(self.low) + ' < '}{name} ≤ {number(self.high)}"
 
 
@@ -103,6 +105,27 @@ class Levels:
         if len(words) == 1:
             return f"{name} {'≠' if self.excluded else '='} {words[0]}"
         return f"{name} {'not ' * self.excluded}in {{{', '.join(words)}}}"
+
+
+def is_multiple(values: Float[np.ndarray, "n"], step: float) -> Bool[np.ndarray, "n"]:
+    """With room for values that were stored in single precision."""
+    steps = values / step
+    return np.abs(steps - np.round(steps)) <= 1e-9 + 2e-7 * np.abs(steps)
+
+
+@dataclass(frozen=True)
+class Multiples:
+    """The value is a multiple of `step`, and not 0. It marks a flaw's rows, and is part of no rule."""
+
+    attribute: str
+    step: float
+
+    def holds(self, profiles: Profiles) -> Bool[np.ndarray, "rows"]:
+        values = profiles.columns[self.attribute]
+        return is_multiple(values, self.step) & (values != 0)
+
+    def __str__(self) -> str:
+        return f"{_quoted(self.attribute)} is a multiple of {number(self.step)}"
 
 
 @dataclass(frozen=True)
@@ -186,7 +209,7 @@ class Threshold:
 
 
 Subgroup = Rule | Threshold | Union
-_TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Rule, Threshold, Union)}
+_TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Multiples, Rule, Threshold, Union)}
 
 
 def _named_levels(part: object) -> Iterator[tuple[str, str]]:
@@ -197,7 +220,7 @@ def _named_levels(part: object) -> Iterator[tuple[str, str]]:
         yield from _named_levels(inner)
 
 
-def levels_by_attribute(*subgroups: Subgroup) -> dict[str, set[str]]:
+def levels_by_attribute(*subgroups: Subgroup | Interval | Levels | Multiples | None) -> dict[str, set[str]]:
     levels = defaultdict(set)
     for attribute, level in _named_levels(subgroups):
         levels[attribute].add(level)
@@ -206,7 +229,7 @@ def levels_by_attribute(*subgroups: Subgroup) -> dict[str, set[str]]:
 
 def to_plain(part: object) -> Json:
     """A subgroup as lists, dicts and numbers."""
-    if isinstance(part, Interval | Levels | Subgroup):
+    if isinstance(part, Interval | Levels | Multiples | Subgroup):
         return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in vars(part).items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part
 

@@ -19,6 +19,11 @@ def is_id(given: int | Column) -> TypeGuard[int]:
     return isinstance(given, int | np.integer)
 
 
+def single(audit: Audit, given: int | Column) -> tuple[Audit, int | Column]:
+    """An id chooses its class, in an audit of several."""
+    return audit._single(given) if is_id(given) else (audit, given)
+
+
 @dataclass(frozen=True)
 class Choice:
     id: int | None

@@ -15,7 +15,7 @@ from fidjax.engine.game import GameTrace, solve_games
 from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
-from fidjax.followup.choice import Choice, is_id
+from fidjax.followup.choice import Choice, is_id, single
 from fidjax.inference.contrasts import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
@@ -64,12 +64,12 @@ def _best_marginals(run: Run, options: Options) -> pd.DataFrame:
 def _mask_beside_marginals(audit: Audit, mask: Column) -> pd.DataFrame:
     own = audit.evaluate(mask)
     own = own.assign(direction=np.where(own["fid"] < 0, -1, 1))
-    keys, single = (
+    keys, best = (
         ["feature", "measure", "direction"],
         _best_marginals(audit.run, replace(audit.run.options, sizes="auto")),
     )
-    single = single[keys].join(single[_COMPARED].add_prefix("marginal_")).astype({"measure": own["measure"].dtype})
-    return own[[*keys, *(name for name in _COMPARED if name in own)]].merge(single, "left", keys)
+    best = best[keys].join(best[_COMPARED].add_prefix("marginal_")).astype({"measure": own["measure"].dtype})
+    return own[[*keys, *(name for name in _COMPARED if name in own)]].merge(best, "left", keys)
 
 
 def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
@@ -97,18 +97,23 @@ def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
     >>> marginal(audit, audit.findings.index[0])["marginal_subgroup"].item()
     'age > 60'
     """
+    if not is_id(id):
+        return _beside_marginals(audit, id)
+    audit, own = audit._single(id)
+    lead = audit.run.lead(own)
+    table = _beside_one_condition(audit.run, lead) if lead else _beside_marginals(audit, None).loc[[own]]
+    return table.set_axis(pd.Index([id], name="id"))
+
+
+def _beside_marginals(audit: Audit, mask: Column | None) -> pd.DataFrame:
     run = audit.run
-    if is_id(id):
-        audit.subgroup(id)
-        if lead := run.lead(id):
-            return _beside_one_condition(run, lead).set_axis(pd.Index([id], name="id"))
+    run.check_has_importances()
     if not isinstance(run.tallied.check, ImportanceCheck):
         raise InputError("LIN-FID has no marginal search. Give a marginal subgroup to Audit.evaluate as a mask.")
-    if id is not None and not is_id(id):
-        return _mask_beside_marginals(audit, id)
-    single = _best_marginals(run, run.options)
-    table = audit.candidates[_KEYS + _COMPARED].join(single[_COMPARED].add_prefix("marginal_"))
-    return table if id is None else table.loc[[id]]
+    if mask is not None:
+        return _mask_beside_marginals(audit, mask)
+    marginals = _best_marginals(run, run.options)
+    return audit.candidates[_KEYS + _COMPARED].join(marginals[_COMPARED].add_prefix("marginal_"))
 
 
 def _tallied_under(run: Run, features: Features, given: ExplainSettings, notion: Notion) -> SummedTable:
@@ -152,6 +157,7 @@ def other_notions(
     >>> round(other_notions(audit, audit.findings.index[0], ["linear"])["in_subgroup"].item())
     50
     """
+    audit, id = single(audit, id)
     choice, run = Choice.of(audit, id), audit.run
     own = [] if choice.id is None else run.features_of(choice.id)
     feature = own[0] if own else None
@@ -214,9 +220,8 @@ def convergence(audit: Audit, id: int) -> pd.DataFrame:
     """
     if not is_id(id):
         raise InputError("No solver found a mask, so it has no path. Give the id of a candidate.")
-    audit.subgroup(id)
-    run = audit.run
-    if run.lead(id):
+    audit, id = audit._single(id)
+    if (run := audit.run).lead(id):
         raise InputError(f"Lead {id} comes from a search of rules, which has no path. Choose a candidate.")
     if callable(run.options.method):
         raise InputError("This audit's subgroups come from your own search, whose path it does not know.")

@@ -67,7 +67,7 @@ def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd
     ['mean absolute error', 'RMSE', 'bias']
     """
     if is_id(subgroup):
-        audit.subgroup(subgroup)
+        audit, subgroup = audit._single(subgroup)
         if all_rows:
             raise InputError(
                 "This subgroup was chosen on the training rows, so only the others count. Leave out all_rows."

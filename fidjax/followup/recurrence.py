@@ -15,11 +15,10 @@ from fidjax.inference.verdicts import CONFIRMED, DUPLICATE
 from fidjax.models.fitting import needs_fitting, unfitted_copy
 from fidjax.notices import step
 from fidjax.pipeline.request import Request
-from fidjax.pipeline.run import Run, run_audit
+from fidjax.pipeline.run import Run, run_audits
 from fidjax.pipeline.stored import record_of
 from fidjax.searches.problems import Space
 from fidjax.searches.stability import SAME_SUBGROUP
-from fidjax.tables.rows import Split
 from fidjax.types import Name
 
 
@@ -79,14 +78,14 @@ def _free_to_split(run: Run) -> Request:
                 "split. Audit an estimator with its target, and without importances."
             )
         estimator = unfitted_copy(estimator)
-    split = Split(counts.held_out / (counts.held_out + counts.training), request.split.seed)
+    split = replace(request.split, holdout=counts.held_out / (counts.held_out + counts.training))
     return replace(request, roles=replace(roles, holdout=None), split=split, estimator=estimator, resume=None)
 
 
 def _run_with(request: Request, run: Run, seed: int) -> Run:
     settings = request.settings and replace(request.settings, seed=seed)
     request = replace(request, split=replace(request.split, seed=seed), settings=settings)
-    return run_audit(request, replace(run.options, seed=seed))
+    return run_audits(request, replace(run.options, seed=seed))[0]
 
 
 def recurrence(audit: Audit, splits: int = 5) -> pd.DataFrame:

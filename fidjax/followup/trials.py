@@ -17,7 +17,7 @@ from fidjax.encoding.table import Part
 from fidjax.engine.chunks import Statistic
 from fidjax.engine.sums import plain_scores
 from fidjax.errors import InputError
-from fidjax.followup.choice import Choice
+from fidjax.followup.choice import Choice, single
 from fidjax.followup.fairness import scoring_of
 from fidjax.inference.contrasts import Contrast
 from fidjax.inference.measure import Measured, measure
@@ -68,8 +68,13 @@ class Trial:
 
     @classmethod
     def of(cls, audit: Audit, given: int | Column) -> "Trial":
+        audit, given = single(audit, given)
         choice, run = Choice.of(audit, given), audit.run
-        if run.prepared.model is None or not isinstance(run.tallied.check, ImportanceCheck):
+        if (
+            run.prepared.model is None
+            or not run.explained.importances
+            or not isinstance(run.tallied.check, ImportanceCheck)
+        ):
             raise InputError(
                 "An intervention needs a model and its importances. Use fidjax.audit with shap, lime or grad."
             )

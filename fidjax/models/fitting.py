@@ -77,10 +77,12 @@ def _levels(column: pd.Series, names: Mapping[str, str] | None) -> tuple[Int[np.
 class PlainColumns(TransformerMixin, BaseEstimator):
     """Makes each column floats, or the names of its levels, whatever dtype a part was read with."""
 
-    def __init__(self, text: tuple[int, ...] = (), names: UsualNames | None = None) -> None:
-        self.text, self.names = text, names
+    def __init__(self, text: tuple[int, ...] = (), names: UsualNames | None = None, fewest_values: int = 0) -> None:
+        """A number that has fewer values than `fewest_values` becomes 0."""
+        self.text, self.names, self.fewest_values = text, names, fewest_values
 
     def fit(self, X: pd.DataFrame, y: object = None) -> "PlainColumns":
+        self.unused_ = np.flatnonzero(X.count().to_numpy() < self.fewest_values) if self.fewest_values else ()
         self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array([str(name) for name in X], object)
         return self
 
@@ -93,7 +95,7 @@ class PlainColumns(TransformerMixin, BaseEstimator):
             elif np.isinf(values := numbers(column, f"The column {name!r}")).any():
                 raise InputError(f"The column {name!r} holds infinity. Mark those cells as missing.")
             else:
-                columns[at] = pd.Series(values)
+                columns[at] = pd.Series(np.zeros(len(X)) if at in self.unused_ else values)
         return pd.DataFrame(columns)
 
 
@@ -322,6 +324,9 @@ def fit_model(
     final = _default(rows.target, len(text), X.shape[1], is_classification(rows.target, target_class), smooth, seed)
     is_sparse = smooth and recipe.sparse_levels and sum(X.iloc[:, at].nunique() for at in text) > _MOST_DENSE_LEVELS
     is_boosted, centred = isinstance(final, HISTOGRAM), []
+    if is_boosted:
+        # It fails on a column that is empty in the rows that it trains on, and could not split on so few anyway.
+        plain.fewest_values = final.min_samples_leaf
     if recipe.centred and not (smooth or is_boosted):
         centred = [at for at in range(X.shape[1]) if at not in text and _is_blurred_in_float32(X.iloc[:, at])]
     with warnings.catch_warnings():

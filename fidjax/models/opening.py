@@ -64,6 +64,13 @@ def outputs_of(raw: Estimator) -> tuple[str, ...]:
     return adapter.outputs if adapter else ("value",)
 
 
+def classes_of(raw: Estimator, table: pd.DataFrame) -> Sequence[object] | None:
+    """Of a fitted model. A function must be called to tell, on the table's first rows."""
+    if adapter := _adapter_of(_unwrapped(raw)[1]):
+        return adapter.classes
+    return adapt_callable(raw, table.iloc[:5]).classes if callable(raw) else None
+
+
 def class_number(classes: Sequence[object], wanted: object) -> int:
     names = [label(one) for one in classes]
     if wanted is None and len(classes) != 2:

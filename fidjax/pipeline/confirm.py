@@ -108,6 +108,8 @@ def _without_figures_of_a_few(table: pd.DataFrame, subgroups: dict[int, Subgroup
 
 def confirm(tallied: SummedTable, searched: Searched, options: Options, copy: SummedTable | None = None) -> Confirmed:
     """`copy` is of a model that was fitted without the held-out rows, where the audited one was not."""
+    if not searched.subgroups:
+        return Confirmed(pd.DataFrame(columns=[*_EVALUATED, "train_fid", "verdict"]), np.zeros(0, int))
     columns = np.arange(len(searched.table)) // (2 * len(options.listed_bands))
     weights, space = tallied.display.weights[columns], tallied.training.space
     subgroups = {at: subgroup for at, subgroup in enumerate(searched.subgroups) if subgroup is not None}

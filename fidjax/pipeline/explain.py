@@ -30,6 +30,8 @@ from fidjax.tables.parts import Checkpoints, Explanation, Parts
 from fidjax.tables.rows import Role, Rows
 from fidjax.types import Name
 
+NO_NOTION = "none"
+"""That of an audit without importances."""
 _FIRST_ROWS = 255
 _GIVEN = Description(
     notion="importance", explainer="given by the user", output="not stated", unit="the importances' unit"
@@ -165,10 +167,15 @@ def _as_given(prepared: Prepared, given: Role) -> Explained:
 
 def by_predictions(prepared: Prepared) -> Explained:
     """For work that needs no importances."""
-    outcome = _outcome(prepared)
-    return Explained(
-        _with_predictions(prepared), "importances", NO_IMPORTANCES, _GIVEN, outcome, _scoring(prepared, outcome)
+    outcome, description = (
+        _outcome(prepared),
+        Description(notion=NO_NOTION, explainer="none", output="none", unit="none"),
     )
+    if prepared.model is not None:
+        description["model"] = prepared.model.adapter.name
+    parts, groups = _with_predictions(prepared), prepared.features.groups if prepared.features else None
+    parts = parts.viewed(groups.with_levels) if groups and groups.one_hot else parts
+    return Explained(parts, "importances", NO_IMPORTANCES, description, outcome, _scoring(prepared, outcome))
 
 
 def settings_like(explained: Explained, settings: ExplainSettings) -> ExplainSettings:
@@ -208,6 +215,6 @@ def explain(prepared: Prepared, link: str) -> Explained:
     request = prepared.request
     if request.roles.importances:
         return _as_given(prepared, request.roles.importances)
-    if request.is_linear:
-        return by_regression(prepared, link)
-    return by_notion(prepared)
+    if not prepared.kinds or request.prediction is not None or not (prepared.model or request.is_linear):
+        return by_predictions(prepared)  # there are no subgroups to compare, or no model to ask
+    return by_regression(prepared, link) if request.is_linear else by_notion(prepared)

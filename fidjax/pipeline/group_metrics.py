@@ -32,7 +32,7 @@ _FIRST = (
     "fpr",
     "accuracy",
 )
-_TEXTS = "attributes", "subgroup", "reference", "other_reference", "remark"
+_TEXTS = "attributes", "subgroup", "reference", "other_reference", "remark", "target_class"
 _OVERALL_ERRORS = "accuracy", "calibration_gap", "calibration_error", "bias", "mean_absolute_error"
 _ERRORS = "tpr", "fpr", *_OVERALL_ERRORS
 _COUNTED = {

@@ -101,7 +101,8 @@ class Groupings:
         return sum(math.prod(self._shape(names)) for names in self.names)
 
     def places(self, profiles: Profiles) -> Profiles:
-        return Profiles({name: attribute.places(profiles) for name, attribute in self.attributes.items()}, {})
+        places = {name: attribute.places(profiles) for name, attribute in self.attributes.items()}
+        return Profiles(places, {}, rows=len(profiles))
 
     def _numbers(self, names: tuple[str, ...], places: list[Int[np.ndarray, "cells"]], cells: int) -> np.ndarray:
         """Of the groups within one grouping."""

@@ -198,7 +198,7 @@ def _stand_in(audited: Examined, copy: Model | None, outcome: Outcome, options: 
 
 def out_of_fold(audited: Examined, options: Options) -> OutOfFold:
     prepared, outcome = audited.prepared, audited.explained.outcome
-    if prepared.model is None or needs_fitting(prepared.request.estimator) or outcome is None:
+    if prepared.model is None or needs_fitting(prepared.request.estimator) or outcome is None or not prepared.kinds:
         return OutOfFold(False)
     with step("Comparing with a model fitted out of fold"):
         has_seen, copy = _verdict(prepared, *_sides(audited.tallied, outcome))

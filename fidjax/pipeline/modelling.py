@@ -18,7 +18,8 @@ from fidjax.models.fitting import Recipe, fit_again, fit_model, needs_fitting
 from fidjax.models.levels import with_categoricals
 from fidjax.models.model import Model
 from fidjax.models.opening import open_model
-from fidjax.models.outcome import class_places, with_scale
+from fidjax.models.outcome import class_places, outcome_of, with_scale
+from fidjax.models.scores import deployed_scores
 from fidjax.notices import note
 from fidjax.numerals import figure
 from fidjax.pipeline.request import Request
@@ -40,6 +41,8 @@ class Features:
     schema: Schema
     groups: FeatureGroups = FeatureGroups()  # noqa: RUF009 (it is frozen)
     """The sample and the schema have each one-hot block's level as a further feature."""
+    prediction: Name | None = None
+    """The column of deployed scores. It stands among them, but is none."""
 
     @property
     def given(self) -> pd.DataFrame:
@@ -49,7 +52,8 @@ class Features:
     @property
     def audited(self) -> list[Name]:
         """With each one-hot block in place of its columns."""
-        return self.groups.names(self.sample.features.columns, one_hot_only=True)
+        names = self.groups.names(self.sample.features.columns, one_hot_only=True)
+        return [name for name in names if name != self.prediction]
 
 
 def features_of(sample: Rows, schema: Schema, groups: FeatureGroups) -> Features:
@@ -59,7 +63,7 @@ def features_of(sample: Rows, schema: Schema, groups: FeatureGroups) -> Features
     return Features(groups.with_levels(sample), replace(schema, kinds=kinds), groups)
 
 
-def _fitted_here(request: Request, features: Features, settings: ExplainSettings) -> Estimator:
+def fitted_here(request: Request, features: Features, settings: ExplainSettings) -> Estimator:
     sample, offset = replace(features.sample, features=features.given), request.deployment.offset
     if not sample.has_target:
         raise InputError("There is no fitted model and no target to fit one to. Give y (--target), or a fitted model.")
@@ -89,12 +93,23 @@ def _note_missing_exposure(model: Model, sample: Rows) -> None:
 
 def make_model(request: Request, features: Features, settings: ExplainSettings) -> Model:
     """The user's own model, or one fitted to the sample."""
-    fitted = _fitted_here(request, features, settings) if needs_fitting(request.estimator) else request.estimator
+    fitted = fitted_here(request, features, settings) if needs_fitting(request.estimator) else request.estimator
     model = open_model(fitted, features.given, settings.output, settings.target_class, request.deployment)
     is_scored = request.roles.sensitive is not None and features.sample.has_target
     if is_scored and model.adapter.link is np.exp and request.deployment.offset is None:
         _note_missing_exposure(model, features.sample)
     return with_scale(model, features.sample, settings.target_class) if is_scored else model
+
+
+def scores_model(request: Request, features: Features, settings: ExplainSettings) -> Model:
+    """The deployed model, of which only a column of its scores is known."""
+    sample, name = features.sample, request.prediction
+    outcome = outcome_of(sample.target, None, settings.target_class) if sample.has_target else None
+    scores = deployed_scores(
+        sample.features[name], outcome, outcome(sample.target) if outcome else None, sample.weights
+    )
+    model = open_model(scores, sample.features[[name]], None, None, request.deployment)
+    return with_scale(model, sample, settings.target_class) if outcome else model
 
 
 def refit_model(model: Model, features: Features, rows: Rows) -> Model:

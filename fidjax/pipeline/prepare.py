@@ -11,17 +11,19 @@ from fidjax.models.fitting import needs_fitting
 from fidjax.models.model import Model
 from fidjax.notices import note
 from fidjax.pipeline.census import Census, check_census
-from fidjax.pipeline.modelling import Features, features_of, make_model
-from fidjax.pipeline.request import Request
+from fidjax.pipeline.classes import with_classes
+from fidjax.pipeline.keys import scan_with_key
+from fidjax.pipeline.modelling import Features, features_of, make_model, scores_model
+from fidjax.pipeline.request import Request, Seeks
 from fidjax.pipeline.sampling import fit_share
-from fidjax.pipeline.scan import Scan, scan
-from fidjax.pipeline.splits import check_stored_groups, with_stored_split
+from fidjax.pipeline.scan import Scan
+from fidjax.pipeline.splits import check_stored_groups, with_stored_key, with_stored_split
 from fidjax.pipeline.stored import check_fresh, record_of
 from fidjax.tables.cutting import PART_ROWS, cut, part_rows
 from fidjax.tables.dates import date_orders
 from fidjax.tables.parts import TableParts
 from fidjax.tables.rows import Roles, Rows, Tidying, check_aligned
-from fidjax.tables.schema import schema_of, usable_columns
+from fidjax.tables.schema import Kind, schema_of, usable_columns, with_empty_columns
 
 _CHECKPOINT_ROWS = 2**15
 """A part is also what an interrupted run can lose."""
@@ -43,6 +45,10 @@ class Prepared:
     features: Features | None
     model: Model | None
     scan: Scan
+    key_obstacle: str | None = None
+    """Why the rows of a key that repeats were not kept together."""
+    classes: tuple[object, ...] = ()
+    """If there are more than two and none was named: those to audit. The model is opened for the first."""
 
     @property
     def census(self) -> Census | None:
@@ -51,13 +57,18 @@ class Prepared:
     @property
     def fitted(self) -> Fitted:
         """What explaining needs."""
-        if self.features is None or self.model is None or self.request.settings is None:
+        if (
+            self.features is None
+            or self.model is None
+            or self.request.settings is None
+            or self.request.prediction is not None
+        ):
             raise InputError("This needs the model. Use fidjax.audit, with a model or a target to fit one to.")
         return Fitted(self.features, self.model, self.request.settings)
 
     @property
     def is_fitted_here(self) -> bool:
-        return self.model is not None and needs_fitting(self.request.estimator)
+        return self.model is not None and needs_fitting(self.request.estimator) and self.request.prediction is None
 
     @property
     def has_seen_rows(self) -> bool:
@@ -93,9 +104,12 @@ def _fitting_sample(request: Request, drawn: Rows) -> Rows:
 
 def _model(request: Request, features: Features, settings: ExplainSettings) -> Model | None:
     """LIN-FID and given importances need no model, and use one only for their metrics."""
-    given = request.roles.importances
-    if given is None:
-        return None if request.is_linear and request.estimator is None else make_model(request, features, settings)
+    if request.prediction is not None:
+        return scores_model(request, features, settings)
+    if (given := request.roles.importances) is None:
+        has_nothing_to_fit = request.seeks is Seeks.FLAWS and not features.sample.has_target
+        needs_none = request.estimator is None and (request.is_linear or has_nothing_to_fit)
+        return None if needs_none else make_model(request, features, settings)
     record = record_of(given.source)
     if request.estimator is None and not (record and record["default_model"] and features.sample.has_target):
         note("The importances came without their model, so there is no score and no fairness metric.")
@@ -115,31 +129,51 @@ def _with_codes_and_dates(request: Request) -> Request:
     return replace(request, roles=roles, categorical=codes)
 
 
+def _features(request: Request, drawn: Rows, kinds: Kinds) -> Features:
+    """Where the model is ours to fit, it gets only the columns that it can learn from."""
+    sample, settings = _fitting_sample(request, drawn), request.settings
+    has_own_model = not needs_fitting(request.estimator) or request.roles.importances is not None
+    is_ours_to_choose = settings is not None and not has_own_model
+    schema = schema_of(sample.features, request.categorical, by_values=is_ours_to_choose)
+    if is_ours_to_choose:
+        schema = with_empty_columns(schema, sample.features) if request.estimator is None else schema
+        scores = {} if request.prediction is None else {request.prediction: Kind.NUMBER}
+        usable = usable_columns(replace(schema, kinds={**schema.kinds, **scores}), kinds)
+        sample = replace(sample, features=sample.features[usable])
+    return replace(features_of(sample, schema, request.feature_groups), prediction=request.prediction)
+
+
 def prepare(request: Request) -> Prepared:
     request = _with_codes_and_dates(request)
-    roles, settings = request.roles, request.settings
+    roles = request.roles
     kinds = attribute_kinds(schema_of(roles.sensitive.empty, request.categorical)) if roles.sensitive else {}
     check_aligned(roles.given.items())
     if not roles.count:
         raise InputError("Too few rows: the table is empty.")
-    request = with_stored_split(request)
-    roles, features, model = request.roles, None, None
     record = record_of(roles.importances.source) if roles.importances else None
-    scanned = scan(request, record)
-    request = replace(request, roles=(roles := scanned.merging.of_roles(roles)))
+    request, scanned, obstacle = scan_with_key(with_stored_split(with_stored_key(request, record)), record)
+    request = replace(request, roles=(roles := scanned.merging.of_roles(request.roles)))
     if record and scanned.stamp:
         check_stored_groups(request, record, scanned.stamp)
     if scanned.census:
         check_census(scanned.census)
+    features, model, classes = None, None, tuple[object, ...]()
     if roles.features and scanned.sample:
-        sample = _fitting_sample(request, scanned.sample.rows)
-        is_ours_to_choose = settings is not None and not roles.importances and needs_fitting(request.estimator)
-        schema = schema_of(sample.features, request.categorical, by_values=is_ours_to_choose)
-        if is_ours_to_choose and (usable := usable_columns(schema, kinds)) != roles.features.columns:
-            roles = replace(roles, features=roles.features._replace(columns=usable))
-            sample = replace(sample, features=sample.features[usable])
-        features = features_of(sample, schema, request.feature_groups)
-        model = None if settings is None else _model(request, features, settings)
+        features = _features(request, scanned.sample.rows, kinds)
+        roles = replace(roles, features=roles.features._replace(columns=list(features.given.columns)))
+        if request.settings is not None:
+            request, fitted, classes = with_classes(request, features)
+            model = _model(replace(request, estimator=fitted), features, request.settings)  # type: ignore[arg-type]
     if roles.importances and record and scanned.stamp:
-        check_fresh(roles.importances.source.name, record, scanned.stamp, model, settings)
-    return Prepared(request, _parts(request, roles), kinds, features, model, scanned)
+        check_fresh(roles.importances.source.name, record, scanned.stamp, model, request.settings)
+    return Prepared(request, _parts(request, roles), kinds, features, model, scanned, obstacle, classes)
+
+
+def for_class(prepared: Prepared, name: object) -> Prepared:
+    """The same rows and the same fit, for another of its classes."""
+    request, features = prepared.request, prepared.features
+    assert request.settings and features
+    settings = replace(request.settings, target_class=name)
+    request = replace(request, settings=settings)
+    model = prepared.model and make_model(replace(request, estimator=prepared.model.raw), features, settings)
+    return replace(prepared, request=request, model=model)

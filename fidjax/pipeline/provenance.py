@@ -48,6 +48,8 @@ class Settings(TypedDict):
     target_class: str | None
     threshold: float | None
     offset: PlainName | None
+    prediction: PlainName | None
+    missing: list[str]
     background_rows: int | None
     samples: int | None
     fit_rows: int | None
@@ -90,12 +92,12 @@ def exact_levels(prepared: Prepared) -> list[str]:
     return [str(name) for name in prepared.request.categorical if str(name) in prepared.kinds]
 
 
-def _plain(name: Name) -> PlainName:
+def plain_name(name: Name) -> PlainName:
     return int(name) if isinstance(name, Integral) else str(name)
 
 
 def _origin(prepared: Prepared) -> str | None:
-    if prepared.model is None:
+    if prepared.model is None or prepared.request.prediction is not None:
         return None
     return "default" if prepared.request.estimator is None else "unfitted" if prepared.is_fitted_here else "fitted"
 
@@ -108,7 +110,7 @@ def settings_of(prepared: Prepared) -> Settings:
     def column(role: Role | None) -> PlainName | None:
         if role is None:
             return None
-        return _plain(role.columns[0]) if role.source is table else AS_VALUES
+        return plain_name(role.columns[0]) if role.source is table else AS_VALUES
 
     given = request.roles
     others = [role for role in (given.target, given.weights, given.groups) if role and role.source is table]
@@ -119,15 +121,17 @@ def settings_of(prepared: Prepared) -> Settings:
         weights=column(given.weights),
         groups=column(given.groups),
         holdout=request.split.holdout if (mask := column(given.holdout)) is None else mask,
-        ignore=[_plain(name) for name in table.empty.columns if name not in used] if table else [],
-        categorical=list(map(_plain, request.categorical)),
-        feature_groups={str(name): list(map(_plain, own)) for name, own in request.feature_groups.members.items()},
+        ignore=[plain_name(name) for name in table.empty.columns if name not in used] if table else [],
+        categorical=list(map(plain_name, request.categorical)),
+        feature_groups={str(name): list(map(plain_name, own)) for name, own in request.feature_groups.members.items()},
         model=_origin(prepared),
         notion=name_of(explaining.notion) if explaining else None,
         output=explaining.output if explaining else None,
         target_class=None if not explaining or explaining.target_class is None else label(explaining.target_class),
         threshold=None if threshold is None else float(threshold),
-        offset=None if offset is None else _plain(offset),
+        offset=None if offset is None else plain_name(offset),
+        prediction=None if request.prediction is None else plain_name(request.prediction),
+        missing=list(request.roles.sensitive.source.reading.missing if request.roles.sensitive else ()),
         background_rows=None if background is None else len(background),
         samples=None if not explaining or explaining.samples is None else int(explaining.samples),
         fit_rows=None if request.fit_rows is None else int(request.fit_rows),

@@ -1,14 +1,16 @@
 """What a public call asks for, once its arguments are checked and its tables are open."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.explainers.settings import ExplainSettings
 from fidjax.models.deployment import Deployment
-from fidjax.tables.rows import Roles, Split
+from fidjax.tables.rows import Role, Roles, Split
+from fidjax.tables.sources import Source
 from fidjax.types import Estimator, Name
 
 if TYPE_CHECKING:
@@ -16,6 +18,14 @@ if TYPE_CHECKING:
 
 
 MIN_TRAINING_ROWS = 20
+
+
+class Seeks(IntEnum):
+    """What a call looks for in the table as it came. Each takes in those before it."""
+
+    NOTHING = auto()
+    KEY = auto()
+    FLAWS = auto()
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,19 @@ class Request:
 
     known_levels: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By attribute, the spellings that an earlier audit chose."""
+    seeks: Seeks = Seeks.NOTHING
+    key: Name | None = None
+    """The column that became the groups because it was found to repeat."""
+    prediction: Name | None = None
+    """The column of deployed scores, which stands among the features."""
+
+    def with_key(self, key: Name, table: Source) -> "Request":
+        """A model of the user's own keeps the column, since it may go by its columns' places."""
+        roles = replace(self.roles, groups=Role(table, [key]))
+        if roles.features and self.settings and self.estimator is None and not roles.importances:
+            others = [name for name in roles.features.columns if name != key]
+            roles = replace(roles, features=roles.features._replace(columns=others or [key]))
+        return replace(self, roles=roles, split=replace(self.split, fills_groups=True), key=key)
 
     @property
     def is_linear(self) -> bool:

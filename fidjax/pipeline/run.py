@@ -1,8 +1,12 @@
 """An audit from end to end, and the one object that holds its stages for follow-ups."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import jax
+import numpy as np
+import pandas as pd
 
 from fidjax import runtime
 from fidjax.checks.leads.readings import Readings
@@ -15,12 +19,13 @@ from fidjax.pipeline.describe import Described, describe, details_of
 from fidjax.pipeline.details import DETAILED, Details
 from fidjax.pipeline.explain import Explained, explain
 from fidjax.pipeline.exposure import Exposed, exposed
-from fidjax.pipeline.leads.confirm import Lead, Leads, confirm_leads
+from fidjax.pipeline.flaws import Flaws, table_flaws
+from fidjax.pipeline.leads.confirm import Lead, Leads, Told, confirm_leads
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
 from fidjax.pipeline.leads.suitability import Suitability, check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
-from fidjax.pipeline.prepare import Prepared, prepare
+from fidjax.pipeline.prepare import Prepared, for_class, prepare
 from fidjax.pipeline.repeats import note_repeats
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stability import findings_stability
@@ -33,27 +38,44 @@ from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
 
-def run_audit(request: Request, options: Options) -> "Run":
+def run_audits(request: Request, options: Options) -> "list[Run]":
+    """One run; or one for each class, which share the fit, the flaws and the error rate."""
     refuse_impossible_checks(request)
     prepared = prepare(request)
+    flaws = table_flaws(prepared, options.alpha)
+    options = replace(options, alpha=options.alpha / max(len(prepared.classes), 1))
+    first = _run(prepared, flaws, options, None)
+    return [first, *(_run(for_class(prepared, name), flaws, options, first) for name in prepared.classes[1:])]
+
+
+def _has_new_importances(tallied: SummedTable, earlier: "Run | None") -> bool:
+    """A notion of the user's own may give the same for every class."""
+    if earlier is None or not tallied.check.labels:
+        return bool(tallied.check.labels)
+    return not np.array_equal(*(jax.tree.leaves(one.training.cells.sums)[0] for one in (tallied, earlier.tallied)))
+
+
+def _run(prepared: Prepared, flaws: Flaws, options: Options, earlier: "Run | None") -> "Run":
+    """`earlier` is the run of the first class. What is the same for all classes is told there alone."""
     suitability = check_suitability(prepared)
     explained = explain(prepared, options.link)
     tallied = tally(prepared, explained, options)
-    note_repeats(prepared, tallied)
+    note_repeats(tallied)
     audited = Examined(prepared, explained, tallied)
     memory = out_of_fold(audited, options)
     copy = memory.stand_in
     honest = copy or audited
-    searched = search(tallied, options)
+    searched = search(tallied, options) if _has_new_importances(tallied, earlier) else Searched(pd.DataFrame(), [])
     confirmed = confirm(tallied, searched, options, copy.tallied if copy else None)
     first = findings_of(confirmed.candidates)[:DETAILED]
     with runtime.meanwhile(lambda: findings_stability(tallied, searched, confirmed, options.seed)) as resampled:
         described = describe(audited, memory, tests_of(searched, confirmed, first.index), first)
         stability = resampled()
     sample = study_sample(*honest, suitability)
-    leads = confirm_leads(sample, honest.tallied, searched, confirmed, options)
-    info = summarise(audited, suitability, sample, leads, described, options)
-    stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads
+    told = Told(flaws.leaking, has_table_leads=earlier is not None)
+    leads = confirm_leads(sample, honest.tallied, searched, confirmed, told, options)
+    info = summarise(audited, suitability, sample, leads, described, flaws.examined, options)
+    stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads, flaws
     return Run(options, runtime.current(), *stages, described, info)
 
 
@@ -79,6 +101,7 @@ class Run:
     sample: Readings | None
     """The training rows that leads were sought on."""
     leads: Leads
+    flaws: Flaws
     described: Described
     info: Info
 
@@ -92,6 +115,10 @@ class Run:
         found = self.confirmed.candidates, self.searched.subgroups, self.leads.leads
         with runtime.one_blas_thread():
             return exposed(*found, self.tallied.training, self.described.withholding)
+
+    def check_has_importances(self) -> None:
+        if not self.tallied.check.labels:
+            raise InputError("This audit has no importances. They need sensitive attributes, and a model or a target.")
 
     def lead(self, id: int) -> Lead | None:
         """None for a candidate's id. The leads' ids follow those."""

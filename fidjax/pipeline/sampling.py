@@ -7,6 +7,7 @@ from fidjax.errors import check_count
 
 FIT_ROWS, FIT_CELLS = 250_000, 50_000_000
 LEAD_ROWS, LEAD_CELLS = 125_000, 20_000_000
+RAW_ROWS, RAW_CELLS = 100_000, 10_000_000
 SURVEYED_ROWS, SURVEYED_CELLS = 20_000, 2_000_000
 """The cells limit the rows of a wide table."""
 COMPARED_ROWS = 20_000
@@ -23,6 +24,11 @@ def fit_share(fit_rows: int | None, width: int, rows: int) -> float:
 def lead_share(width: int, rows: int) -> float:
     """For seeking leads and changes."""
     return min(LEAD_ROWS, LEAD_CELLS // width) / rows
+
+
+def raw_share(width: int, rows: int) -> float:
+    """For seeking flaws. This one is of all rows, and not only the training ones."""
+    return min(min(RAW_ROWS, RAW_CELLS // width + 500) / rows, 1)
 
 
 def survey_share(width: int, rows: int) -> float:

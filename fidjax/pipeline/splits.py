@@ -22,7 +22,11 @@ def _with_share(request: Request, name: str, stored: Split) -> Request:
         f"The split is that of {name} (holdout={stored.holdout:g}, seed={stored.seed}), since its model was fitted on "
         "the other rows."
     )
-    return replace(request, roles=replace(request.roles, holdout=None), split=stored)
+    return replace(
+        request,
+        roles=replace(request.roles, holdout=None),
+        split=replace(own, holdout=stored.holdout, seed=stored.seed),
+    )
 
 
 def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
@@ -33,6 +37,15 @@ def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
     note(f"The held-out rows are those that {name} was written with, since its model may have seen the others.")
     role = Role(FrameSource(pd.DataFrame({"holdout": held}), "holdout"), ["holdout"])
     return replace(request, roles=replace(request.roles, holdout=role))
+
+
+def with_stored_key(request: Request, record: LoadedRecord | None) -> Request:
+    """The key that the file's own run found, and split by."""
+    table = request.roles.table
+    if record is None or table is None or request.roles.groups:
+        return request
+    key = next((name for name in table.empty.columns if str(name) == record["key"]), None)
+    return request if key is None else request.with_key(key, table)
 
 
 def with_stored_split(request: Request) -> Request:

@@ -56,6 +56,8 @@ class Record(TypedDict):
     """Like the two before it, a field of the default model's `Recipe`."""
     split: SplitRecord | None
     """None for a model that was fitted elsewhere."""
+    key: str | None
+    """The column that became the split's groups because it was found to repeat."""
 
 
 class LoadedRecord(Record):
@@ -97,6 +99,7 @@ def write_parts(
     model: Model,
     settings: ExplainSettings,
     estimator: Estimator | None,
+    key: Name | None,
 ) -> None:
     """`estimator` is as the user gave it."""
     has_split = needs_fitting(estimator) or parts.roles.holdout is not None
@@ -111,6 +114,7 @@ def write_parts(
         centred=Recipe().centred,
         merged=Recipe().merged,
         split=_split_record(parts.split, stamp) if has_split else None,
+        key=None if key is None else str(key),
     )
     metadata = {"fidjax": json.dumps(record), "PANDAS_ATTRS": json.dumps({"fidjax": description})}
     metadata["fidjax_checksum"] = _checksum(metadata.values())

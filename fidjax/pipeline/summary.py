@@ -1,6 +1,6 @@
 """What an audit says of itself."""
 
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.leads import LEAD_CHECKS, checks_left_out
@@ -10,17 +10,20 @@ from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
 from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
+from fidjax.pipeline.flaws import Scope
 from fidjax.pipeline.leads.confirm import Leads, least_size
 from fidjax.pipeline.leads.study import additive_features
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.provenance import (
     ModelFile,
+    PlainName,
     Settings,
     exact_levels,
     explained_class,
     model_hash,
     other_class,
+    plain_name,
     settings_of,
     target_name,
     today,
@@ -47,6 +50,7 @@ class Info(TypedDict):
     target: str | None
     target_class: str | None
     other_class: str | None
+    classes: dict[str, dict[str, Json]]
     notion: str
     explainer: str
     model: NotRequired[str]
@@ -62,6 +66,8 @@ class Info(TypedDict):
     weighted: bool
     effective_rows: Sides | None
     groups: Sides | None
+    key: PlainName | None
+    examined: Scope | None
     features: int
     sensitive: dict[str, str]
     exact_levels: list[str]
@@ -78,9 +84,14 @@ class Info(TypedDict):
     versions: dict[str, str]
 
 
+def of_class(info: Info, name: str | None) -> Info:
+    """As an audit of that class alone has it. None stands for no class in particular."""
+    return info if name is None else cast(Info, info | info["classes"][name])
+
+
 def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kinds) -> list[str] | None:
     """Without the model, an importance can show that it uses an attribute, but never that it uses none."""
-    if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck):
+    if suitability.used is not None or not isinstance(tallied.check, ImportanceCheck) or not tallied.check.names:
         return suitability.used
     magnitudes = dict(zip(tallied.check.names, tallied.training.baseline.magnitudes, strict=True))
     least = 1e-9 * max(magnitudes.values())
@@ -95,6 +106,7 @@ def summarise(
     sample: Readings | None,
     leads: Leads,
     described: Described,
+    examined: Scope | None,
     options: Options,
 ) -> Info:
     prepared, explained, tallied = audited
@@ -117,6 +129,7 @@ def summarise(
         target=target_name(prepared),
         target_class=explained_class(prepared, explained),
         other_class=other_class(prepared, explained),
+        classes={},
         notion=description["notion"],
         explainer=description["explainer"],
         output=description["output"],
@@ -130,7 +143,12 @@ def summarise(
         weighted=request.roles.weights is not None,
         effective_rows=Sides(training=round(effective[0]), held_out=round(effective[1])),
         groups=groups if request.roles.groups else None,
-        features=len({label.feature for label in tallied.check.labels}),
+        key=None if request.key is None else plain_name(request.key),
+        examined=examined,
+        features=len(
+            {label.feature for label in tallied.check.labels}
+            or (prepared.features.audited if prepared.features else ())
+        ),
         sensitive=dict(prepared.kinds),
         exact_levels=exact_levels(prepared),
         checks=checks,
@@ -147,7 +165,7 @@ def summarise(
     if "model" in description:
         info["model"] = description["model"]
     if request.settings is not None:
-        info["fitted_here"] = needs_fitting(request.estimator)
+        info["fitted_here"] = needs_fitting(request.estimator) and request.prediction is None
     if (used := _used_attributes(tallied, suitability, prepared.kinds)) is not None:
         info["uses_directly"] = used
     return info

@@ -4,11 +4,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fidjax.checks.flaws.pictures import FlawDetails
+from fidjax.errors import InputError
+from fidjax.pipeline.details import Details
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.plots.lead import draw_bars, draw_curves
 from fidjax.plots.style import FAINT, INSIDE, SIDES, WITHHELD, axes, in_percent, labels, legend_above, nothing, text
 from fidjax.results.protocols import AuditLike
 from fidjax.results.words import measure_name, quantity
+
+
+def _details(audit: AuditLike, id: int) -> Details | LeadDetails:
+    if isinstance(details := audit.details(id), FlawDetails):
+        raise InputError(f"{id} is a flaw, which has one picture. Draw it with evidence.")
+    return details
 
 
 def distribution(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
@@ -36,7 +45,7 @@ def distribution(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = distribution(audit, audit.findings.index[0])
     """
-    details, ax = audit.details(id), axes(ax)
+    details, ax = _details(audit, id), axes(ax)
     if isinstance(details, LeadDetails):
         return draw_bars(details, ax)
     table, row = details.distribution, audit.candidates.loc[id]
@@ -79,7 +88,7 @@ def dependence(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = dependence(audit, audit.findings.index[0])
     """
-    details, ax = audit.details(id), axes(ax)
+    details, ax = _details(audit, id), axes(ax)
     if isinstance(details, LeadDetails):
         if not details.drawn:
             return nothing(ax, "This lead has no curve. Draw its evidence.")
@@ -114,7 +123,7 @@ def composition(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
     >>> ax = composition(audit, audit.findings.index[0])
     """
-    table = audit.details(id).composition
+    table = _details(audit, id).composition
     apart = (table["subgroup"] - table["everyone"]).abs().groupby(table["attribute"], sort=False).sum()
     table = table[table["attribute"].isin(apart[apart >= apart.max() / 5].nlargest(3).index)]
     ax, places = axes(ax, 1.2 + 0.3 * len(table)), np.arange(len(table))

@@ -8,9 +8,11 @@ from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
+from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.errors import InputError
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.leads.details import LeadDetails
+from fidjax.plots.flaw import draw_flaw
 from fidjax.plots.style import (
     FAINT,
     INSIDE,
@@ -110,17 +112,18 @@ def _draw_carriers(table: pd.DataFrame, unit: str, ax: Axes) -> Axes:
 
 
 def evidence(audit: AuditLike | ComparisonLike, id: int, ax: Axes | None = None) -> Axes:
-    """Draw the one picture that shows the evidence for a lead or a change, from held-out rows.
+    """Draw the one picture that shows the evidence for a flaw, a lead or a change.
 
-    It is the column's distribution for a fault of recording, the parts of the gap for a proxy, and otherwise a curve
-    inside the subgroup beside the curve outside it. For a change, its later rows stand beside its earlier ones.
+    For a lead it is of held-out rows: the column's distribution for a fault of recording, the parts of the gap for a
+    proxy, and otherwise a curve inside the subgroup beside the curve outside it. For a change, its later rows stand
+    beside its earlier ones. A flaw's own bars are red.
 
     Parameters
     ----------
     audit : Audit or Comparison
         A live or a saved audit, or a comparison.
     id : int
-        From the index of `leads`, or of `changes`.
+        From the index of `flaws`, `leads` or `changes`.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -135,7 +138,9 @@ def evidence(audit: AuditLike | ComparisonLike, id: int, ax: Axes | None = None)
     >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule")
     >>> ax = evidence(audit, audit.leads.index[0])
     """
-    if not isinstance(details := audit.details(id), LeadDetails):
+    if isinstance(details := audit.details(id), FlawDetails):
+        return draw_flaw(details, axes(ax))
+    if not isinstance(details, LeadDetails):
         raise InputError(f"{id} is a candidate, and no lead. Draw it with distribution or dependence.")
     if not isinstance(audit, ComparisonLike) and len(details.carriers):
         return _draw_carriers(details.carriers, audit.info["unit"], axes(ax))

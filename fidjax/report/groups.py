@@ -7,7 +7,7 @@ import pandas as pd
 
 from fidjax.numerals import figure, percent
 from fidjax.pipeline.group_metrics import IN_SAMPLE, OUT_OF_FOLD
-from fidjax.pipeline.summary import Info
+from fidjax.pipeline.summary import Info, of_class
 
 FOUR_FIFTHS = 0.8
 
@@ -51,6 +51,8 @@ class Line(NamedTuple):
 
 
 class GroupTable(NamedTuple):
+    target_class: str | None
+    """In an audit of several."""
     introduction: str
     headings: list[str]
     levels: list[list[Line]]
@@ -107,10 +109,16 @@ def _introduction(groups: pd.DataFrame, info: Info) -> str:
     return " ".join(told)
 
 
-def group_table(groups: pd.DataFrame, info: Info) -> GroupTable | None:
-    """None for an audit that was saved without one."""
-    if groups.empty:
-        return None
+def by_class(groups: pd.DataFrame, info: Info) -> list[tuple[pd.DataFrame, Info]]:
+    """Each class's rows of the table, as its own audit has them. There are none if an audit was saved without it."""
+    if not info["classes"]:
+        return [(groups, info)] if len(groups) else []
+    return [
+        (rows.reset_index(drop=True), of_class(info, name)) for name, rows in groups.groupby("target_class", sort=False)
+    ]
+
+
+def _group_table(groups: pd.DataFrame, info: Info) -> GroupTable:
     has_classes = "selection_rate" in groups or "base_rate" in groups
     columns = {name: own for name, own in (_OF_CLASSES if has_classes else _OF_NUMBERS).items() if name in groups}
 
@@ -127,4 +135,9 @@ def group_table(groups: pd.DataFrame, info: Info) -> GroupTable | None:
         headings |= {
             f"{prefix}impact_ratio": f"Impact ratio, class {name}" for prefix, name in class_names(info).items()
         }
-    return GroupTable(_introduction(groups, info), list(headings.values()), blocks[:singles], blocks[singles:])
+    name = info["target_class"] if info["classes"] else None
+    return GroupTable(name, _introduction(groups, info), list(headings.values()), blocks[:singles], blocks[singles:])
+
+
+def group_tables(groups: pd.DataFrame, info: Info) -> list[GroupTable]:
+    return [_group_table(*one) for one in by_class(groups, info)] if info["sensitive"] else []

@@ -6,8 +6,9 @@ import pandas as pd
 
 from fidjax.inference.metrics import with_limits
 from fidjax.numerals import counted, figure, multiple, rough_percent
+from fidjax.pipeline.explain import NO_NOTION
 from fidjax.pipeline.summary import Info
-from fidjax.report.groups import class_names
+from fidjax.report.groups import by_class, class_names
 from fidjax.results import overview
 
 _SOUGHT = {
@@ -28,12 +29,18 @@ class Opening(NamedTuple):
 
 def _predicted(info: Info) -> str:
     target, positive = info["target"], info["target_class"]
+    if info["classes"]:
+        return f"Which of {', '.join(info['classes'])} {target or 'the class'} is. Each is audited against the rest."
     if target is None:
         return "No target was given." + f" The audit is of the model's class {positive}." * (positive is not None)
     return f"The value of {target}." if positive is None else f"Whether {target} is {positive}."
 
 
 def _model(info: Info) -> str:
+    if (column := info["settings"]["prediction"]) is not None:
+        return f"Known only by its scores, in {column}."
+    if "model" not in info and info["notion"] == NO_NOTION:
+        return "None: the audit is of the table alone."
     if "model" not in info or info["settings"]["model"] is None:
         return "None: the audit is of " + (
             "a regression's slopes." if info["notion"] == "linear" else "given importances."
@@ -58,6 +65,8 @@ def _how_well(info: Info) -> str:
         ranking = f" Its AUC is {figure(score['AUC'], digits=2)}, where guessing has 0.5." if "AUC" in score else ""
         right, guessed = rough_percent(score["accuracy"]), rough_percent(score["majority rate"])
         return f"It decides {right} of {rows} rightly, where the commoner answer alone gets {guessed}.{ranking}{aside}"
+    if "AUC" in score:
+        return f"Its AUC on {rows} is {figure(score['AUC'], digits=2)} on average, where guessing has 0.5.{aside}"
     if "R²" in score:
         explained, error = rough_percent(score["R²"]), figure(score["RMSE"])
         return f"It accounts for {explained} of the variance on {rows}, and its typical error (RMSE) is {error}.{aside}"
@@ -82,6 +91,9 @@ def _least_selected(groups: pd.DataFrame, info: Info, prefix: str) -> str | None
 
 
 def _unchecked(candidates: pd.DataFrame, info: Info) -> list[str]:
+    unseen = "Faults that leave no trace in the table" if info["examined"] else "Faults that all rows share"
+    if not info["sensitive"]:
+        return ["Whatever differs by group: that needs sensitive attributes.", f"{unseen}."]
     by_reason: dict[str, list[str]] = {}
     for check, reason in info["checks_left_out"].items():
         by_reason.setdefault(reason, []).append(_SOUGHT[check])
@@ -93,16 +105,17 @@ def _unchecked(candidates: pd.DataFrame, info: Info) -> list[str]:
         told.append(f"Groups of under {rough_percent(least)} of the rows{rest}.")
     if count := candidates["p_adjusted"].isna().sum():
         told.append(f"{count:,} of the {len(candidates):,} candidates for a finding.")
-    return [*told, f"Groups that {', '.join(info['sensitive'])} do not define, and faults that all rows share."]
+    return [*told, f"Leads in groups that {', '.join(info['sensitive'])} do not define.", f"{unseen}."]
 
 
 def opening(candidates: pd.DataFrame, groups: pd.DataFrame, info: Info) -> Opening:
+    least_selected = (_least_selected(*one, prefix) for one in by_class(groups, info) for prefix in class_names(info))
     facts = {
         "Predicted": _predicted(info),
         "Model": _model(info),
         "How well": _how_well(info),
         "Data": f"{counted(info['rows'], 'row')} and {counted(info['features'], 'feature')}.",
-        "Least selected": " ".join(filter(None, (_least_selected(groups, info, one) for one in class_names(info)))),
+        "Least selected": " ".join(filter(None, least_selected)),
     }
     sound = [f"{_SOUGHT[check].capitalize()}." for check in info["checks_without_lead"]]
     return Opening({name: fact for name, fact in facts.items() if fact}, sound, _unchecked(candidates, info))

@@ -8,8 +8,9 @@ import pandas as pd
 from fidjax import plots
 from fidjax.inference.plain_units import POINTS, in_plain_terms
 from fidjax.inference.verdicts import ranked
-from fidjax.pipeline.summary import Info
-from fidjax.report.groups import group_table
+from fidjax.pipeline.details import Details
+from fidjax.pipeline.summary import Info, of_class
+from fidjax.report.groups import group_tables
 from fidjax.report.markup import page, picture
 from fidjax.report.opening import opening
 from fidjax.report.record import audit_record
@@ -17,7 +18,8 @@ from fidjax.results import overview, words
 from fidjax.results.protocols import AuditLike
 
 FEATURED = 5
-FIRST_LEADS = 4
+FIRST_FLAWS, FIRST_LEADS = 4, 4
+PICTURED_FLAWS = 40
 PICTURED_LEADS = 12
 TABLE_ROWS = 500
 
@@ -33,6 +35,7 @@ class _Featured(NamedTuple):
 
 def _featured(audit: AuditLike, id: int) -> _Featured:
     details, row = audit.details(id), audit.findings.loc[id]
+    assert isinstance(details, Details)
     pictures = [
         (plots.distribution, details.distribution, "How much it matters, inside the group and outside"),
         (plots.dependence, details.dependence, "Its importance at each of its values"),
@@ -62,6 +65,13 @@ def _short_plain_terms(fid: float, info: Info) -> str | None:
     return told and told.replace(POINTS, "points")
 
 
+def _with_pictures(audit: AuditLike, table: pd.DataFrame, most: int) -> list[tuple[int, pd.Series, str | None]]:
+    return [
+        (id, row, picture(partial(plots.evidence, audit, id), 4.6) if at < most else None)
+        for at, (id, row) in enumerate(table.iterrows())
+    ]
+
+
 def render(audit: AuditLike) -> str:
     findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
@@ -71,22 +81,23 @@ def render(audit: AuditLike) -> str:
         info=info,
         notes=audit.notes,
         opening=opening(candidates, audit.group_metrics, info),
+        flaws_headline=overview.flaws_headline(audit.flaws, info),
+        first_flaws=FIRST_FLAWS,
+        flaws=_with_pictures(audit, audit.flaws, PICTURED_FLAWS),
         leads_headline=overview.leads_headline(audit.leads, info),
         first_leads=FIRST_LEADS,
-        leads=[
-            (id, lead, picture(partial(plots.evidence, audit, id), 4.6) if at < PICTURED_LEADS else None)
-            for at, (id, lead) in enumerate(audit.leads.iterrows())
-        ],
-        groups=group_table(audit.group_metrics, info),
-        headline=overview.headline(candidates),
+        leads=_with_pictures(audit, audit.leads, PICTURED_LEADS),
+        group_tables=group_tables(audit.group_metrics, info),
+        headline=overview.headline(candidates, info),
+        has_candidates=not candidates.empty,
         shortfall=overview.shortfall(candidates, info),
         unit=info["unit"].replace("the target's unit", f"the unit of {info['target'] or 'the target'}"),
         featured=[_featured(audit, id) for id in findings.index[:FEATURED]],
         found=len(findings),
         table=[
-            (id, row, words.claim(row, info), _short_plain_terms(row["fid"], info))
+            (id, row, words.claim(row, info), _short_plain_terms(row["fid"], of_class(info, row["target_class"])))
             for id, row in ranked(listed)[:TABLE_ROWS].iterrows()
         ],
-        record=audit_record(info) | {"Candidates": verdicts},
+        record=audit_record(info) | ({"Candidates": verdicts} if verdicts else {}),
         caution=words.CAUTION,
     )

@@ -1,4 +1,4 @@
-"""A name for a lead or a change that does not depend on its id, its figures, or exactly where its group was cut."""
+"""A name for a flaw, a lead or a change that does not depend on its id, its figures, or where its group was cut."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import pandas as pd
 from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup
 
 
-def _outline(condition: Interval | Levels) -> str:
+def _side(condition: Interval | Levels) -> str:
     """Another split or another month moves a numeric cut a little, so only its side counts."""
     if isinstance(condition, Levels) or (condition.low is None and condition.high is None):
         return str(condition)
@@ -16,11 +16,11 @@ def _outline(condition: Interval | Levels) -> str:
     return f"{side} {condition.attribute}"
 
 
-def _group(subgroup: Subgroup | None) -> str:
+def outline(subgroup: Subgroup | None) -> str:
     if not isinstance(subgroup, Rule):
         return str(subgroup)
     conditions = sorted(subgroup.conditions, key=lambda condition: condition.attribute)
-    return " and ".join(map(_outline, conditions)) or "everyone"
+    return " and ".join(map(_side, conditions)) or "everyone"
 
 
 def keys_of(table: pd.DataFrame, subgroups: Sequence[Subgroup | None], is_change: bool = False) -> pd.Series:
@@ -31,6 +31,7 @@ def keys_of(table: pd.DataFrame, subgroups: Sequence[Subgroup | None], is_change
         if about is None:
             is_low = row["in_subgroup"] < row["before" if is_change else "elsewhere"]
             about = f"{row['measure']}, {'low' if is_low else 'high'}"
-        key = f"{row['check']}: {about}: {_group(subgroup)}"
+        key = f"{row['check']}: {about}: {outline(subgroup)}"
+        key += "" if row["target_class"] is None else f": class {row['target_class']}"
         keys.append(f"{key} ({row['measure']}: {row['subgroup']})" if key in keys else key)
     return pd.Series(keys, table.index, object)

@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from fidjax.checks.leads.definitions import definition_of
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.pipeline.leads.confirm import Lead, Mark
 from fidjax.results.keys import keys_of
 
-_TEXT = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"
+_TEXT: tuple[str, ...] = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"
+_TEXT += "kind", "target_class", "columns", "where", "most_affected"
 LEAD_COLUMNS = [
     "check", "feature", "subgroup", "size", "effect", "ci_low", "ci_high", "p_adjusted", "summary", "advice", "also",
-    "measure", "in_subgroup", "elsewhere", "rows", "stability", "key",
+    "measure", "in_subgroup", "elsewhere", "rows", "stability", "key", "kind", "target_class",
 ]  # fmt: skip
 
 
@@ -35,6 +37,7 @@ def lead_record(lead: Lead) -> dict[str, object]:
     claim, telling, effect = lead.claim, lead.telling, lead.telling.effect
     return {
         "check": claim.check,
+        "kind": definition_of(claim.probe).fault,
         "feature": claim.probe.feature,
         "subgroup": str(claim.rule),
         "size": lead.evidence.main.size,

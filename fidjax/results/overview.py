@@ -5,12 +5,21 @@ import pandas as pd
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.verdicts import CONFIRMED, MEMORISED, NEGLIGIBLE
 from fidjax.numerals import counted, figure, percent
+from fidjax.pipeline.explain import NO_NOTION
 from fidjax.pipeline.summary import Info
 from fidjax.searches.outcome import OK
 
 
 def _held_out_units(info: Info) -> str:
     return f"{'effective ' * info['weighted']}held-out {'groups' if info['groups'] else 'rows'}"
+
+
+def flaws_headline(flaws: pd.DataFrame, info: Info) -> str | None:
+    """None if none was sought."""
+    if (examined := info["examined"]) is None:
+        return None
+    columns = counted(examined["columns"], "column")
+    return f"{counted(len(flaws), 'flaw')} in the table." if len(flaws) else f"No flaw shows in the table's {columns}."
 
 
 def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
@@ -32,9 +41,9 @@ def direct_use(info: Info) -> str | None:
     return f"The model uses {', '.join(used) or 'no sensitive attribute'} directly."
 
 
-def in_short(candidates: pd.DataFrame, leads: pd.DataFrame, info: Info) -> str:
-    told = *info["mismatches"], leads_headline(leads, info), direct_use(info), headline(candidates)
-    return " ".join(filter(None, (*told, shortfall(candidates, info))))
+def in_short(flaws: pd.DataFrame, leads: pd.DataFrame, candidates: pd.DataFrame, info: Info) -> str:
+    told = *info["mismatches"], flaws_headline(flaws, info), leads_headline(leads, info), direct_use(info)
+    return " ".join(filter(None, (*told, headline(candidates, info), shortfall(candidates, info))))
 
 
 def _how_checked(info: Info) -> str:
@@ -43,12 +52,17 @@ def _how_checked(info: Info) -> str:
         told.append("what the data supports comes from a reference model, cross-fitted on the training rows")
     if info["out_of_fold_score"] is not None:
         told.append("a model fitted out of fold stood in for yours")
-    elif "model" in info and not info.get("fitted_here") and {"outcome", "use", "proxy", "direct"} & set(checks):
+    elif info["settings"]["model"] == "fitted" and {"outcome", "use", "proxy", "direct"} & set(checks):
         told.append("your model, as it is, gave only the importances and its own errors")
     return "; ".join(told)
 
 
-def headline(candidates: pd.DataFrame) -> str:
+def headline(candidates: pd.DataFrame, info: Info) -> str:
+    if not info["sensitive"]:
+        return "No lead and no finding was sought: they are about subgroups. Give sensitive (--sensitive)."
+    if candidates.empty:
+        remedy = "itself" if info["settings"]["prediction"] is not None else "(--model), or a target to fit one to"
+        return f"No finding was sought: that takes the model {remedy}."
     count, tested = (candidates["verdict"] == CONFIRMED).sum(), candidates[candidates["p_adjusted"].notna()]
     if count:
         return f"{counted(count, 'finding')}, confirmed on held-out rows, among {len(tested):,} candidates."
@@ -77,6 +91,8 @@ def _why_untested(candidates: pd.DataFrame, info: Info) -> pd.Series:
 
 def shortfall(candidates: pd.DataFrame, info: Info) -> str:
     """What the headline does not count."""
+    if candidates.empty:
+        return ""
     reasons, verdicts = _why_untested(candidates, info), candidates["verdict"]
     small = (verdicts == NEGLIGIBLE).sum()
     why = "; ".join(f"{count:,}: {reason}" if len(reasons) > 1 else str(reason) for reason, count in reasons.items())
@@ -102,7 +118,8 @@ def _rows(info: Info) -> str:
 
 def _score(info: Info) -> str:
     def listing(score: dict[str, float]) -> str:
-        return ", ".join(f"{name} {figure(value)}" for name, value in score.items()) or "not available"
+        mean = "mean " if info["classes"] else ""
+        return ", ".join(f"{mean}{name} {figure(value)}" for name, value in score.items()) or "not available"
 
     if (out_of_fold := info["out_of_fold_score"]) is not None:
         return f"score on rows that it was fitted on: {listing(info['score'])}; out of fold: {listing(out_of_fold)}"
@@ -111,10 +128,14 @@ def _score(info: Info) -> str:
 
 
 def facts(info: Info) -> dict[str, str]:
-    return {
+    is_explained = info["notion"] != NO_NOTION
+    importance = f"{info['explainer']}; output: {info['output']}; unit: {info['unit']}"
+    told = {
         "Data": f"{info['data']}: {_rows(info)}; {info['features']:,} features",
         "Sensitive": ", ".join(info["sensitive"]),
-        "Model": f"{info.get('model', 'not stated')}; {_score(info)}",
-        "Importance": f"{info['explainer']}; output: {info['output']}; unit: {info['unit']}",
-        **({"Checks": _how_checked(info)} if info["checks"] else {}),
+        "Classes": f"{', '.join(info['classes'])}; each against the rest" if info["classes"] else "",
+        "Model": f"{info.get('model', 'not stated')}; {_score(info)}" if is_explained or "model" in info else "",
+        "Importance": importance if is_explained else "",
+        "Checks": _how_checked(info) if info["checks"] else "",
     }
+    return {name: fact for name, fact in told.items() if fact}

@@ -4,6 +4,7 @@ from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
+from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.summary import Info
@@ -18,9 +19,12 @@ class AuditLike(Protocol):
     notes: list[str]
 
     @property
+    def flaws(self) -> pd.DataFrame: ...
+
+    @property
     def findings(self) -> pd.DataFrame: ...
 
-    def details(self, id: int) -> Details | LeadDetails: ...
+    def details(self, id: int) -> Details | LeadDetails | FlawDetails: ...
 
 
 @runtime_checkable

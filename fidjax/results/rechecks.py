@@ -7,13 +7,15 @@ from fidjax.checks.leads.definitions import CannotTell, Form
 from fidjax.inference.persistence import CANNOT_TELL, GONE, SHRANK, persistence
 from fidjax.numerals import counted, figure, rough_percent
 from fidjax.pipeline.recheck import Remeasured, Result
+from fidjax.pipeline.recount import Recounted
+from fidjax.results.flaws import FLAW
 from fidjax.results.leads import typed_table
 
 RECHECK_COLUMNS = [
     "key", "verdict", "check", "feature", "subgroup", "size", "rows", "measure", "in_subgroup", "elsewhere", "effect",
-    "ci_low", "ci_high", "effect_before", "share_left", "summary",
+    "ci_low", "ci_high", "effect_before", "share_left", "summary", "kind",
 ]  # fmt: skip
-_KEPT = "key", "check", "feature", "subgroup", "measure"
+_KEPT = "key", "check", "feature", "subgroup", "measure", "kind"
 
 
 def _pair(measure: str, inside: float, outside: float) -> str:
@@ -75,8 +77,22 @@ def tidy_recheck(leads: pd.DataFrame, results: list[Result]) -> pd.DataFrame:
     return typed_table(records, RECHECK_COLUMNS, 0).set_axis(leads.index)
 
 
+def tidy_flaw_recheck(flaws: pd.DataFrame, results: list[Recounted]) -> pd.DataFrame:
+    records = [
+        {"key": flaw["key"], "check": FLAW, "feature": flaw["columns"][0], "subgroup": flaw["where"]}
+        | {"kind": flaw["kind"], "measure": "share that shows it", **result._asdict()}
+        for (_, flaw), result in zip(flaws.iterrows(), results, strict=True)
+    ]
+    return typed_table(records, RECHECK_COLUMNS, 0).set_axis(flaws.index)
+
+
+def counted_items(table: pd.DataFrame) -> str:
+    flaws = int((table["check"] == FLAW).sum())
+    return " and ".join(
+        counted(count, noun) for count, noun in ((len(table) - flaws, "lead"), (flaws, "flaw")) if count
+    )
+
+
 def headline(table: pd.DataFrame) -> str:
     counts = ", ".join(f"{verdict}: {count}" for verdict, count in table["verdict"].value_counts().items())
-    return (
-        f"{counted(len(table), 'lead')} rechecked ({counts})." if len(table) else "The audit has no leads to recheck."
-    )
+    return f"{counted_items(table)} rechecked ({counts})." if len(table) else "The audit has no leads to recheck."

@@ -17,10 +17,12 @@ from fidjax.encoding.subgroups import Subgroup, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.pipeline.details import Details
+from fidjax.pipeline.flaws import FoundFlaw
 from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.confirm import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.summary import Info
+from fidjax.results.flaws import flaw_from_plain, flaw_to_plain
 from fidjax.results.leads import tidy_leads
 from fidjax.results.table import tidy
 from fidjax.types import Json
@@ -44,6 +46,7 @@ class Contents(NamedTuple):
     group_metrics: pd.DataFrame
     definitions: list[Definition]
     """The leads'."""
+    flaws: list[FoundFlaw]
 
 
 def plain(value: object) -> Json:
@@ -91,6 +94,7 @@ def write(path: str | Path, contents: Contents) -> None:
         "details": {str(id): _details_to_plain(details) for id, details in contents.details.items()},
         "stability": {str(id): share for id, share in contents.stability.items()},
         "group_metrics": _table_to_plain(contents.group_metrics),
+        "flaws": list(map(flaw_to_plain, contents.flaws)),
         "leads": records(contents.leads),
         "marks": _marks_to_plain(contents.marks),
         "definitions": [definition._asdict() for definition in contents.definitions],
@@ -127,8 +131,10 @@ def read(path: str | Path) -> Contents:
         groups = manifest["group_metrics"]
         by_group = tidy_group_metrics(pd.DataFrame(groups["rows"], columns=groups["columns"]))
         definitions = [Definition(**own) for own in manifest["definitions"]]
-        info, notes = manifest["info"], manifest["notes"]
-        return Contents(tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group, definitions)
+        info, notes, flaws = manifest["info"], manifest["notes"], list(map(flaw_from_plain, manifest["flaws"]))
+        return Contents(
+            tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group, definitions, flaws
+        )
     except InputError:
         raise
     except (

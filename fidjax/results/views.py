@@ -16,11 +16,12 @@ from fidjax.results import changes as words_of_changes
 from fidjax.results import overview, words
 from fidjax.results.changes import ComparisonInfo
 
-LEADS_SHOWN = 8
+SHOWN = {"flaws": 12, "leads": 8, "changes": 8}
 FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
 
 
 class AuditTables(NamedTuple):
+    flaws: pd.DataFrame
     leads: pd.DataFrame
     findings: pd.DataFrame
     candidates: pd.DataFrame
@@ -46,6 +47,14 @@ class AuditTables(NamedTuple):
         return overview.shortfall(self.candidates, self.info)
 
     @property
+    def flaws_headline(self) -> str:
+        return overview.flaws_headline(self.flaws, self.info) or ""
+
+    @property
+    def headline(self) -> str:
+        return overview.headline(self.candidates, self.info)
+
+    @property
     def opening(self) -> str:
         return " ".join(filter(None, (overview.leads_headline(self.leads, self.info), overview.direct_use(self.info))))
 
@@ -61,14 +70,19 @@ def printable(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), style)
 
 
-def _lead_lines(leads: pd.DataFrame, name: str = "leads") -> list[RenderableType]:
+def _tag(item: pd.Series) -> str:
+    """A flaw has no check."""
+    return item.get("check", item["kind"])
+
+
+def _lead_lines(leads: pd.DataFrame, name: str) -> list[RenderableType]:
     table = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
     for is_text in (False, False, True):
         table.add_column(overflow="fold", no_wrap=not is_text)
-    for id, lead in leads[:LEADS_SHOWN].iterrows():
+    for id, lead in leads[: SHOWN[name]].iterrows():
         told = Text("\n").join([printable(lead["summary"]), printable(words.aside(lead), "dim")])
-        table.add_row(str(id), Text(lead["check"], "cyan"), told)
-    return ["", table, *_more(leads, LEADS_SHOWN, name)] if len(leads) else []
+        table.add_row(str(id), Text(_tag(lead), "cyan"), told)
+    return ["", table, *_more(leads, SHOWN[name], name)] if len(leads) else []
 
 
 def _finding_lines(shown: AuditTables) -> list[RenderableType]:
@@ -91,10 +105,12 @@ def _closing_lines(facts: dict[str, str], notes: list[str]) -> list[RenderableTy
 
 def terminal(shown: AuditTables) -> Group:
     lines: list[RenderableType] = [printable(text, "bold red") for text in shown.mismatches]
+    if shown.flaws_headline:
+        lines += [printable(shown.flaws_headline, "bold"), *_lead_lines(shown.flaws, "flaws"), ""]
     if shown.opening:
-        lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads), ""]
+        lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads, "leads"), ""]
     lines += [
-        printable(overview.headline(shown.candidates), "bold"),
+        printable(shown.headline, "bold"),
         printable(shown.shortfall),
         *_finding_lines(shown),
         "",
@@ -122,13 +138,14 @@ def as_text(lines: Group) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.getvalue().splitlines())).rstrip()
 
 
-def _lead_rows(leads: pd.DataFrame) -> str:
+def _lead_rows(leads: pd.DataFrame, name: str) -> str:
     def row(id: int, lead: pd.Series) -> str:
         aside = html.escape(words.aside(lead))
         told = f'<td style="text-align: left">{html.escape(lead["summary"])}<br><small>{aside}</small></td>'
-        return f"<tr><th>{id}</th><td>{html.escape(lead['check'])}</td>{told}</tr>"
+        return f"<tr><th>{id}</th><td>{html.escape(_tag(lead))}</td>{told}</tr>"
 
-    return f"<table>{''.join(row(*lead) for lead in leads[:LEADS_SHOWN].iterrows())}</table>" if len(leads) else ""
+    rows = "".join(row(*lead) for lead in leads[: SHOWN[name]].iterrows())
+    return "".join([f"<table>{rows}</table>", *_more(leads, SHOWN[name], name)]) if rows else ""
 
 
 def _bold(*texts: str) -> str:
@@ -146,10 +163,11 @@ def notebook(shown: AuditTables) -> str:
     with pd.option_context("display.max_colwidth", None):
         findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
     parts = [
-        _bold(*shown.mismatches, shown.opening),
-        _lead_rows(shown.leads),
-        *_more(shown.leads, LEADS_SHOWN, "leads"),
-        _bold(overview.headline(shown.candidates)),
+        _bold(*shown.mismatches, shown.flaws_headline),
+        _lead_rows(shown.flaws, "flaws"),
+        _bold(shown.opening),
+        _lead_rows(shown.leads, "leads"),
+        _bold(shown.headline),
         f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
     ]
@@ -159,7 +177,6 @@ def notebook(shown: AuditTables) -> str:
 def changes_for_notebook(changes: pd.DataFrame, info: ComparisonInfo, notes: list[str]) -> str:
     parts = [
         _bold(words_of_changes.headline(changes, info)),
-        _lead_rows(changes),
-        *_more(changes, LEADS_SHOWN, "changes"),
+        _lead_rows(changes, "changes"),
     ]
     return _cell_output(parts, words_of_changes.facts(info), notes)

@@ -5,7 +5,7 @@ import pandas as pd
 from fidjax.inference.plain_units import in_plain_terms
 from fidjax.inference.verdicts import BASE_RATE, CONFIRMED
 from fidjax.numerals import figure, multiple, p_value, percent, rough_percent
-from fidjax.pipeline.summary import Info
+from fidjax.pipeline.summary import Info, of_class
 
 CAUTION = (
     "A lead or a finding is not proof of unfairness. It says that a column, or the model's use of it, differs for a "
@@ -40,6 +40,10 @@ def quantity(measure: str, info: Info) -> str:
 
 def claim(row: pd.Series, info: Info) -> str:
     """What the feature does in the group."""
+    return _effect(row, info) + ("" if row["target_class"] is None else f" for class {row['target_class']}")
+
+
+def _effect(row: pd.Series, info: Info) -> str:
     up = row["fid"] > 0
     if row["measure"] == "magnitude":
         return f"matters {'more' if up else 'less'}"
@@ -55,7 +59,7 @@ def claim(row: pd.Series, info: Info) -> str:
 def sentences(row: pd.Series, info: Info) -> list[str]:
     if pd.isna(row["p_adjusted"]):
         return [f"Where {row['in_words']}, the disparity of {row['feature']} is not estimable on the held-out rows."]
-    mean = "" if info["notion"] == "linear" else "mean "
+    mean, info = "" if info["notion"] == "linear" else "mean ", of_class(info, row["target_class"])
     told = [
         f"{row['feature']} {claim(row, info)} where {row['in_words']}.",
         f"In this group, {percent(row['size'])} of the rows, its {mean}{quantity(row['measure'], info)} is "
@@ -76,8 +80,8 @@ def instability(stability: float) -> str | None:
 
 
 def aside(lead: pd.Series) -> str:
-    """What follows a lead's summary."""
-    return " ".join(filter(None, (lead["also"], instability(lead["stability"]), lead["advice"])))
+    """What follows the summary of a lead, or of a flaw."""
+    return " ".join(filter(None, (lead.get("also"), instability(lead.get("stability", 1)), lead["advice"])))
 
 
 def _backing(finding: pd.Series) -> str | None:

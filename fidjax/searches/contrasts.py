@@ -4,7 +4,7 @@ The strongest group is often an ordinary one, and hides the rest. So each winner
 column is searched again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -196,14 +196,16 @@ def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rul
     return _winners(search_rules(_problems(columns, cells, 0), depth, _SCREENED_RULES).climb, columns, cells)
 
 
-def _best_conditions(columns: list[_Residual], attributes: list[str | None], cells: _Cells) -> list[Rule | None]:
-    """One condition for each column, on its own attribute."""
+def _climbed(
+    columns: list[_Residual], attributes: list[Collection[str | None]], cells: _Cells, depth: int
+) -> list[Rule | None]:
+    """For each column, a rule on its own attributes. It is built a condition at a time, with no screen."""
     if not columns:
         return []
     problems = _problems(columns, cells, _ROOM_TO_SIMPLIFY)
-    allowed = np.array([[name == attribute for name in cells.space.bins] for attribute in attributes])
-    goals = goals_of(problems, 1)._replace(allowed=allowed[problems.column])
-    return _winners(Climb.of(cells.space.binned, problems.binned, goals).run(1), columns, cells)
+    allowed = np.array([[name in own for name in cells.space.bins] for own in attributes])
+    goals = goals_of(problems, depth)._replace(allowed=allowed[problems.column])
+    return _winners(Climb.of(cells.space.binned, problems.binned, goals).run(2 * depth - 1), columns, cells)
 
 
 def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
@@ -247,6 +249,14 @@ def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
     return min(jump / whole for jump in jumps) if jumps and whole else np.nan
 
 
+def strongest_rules(
+    space: Space, columns: list[CellScores], attributes: list[Collection[str | None]], least: float
+) -> list[Rule | None]:
+    """One rule of up to two conditions for each column, on that column's own `attributes`."""
+    cells = _Cells(space, least)
+    return _climbed([_without(column, cells, []) for column in columns], attributes, cells, 2)
+
+
 def search_contrasts(space: Space, columns: list[CellScores], least: float, depth: int = 3) -> list[Winner]:
     """`least` is the smallest share of the mass that a group may have."""
     cells, rules = _Cells(space, least), [list[Rule]() for _ in columns]
@@ -254,9 +264,7 @@ def search_contrasts(space: Space, columns: list[CellScores], least: float, dept
     active = [at for at in searchable if columns[at].attribute is None]
     bound = [at for at in searchable if columns[at].attribute is not None]
     whole = [_without(columns[at], cells, []) for at in bound]
-    for at, condition in zip(
-        bound, _best_conditions(whole, [columns[at].attribute for at in bound], cells), strict=True
-    ):
+    for at, condition in zip(bound, _climbed(whole, [[columns[at].attribute] for at in bound], cells, 1), strict=True):
         rules[at] += [condition] if condition else []
     while active:
         found = _best_rules([_without(columns[at], cells, rules[at]) for at in active], cells, depth)

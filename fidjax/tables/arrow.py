@@ -46,6 +46,8 @@ def without_markers(column: pa.Array, missing: Collection[str]) -> pa.Array:
         is_marker = pc.is_in(column.cast(pa.float64(), safe=False), rounded)
     elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
         is_marker = pc.is_in(column, pa.array(list(missing), kind))
+    elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        is_marker = pc.is_in(pc.strftime(column, "%Y-%m-%d"), pa.array(list(missing), pa.string()))
     else:
         return column
     return pc.if_else(is_marker, None, column)

@@ -36,6 +36,7 @@ _OF_DRESSED = {
     "unit": f"{_CURRENCY}|%$",
     "bracketed": r"\)",
     "item": r"^\(\d+\)$",
+    "lettered": r"^[A-Z]{1,3}\d[\d.]*$",
     "duration": r"^-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?$",  # as pandas writes one
 }
 _OF_CODES = {
@@ -165,7 +166,9 @@ def _stays_text(name: str, seen: Evidence, mark: str, reading: Reading) -> bool:
         return True
     if strays:
         found = f"{name!r} holds numbers, but {strays:,} cell(s) such as {listed([seen.strays[mark]])} are not"
-        if strays <= max(1, STRAY_SHARE * cells) or counts["."] + counts[","] - counts["whole"] >= cells:
+        # Codes such as 428 and V57 stand side by side in medicine and trade.
+        are_slips = strays <= max(1, STRAY_SHARE * cells) and not strays == counts["lettered"] > 1
+        if are_slips or counts["."] + counts[","] - counts["whole"] >= cells:
             raise InputError(f"{found}. Mend them, or use --missing TEXT, --categorical or --ignore.")
         general = f"{name!r} holds numbers, but {strays:,} cell(s) are not"
         note(f"{general}, so it was read as categories.", exact=f"{found}, so it was read as categories.")

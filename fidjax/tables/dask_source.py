@@ -12,9 +12,11 @@ from fidjax.errors import InputError
 from fidjax.notices import note
 from fidjax.tables.arrow import to_frame
 from fidjax.tables.frames import mix, row_hashes
+from fidjax.tables.markers import without_markers_in
 from fidjax.tables.memory import as_frame
 from fidjax.tables.parquet import ParquetSource
 from fidjax.tables.partitions import Contents, common_dtypes, with_dtypes
+from fidjax.tables.reading import Reading
 from fidjax.tables.sources import Source
 from fidjax.types import Name, TableLike
 
@@ -92,7 +94,7 @@ class DaskSource(Source):
         frame: TableLike,
         name: str,
         lengths: Sequence[int] | None = None,
-        codes: Collection[str] = (),
+        reading: Reading = Reading(),  # noqa: B008 (it is frozen)
         prefix: str | None = None,
     ) -> None:
         """`lengths` are given only for our own reading of Parquet."""
@@ -100,6 +102,7 @@ class DaskSource(Source):
             frame = _from_array(frame, name)
         frame = frame.to_frame() if frame.ndim == 1 else frame
         frame = frame.add_prefix(prefix) if is_array and prefix else frame
+        frame = frame.map_partitions(without_markers_in, reading, meta=frame._meta) if reading.missing else frame
         self.name, self.empty, self.labelled = name, frame._meta, lengths is None and not is_array
         if is_shuffled := lengths is None and _is_shuffled(frame):
             note(f"{name} has no fixed row order, so it is computed once and kept in memory. Parquet would stream.")
@@ -108,7 +111,7 @@ class DaskSource(Source):
         if lengths is None:
             inspected = dask.compute(*(dask.delayed(_inspected)(piece, name) for piece in self.pieces))
             glances, contents = zip(*inspected, strict=True)
-            self.empty = common_dtypes(contents, codes)
+            self.empty = common_dtypes(contents, reading.codes)
             empty = dask.delayed(self.empty, traverse=False)
             self.pieces = [
                 dask.delayed(_as_before)(piece, dask.delayed(glance, traverse=False), empty, name)

@@ -73,6 +73,16 @@ def are_dates(texts: Collection[str]) -> bool:
     return bool((_read(texts, DAY_FIRST).notna() | _read(texts, MONTH_FIRST).notna()).mean() > _MOSTLY)
 
 
+def likeliest_order(texts: Collection[str], given: str | None) -> str | None:
+    """The order in which most of these are dates. None if both fit as many, and give other days."""
+    if given:
+        return given
+    day_first, month_first = (_read(texts, order) for order in DATE_ORDERS)
+    if day_first.count() == month_first.count():
+        return DAY_FIRST if day_first.equals(month_first) else None
+    return DAY_FIRST if day_first.count() > month_first.count() else MONTH_FIRST
+
+
 def order_of(name: Name, texts: Collection[str], given: str | None) -> str:
     """The one order in which all these are dates."""
     days = {order: _read(texts, order) for order in ([given] if given else DATE_ORDERS)}

@@ -18,6 +18,7 @@ from fidjax.tables import surveys
 from fidjax.tables.dates import date_orders, with_dates
 from fidjax.tables.delimited import FORMATS, DelimitedFile
 from fidjax.tables.grid import Grid
+from fidjax.tables.markers import Markers, check_markers, marker_texts, without_markers_in
 from fidjax.tables.memory import as_frame, from_arrow, is_list_of_columns
 from fidjax.tables.parquet import ParquetSource, naming_faults
 from fidjax.tables.reading import Reading
@@ -78,7 +79,7 @@ def _file_source(path: Path, reading: Reading) -> Source:
         return ParquetSource(path, path.name, reading)
     with step(f"Reading {path.name}"):
         if is_survey:
-            return FrameSource(surveys.read_survey(path, reading.encoding, list(reading.missing)), path.name)
+            return FrameSource(surveys.read_survey(path, reading), path.name)
         return _text_source(_grid(path, start, reading), reading)
 
 
@@ -104,7 +105,7 @@ def open_source(
     elif hasattr(data, "to_delayed"):
         from fidjax.tables.dask_source import DaskSource
 
-        source = DaskSource(data, role, codes=reading.codes, prefix=prefix)
+        source = DaskSource(data, role, reading=reading, prefix=prefix)
     else:
         is_labelled = all(
             isinstance(one, pd.DataFrame | pd.Series) for one in (data if is_list_of_columns(data) else [data])
@@ -112,6 +113,7 @@ def open_source(
         frame = as_frame(data, role)
         if prefix and not is_labelled and list(frame.columns) == list(range(frame.shape[1])):
             frame = frame.add_prefix(prefix)
+        frame = without_markers_in(frame, reading) if reading.missing else frame
         source = FrameSource(frame, role, is_labelled, owned=data)
     source.reading = reading
     return source
@@ -121,7 +123,7 @@ def read_table(
     path: str | os.PathLike[str],
     *,
     decimal: str | None = None,
-    missing: Collection[str] = (),
+    missing: Markers = (),
     text: Collection[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
@@ -136,8 +138,9 @@ def read_table(
         A CSV, TSV, Parquet, xlsx, Stata or SAS file, or a folder of Parquet files. Text files may be compressed.
     decimal : {".", ","}, optional
         The decimal mark, where the file leaves it open.
-    missing : list of str, optional
-        Further values that stand for a missing one. A number matches however it is spelt, so -999 is -999.0.
+    missing : list or dict, optional
+        Further values that stand for a missing one: in all columns, or by column, as ``{"cholesterol": [0]}``. A
+        number matches however it is spelt, so -999 is -999.0.
     text : list of str, optional
         Columns of codes. They stay text, unless numbers would spell every cell just as the file does.
     sheet : str, optional
@@ -160,7 +163,8 @@ def read_table(
     [1200.5, 980.0]
     """
     names = columns.split(",") if isinstance(columns, str) else None if columns is None else list(map(str, columns))
-    codes, gaps = ([given] if isinstance(given, str) else list(map(str, given)) for given in (text, missing))
+    codes, gaps = [text] if isinstance(text, str) else list(map(str, text)), marker_texts(missing)
     source = open_source(path, "the table", Reading(decimal, gaps, codes, (), sheet, encoding, names, dates))
+    check_markers(missing, source.empty.columns)
     orders = date_orders(source, [name for name in source.empty if name not in codes]) if dates else {}
     return with_dates(whole(source), orders)

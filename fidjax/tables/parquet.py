@@ -150,13 +150,13 @@ class ParquetSource(Source):
         reading: Reading = Reading(),  # noqa: B008 (it is frozen)
         temporary: tempfile.TemporaryDirectory[str] | None = None,
     ) -> None:
-        self.name, self.temporary, self.missing, path = name, temporary, reading.missing, path.resolve()
+        self.name, self.temporary, self.reading, path = name, temporary, reading, path.resolve()
         with naming_faults(path):
             folder = list_folder(path, reading.codes) if path.is_dir() else Folder([path], {})
             self.files = [File.of(file) for file in folder.files]
             self.schema = _shared_schema(self.files) if folder.schema is None else arrow.plain_schema(folder.schema)
             keys = {key: values for key, values in folder.keys.items() if key not in self.schema.names}
-            self.keys = {key: arrow.without_markers(values, self.missing) for key, values in keys.items()}
+            self.keys = {key: arrow.without_markers(values, reading.missing_in(key)) for key, values in keys.items()}
             self.traits = {one.name: self._traits(one) for one in self.schema if arrow.depends_on_rows(one.type)}
             for key, values in self.keys.items():
                 self.schema = self.schema.append(pa.field(key, values.type))
@@ -170,7 +170,7 @@ class ParquetSource(Source):
         return vars(self) | {"temporary": None}
 
     def _traits(self, column: pa.Field) -> arrow.Traits:
-        is_gapless = not self.missing and all(column.name in file.gapless for file in self.files)
+        is_gapless = not self.reading.missing and all(column.name in file.gapless for file in self.files)
         if is_gapless and not pa.types.is_dictionary(column.type):
             return arrow.Traits()
         tables = (table for at in range(len(self.files)) for table in self.tables(at, _SCANNED_ROWS, [column.name]))
@@ -206,7 +206,7 @@ class ParquetSource(Source):
                 return self.keys[name].take(np.full(len(batch), number))
             if name not in held:  # it was added to a Delta table after this file
                 return pa.nulls(len(batch), types[name])
-            return arrow.without_markers(arrow.cast(batch[name], types[name]), self.missing)
+            return arrow.without_markers(arrow.cast(batch[name], types[name]), self.reading.missing_in(name))
 
         with naming_faults(file.path):
             for batch in file.batches(size, [name for name in types if name in held], groups, [*held & {*coded}]):

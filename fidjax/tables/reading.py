@@ -13,6 +13,7 @@ DAY_FIRST, MONTH_FIRST = DATE_ORDERS = "day-first", "month-first"
 class Reading:
     decimal: str | None = None
     missing: Collection[str] = ()
+    """Each is a value, for all columns; or `column=value`."""
     codes: Collection[str] = ()
     """Columns that stay text, unless numbers would spell every cell just as the file does."""
     ignored: Collection[str] = ()
@@ -37,6 +38,10 @@ class Reading:
             raise InputError(
                 f"Unknown encoding {self.encoding!r}. Give one of Python's, such as utf-8, cp1250 or shift_jis."
             ) from None
+
+    def missing_in(self, name: object) -> list[str]:
+        own = [text.removeprefix(f"{name}=") for text in self.missing if text.startswith(f"{name}=")]
+        return [*self.missing, *own]
 
     def for_other_table(self) -> "Reading":
         """Without what can only be true of one file."""

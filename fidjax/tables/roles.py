@@ -42,6 +42,8 @@ def role_of(value: Column | TableLike, table: Source, name: str, single: bool = 
         is_numbered = name == "sensitive" and any(isinstance(column, int) for column in table.empty.columns)
         source = open_source(value, name, table.reading.for_other_table(), UNNAMED_ATTRIBUTE if is_numbered else None)
         role = Role(source, list(source.empty.columns))
+    if name == "sensitive" and not role.columns:
+        raise InputError("sensitive names no column. Name the attributes that define subgroups.")
     if single and len(role.columns) != 1:
         raise InputError(f"{name} must be one column, not {len(role.columns)}.")
     return role

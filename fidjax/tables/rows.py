@@ -198,6 +198,12 @@ class Roles:
         return [role.source.path for role in self.given.values()]
 
     @property
+    def table(self) -> Source | None:
+        """The one that the other columns are named in."""
+        main = self.features or self.importances
+        return main.source if main else None
+
+    @property
     def feature_names(self) -> list[Name]:
         return self.features.columns if self.features else []
 
@@ -236,10 +242,15 @@ def check_aligned(roles: Iterable[tuple[str, Role]]) -> None:
             )
 
 
-def _group_hashes(column: pd.Series) -> UInt64[np.ndarray, "rows 1"]:
-    for row in column.index[column.isna()][:1]:
+def _group_hashes(column: pd.Series, fills_gaps: bool) -> UInt64[np.ndarray, "rows 1"]:
+    if not (is_gap := column.isna().to_numpy()).any():
+        return key_hashes(column)[:, None]
+    if not fills_gaps:
+        row = column.index[is_gap][0]
         raise InputError(f"Row {row:,} has no group. Give each row one; a row that stands alone needs its own.")
-    return key_hashes(column)[:, None]
+    hashes = mix(mix(column.index.to_numpy(np.uint64)))
+    hashes[~is_gap] = key_hashes(column[~is_gap])
+    return hashes[:, None]
 
 
 def held_rows(mask: pd.Series) -> Bool[np.ndarray, "rows"]:
@@ -253,6 +264,8 @@ class Split:
     holdout: float
     """The share that is held out, unless a column says which rows."""
     seed: int
+    fills_groups: bool = False
+    """Whether a row without a group stands alone. Otherwise that is an error."""
 
     def is_drawn(self, rows: Rows, share: float) -> Bool[np.ndarray, "rows"]:
         """One hash ranks the training rows that have weight. A sample is those up to some share, so samples nest."""
@@ -267,8 +280,9 @@ class Split:
         weights = numbers(frames["weights"], "weights")[:, 0] if "weights" in frames else np.ones(len(index))
         if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
             raise InputError(f"Row {start + bad[0]:,} has the weight {weights[bad[0]]}. Give each row 0 or more.")
-        is_grouped = "groups" in frames
-        groups = _group_hashes(frames["groups"].iloc[:, 0]) if is_grouped else np.zeros((len(index), 0), np.uint64)
+        groups = np.zeros((len(index), 0), np.uint64)
+        if is_grouped := "groups" in frames:
+            groups = _group_hashes(frames["groups"].iloc[:, 0], self.fills_groups)
         if "holdout" in frames:
             held = held_rows(frames["holdout"].iloc[:, 0])
         else:

@@ -27,6 +27,7 @@ class Kind(Enum):
     DATE = "dates"
     IDENTIFIER = "identifiers"
     FREE_TEXT = "free text"
+    EMPTY = "no values"
 
     @property
     def is_usable(self) -> bool:
@@ -94,6 +95,11 @@ def schema_of(table: pd.DataFrame, categorical: Collection[Name], by_values: boo
     return Schema(kinds, categorical)
 
 
+def with_empty_columns(schema: Schema, table: pd.DataFrame) -> Schema:
+    empty = {name: Kind.EMPTY for name, column in table.items() if column.isna().all()}
+    return Schema({**schema.kinds, **empty}, schema.codes)
+
+
 def usable_columns(schema: Schema, attributes: Collection[str]) -> list[Name]:
     """The columns that a model of ours may use. A note names the others."""
     for kind in dict.fromkeys(kind for kind in schema.kinds.values() if not kind.is_usable):
@@ -101,7 +107,8 @@ def usable_columns(schema: Schema, attributes: Collection[str]) -> list[Name]:
         if searched := [name for name in names if str(name) in attributes]:
             note(f"The model does not get {listed(searched, 12)}: {kind.value}. Subgroups are still sought by them.")
         if others := [name for name in names if name not in searched]:
-            note(f"Set aside {listed(others, 12)}: {kind.value}. Name a column as categorical to keep it.")
+            remedy = "" if kind is Kind.EMPTY else " Name a column as categorical to keep it."
+            note(f"Set aside {listed(others, 12)}: {kind.value}.{remedy}")
     if not (usable := [name for name, kind in schema.kinds.items() if kind.is_usable]):
         raise InputError("No column is left to use as a feature. Give a table with numbers or categories.")
     return usable

@@ -1,6 +1,7 @@
 """Stata and SAS files, which pandas reads."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 
 from fidjax.errors import blaming, listed
 from fidjax.notices import note
+from fidjax.tables.markers import without_markers_in
+from fidjax.tables.reading import Reading
 
 SUFFIXES = ".dta", ".sas7bdat", ".xpt"
 _TRANSPORT_ZERO = 16.0**-65
@@ -34,9 +37,9 @@ def _stata(path: Path) -> pd.DataFrame:
     return table
 
 
-def read_survey(path: Path, encoding: str | None, missing: list[str]) -> pd.DataFrame:
-    """`missing` are further values that stand for a gap. So does an empty text, in both programs."""
-    suffix = path.suffix.lower()
+def read_survey(path: Path, reading: Reading) -> pd.DataFrame:
+    """An empty text is a gap, in both programs."""
+    suffix, encoding = path.suffix.lower(), reading.encoding
     with blaming(f"Could not read {path}", "Export it again, or as CSV."), warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
         if suffix == ".dta":
@@ -45,5 +48,4 @@ def read_survey(path: Path, encoding: str | None, missing: list[str]) -> pd.Data
             table = pd.read_sas(path, format="xport", encoding=encoding or "cp1252").replace(_TRANSPORT_ZERO, 0.0)
         else:
             table = pd.read_sas(path, format="sas7bdat", encoding=encoding or "infer")
-    gaps = ["", *missing, *pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()]
-    return table.apply(lambda column: column.mask(column.isin(gaps)) if column.dtype.kind not in "mM" else column)
+    return without_markers_in(table, replace(reading, missing=["", *reading.missing]))

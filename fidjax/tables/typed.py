@@ -21,7 +21,8 @@ _TOTAL = r"(?i)^((grand |overall )?totals?|sum|summe|gesamt|insgesamt|totaal|tot
 
 def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
     """Trimmed, with nulls for missing cells, and without empty rows or repeats of the header. No chunk is empty."""
-    tokens = [*MISSING, *reading.missing, *(token.replace(".", TRUE_POINT) for token in reading.missing)]
+    given = [reading.missing_in(name) for name in grid.names]
+    tokens = [[*MISSING, *own, *(token.replace(".", TRUE_POINT) for token in own)] for own in given]
     skipped, failed = Counter[str](), Counter[str]()
     for chunk in grid.chunks():
         columns = [pc.utf8_trim_whitespace(column) for column in chunk.columns]
@@ -36,7 +37,7 @@ def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
             is_header = pc.and_(is_header, pc.equal(column, title))
         skipped["empty row(s)"] += pc.sum(is_empty, min_count=0).as_py()
         skipped["repeat(s) of the header"] += pc.sum(is_header, min_count=0).as_py()
-        table = pa.table([blanked(column, tokens) for column in columns], grid.names)
+        table = pa.table(list(map(blanked, columns, tokens)), grid.names)
         if len(table := table.filter(pc.invert(pc.or_(is_empty, is_header)))):
             yield table
     for what, count in (+skipped).items():
@@ -92,4 +93,4 @@ def typed_chunks(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
         waiting.seek(0)
         for batch in pa.ipc.open_stream(waiting):
             typed = {name: convert(batch[name]) for name, convert in formats.items()}
-            yield pa.table({name: without_markers(column, reading.missing) for name, column in typed.items()})
+            yield pa.table({name: without_markers(column, reading.missing_in(name)) for name, column in typed.items()})

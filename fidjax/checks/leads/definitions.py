@@ -29,6 +29,18 @@ from fidjax.types import Name
 P = TypeVar("P", bound=Probe)
 
 
+_FAULTS = {
+    "default": "disguised",
+    "digits": "heaped",
+    "missing target": "missing",
+    **dict.fromkeys(("cap", "floor"), "capped"),
+    **dict.fromkeys(("unit", "shifted"), "unit"),
+    **dict.fromkeys(("level", "step", "all effects", "bias", "errors"), "label"),
+    **dict.fromkeys(("misspelt", "unseen", "unusual"), "coding"),
+    **dict.fromkeys(("reliability", "agreement", "scattered"), "noise"),
+}
+
+
 class Definition(NamedTuple):
     kind: str
     """As docs/format.md lists them."""
@@ -45,6 +57,15 @@ class Definition(NamedTuple):
     @property
     def needs_model(self) -> bool:
         return self.kind in ("unseen", "bias", "errors")
+
+    @property
+    def is_of_a_class(self) -> bool:
+        return self.needs_importances or (self.needs_target and self.kind != "missing target")
+
+    @property
+    def fault(self) -> str:
+        """As the column `kind` of the leads has it."""
+        return _FAULTS.get(self.kind, self.kind)
 
 
 def definition_of(probe: Probe) -> Definition:

@@ -10,6 +10,7 @@ import pandas as pd
 from fidjax import runtime
 from fidjax.checks.leads.backing import Backing, Departure, OwnCurve, OwnImportance, backing_scores
 from fidjax.checks.leads.claims import Claim, claims_stability, error_shares, find_claims
+from fidjax.checks.leads.definitions import definition_of
 from fidjax.checks.leads.probe import Evidence, LeadWording
 from fidjax.checks.leads.readings import Readings
 from fidjax.checks.leads.stories import Overlap, Story, fold_stories
@@ -64,6 +65,18 @@ class Leads:
     """The claims that had too few held-out rows; None if all would have had."""
 
 
+class Told(NamedTuple):
+    """What no lead may tell again."""
+
+    leaking: list[Name]
+    has_table_leads: bool
+    """Whether those that hold for every class have been told, with another class."""
+
+    def covers(self, claim: Claim) -> bool:
+        is_repeated = self.has_table_leads and not definition_of(claim.probe).is_of_a_class
+        return is_repeated or claim.probe.feature in self.leaking
+
+
 def least_size(tallied: SummedTable) -> float:
     return max(SMALLEST_GROUP, EXPECTED_ROWS / tallied.independent.count)
 
@@ -116,7 +129,12 @@ def _also(story: Story, leads: dict[Claim, Lead], sample: Readings) -> str | Non
 
 @runtime.one_blas_thread()
 def confirm_leads(
-    sample: Readings | None, tallied: SummedTable, searched: Searched, confirmed: Confirmed, options: Options
+    sample: Readings | None,
+    tallied: SummedTable,
+    searched: Searched,
+    confirmed: Confirmed,
+    told: Told,
+    options: Options,
 ) -> Leads:
     if sample is None:
         return Leads()
@@ -124,7 +142,7 @@ def confirm_leads(
         note(f"No lead can be tested on {tallied.independent}. Hold out more.")
         return Leads(untested=None)
     with step("Seeking leads"):
-        claims = find_claims(sample.afresh(), least_size(tallied))
+        claims = [one for one in find_claims(sample.afresh(), least_size(tallied)) if not told.covers(one)]
     study, departures = sample.study, _departures(sample, findings_of(confirmed.candidates), searched)
 
     def of_part(rows: Rows) -> tuple[list[Evidence], list[dict[str, Contrast]]]:

@@ -10,7 +10,6 @@ from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.models.additive import Link
-from fidjax.models.fitting import needs_fitting
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.models.reference import fit_reference, folds_of
 from fidjax.notices import note, step
@@ -31,14 +30,16 @@ _ADDITIVE = "shap", "integrated", "importance"
 
 
 def _may_add_up(request: Request) -> bool:
-    return request.roles.importances is not None or (
-        request.settings is not None and request.settings.notion in _ADDITIVE
-    )
+    has_model = request.prediction is None and (request.estimator is not None or request.roles.target is not None)
+    is_explained = has_model and request.settings is not None and request.settings.notion in _ADDITIVE
+    return request.roles.importances is not None or is_explained
 
 
 def refuse_impossible_checks(request: Request) -> None:
     """As far as that can be told before any work."""
     roles = request.roles
+    if request.checks and roles.sensitive and not roles.sensitive.columns:
+        raise InputError("A lead is about a subgroup. Give sensitive (--sensitive), or leave out checks.")
     allowed_checks(request.checks, roles.features is not None, roles.target is not None, _may_add_up(request))
 
 
@@ -93,7 +94,7 @@ def cross_fitted(prepared: Prepared) -> View:
 def _with_honest_errors(prepared: Prepared, sample: Readings) -> Readings:
     """For a model that overfits. Groups that it serves badly must be sought on rows that it was not fitted on."""
     reason = "The model has memorised its training rows"
-    if needs_fitting(prepared.request.estimator):
+    if prepared.is_fitted_here:
         try:
             return Readings(sample.study, cross_fitted(prepared)(sample.rows))
         except InputError:
@@ -141,7 +142,7 @@ def study_sample(
     request, features, additive = prepared.request, prepared.features, additive_features(prepared, explained)
     outcome = None if features is None or request.checks == () else _outcome(prepared, explained, features)
     checks = allowed_checks(request.checks, features is not None, outcome is not None, bool(additive))
-    if features is None or not checks:
+    if features is None or not checks or not prepared.kinds:
         return None
     share = lead_share(len(prepared.parts.roles.feature_names), prepared.parts.count)
     rows, study = request.split.drawn(tallied.sample, share), study_of(prepared, explained, suitability, checks)

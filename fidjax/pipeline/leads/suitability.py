@@ -85,15 +85,19 @@ def check_suitability(prepared: Prepared) -> Suitability:
     if features is None:
         return Suitability()
     attributes = attributes_among_features(prepared)
-    if model is None:
+    if model is None or features.prediction is not None:
         return Suitability(attributes)
     table = features.sample.thinned(_SHUFFLED_ROWS).features[model.columns]
     outputs = model(table)
-    used = [
-        attribute
-        for attribute, names in attributes.items()
-        if _changes_output(model, table, outputs, features.groups.columns(names))
-    ]
+    used = (
+        [
+            attribute
+            for attribute, names in attributes.items()
+            if _changes_output(model, table, outputs, features.groups.columns(names))
+        ]
+        if prepared.kinds
+        else None
+    )
     if needs_fitting(prepared.request.estimator):
         return Suitability(attributes, used=used)
     known, whole = known_levels(model), features.sample.features[model.input_columns]

@@ -11,9 +11,11 @@ import pandas as pd
 from fidjax.checks.leads.agreement import agreement_probes
 from fidjax.checks.leads.probe import Probe
 from fidjax.checks.leads.readings import Readings, quantiles
-from fidjax.checks.leads.recording.marks import PLACEHOLDERS, Missing, Misspelt, Unseen, Unusual
+from fidjax.checks.leads.recording.marks import Missing, Misspelt, Unseen, Unusual
 from fidjax.checks.leads.recording.piles import Default, Limit
-from fidjax.checks.leads.recording.scales import STEPS, Digits, Scattered, Shifted, Unit, is_multiple
+from fidjax.checks.leads.recording.scales import STEPS, Digits, Scattered, Shifted, Unit
+from fidjax.encoding.columns import is_placeholder
+from fidjax.encoding.subgroups import is_multiple
 from fidjax.tables.frames import level_counts, plain_spelling
 from fidjax.tables.schema import Kind
 from fidjax.types import Name
@@ -44,7 +46,7 @@ def usual_spellings(counts: pd.Series) -> frozenset[str]:
 def missing_probe(sample: Readings, name: Name) -> Missing:
     has_levels = sample.study.schema.kinds[name] not in (Kind.NUMBER, Kind.DATE)
     levels = sample.levels(name)[1] if has_levels else ()
-    return Missing(name, frozenset(level for level in levels if level.strip().casefold() in PLACEHOLDERS))
+    return Missing(name, frozenset(filter(is_placeholder, levels)))
 
 
 def scale_probes(sample: Readings, name: Name) -> tuple[Unit, Shifted, Scattered]:

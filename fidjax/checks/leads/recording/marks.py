@@ -25,7 +25,6 @@ from fidjax.inference.sums import Scores
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
 
-PLACEHOLDERS = frozenset({"", "?", "-", "--", "n/a", "nan", "null", "unknown", "missing", "not recorded", "not stated"})
 _LEAST_EXCESS = 0.05
 _OFTEN = 2.0
 _FAR_MORE_OFTEN = 8.0

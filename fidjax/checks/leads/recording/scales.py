@@ -19,6 +19,7 @@ from fidjax.checks.leads.probe import (
 )
 from fidjax.checks.leads.readings import Readings, Study, quantiles
 from fidjax.checks.leads.recording.marks import excess
+from fidjax.encoding.subgroups import is_multiple
 from fidjax.inference.sums import Scores
 from fidjax.models.additive import ByRow
 from fidjax.numerals import figure, rough_percent
@@ -131,12 +132,6 @@ class Scattered(Probe):
         )
         advice = "Check whether it was measured less exactly for them, or estimated."
         return share_telling(evidence.main, "share in the tails", statement, advice)
-
-
-def is_multiple(values: ByRow, step: float) -> np.ndarray:
-    """With room for values that were stored in single precision."""
-    steps = values / step
-    return np.abs(steps - np.round(steps)) <= 1e-9 + 2e-7 * np.abs(steps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,125 @@
+"""Is a flaw still there, in another table? Its rows are counted again, and that table's own flaws are sought too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fidjax.checks.flaws.flaw import EVERYWHERE, Counts
+from fidjax.encoding.columns import CATEGORY, CODE
+from fidjax.errors import listed
+from fidjax.inference.estimates import MIN_ROWS
+from fidjax.inference.persistence import CANNOT_TELL, GONE, PERSISTS, SHRANK
+from fidjax.numerals import rough_percent
+from fidjax.pipeline.flaws import FoundFlaw, count_in_table, table_flaws
+from fidjax.pipeline.prepare import Prepared
+
+_NEXT_TO_NONE, _MOST = 0.1, 0.7
+"""Shares of a flaw that are left."""
+_SURELY_SEEN = 3
+"""Rows that a flaw would have had. With fewer, a table can have none by chance."""
+_OF_VALUES = "missing", "disguised", "capped", "impossible", "unit"
+
+
+class Recounted(NamedTuple):
+    """Its fields are columns of a recheck's table."""
+
+    verdict: str
+    summary: str
+    rows: float = np.nan
+    size: float = np.nan
+    in_subgroup: float = np.nan
+    elsewhere: float = np.nan
+    effect: float = np.nan
+    effect_before: float = np.nan
+    share_left: float = np.nan
+
+
+def _is_counted(flaw: FoundFlaw) -> bool:
+    """Some values are round in any table, so heaping is sought afresh."""
+    return flaw.sighting.mark is not None and flaw.kind != "heaped"
+
+
+def _is_same_story(old: FoundFlaw, new: FoundFlaw) -> bool:
+    """A leak or a key may have another name by now."""
+    if old.kind == "repeats":
+        return new.kind == old.kind and (old.subject == "rows") == (new.subject == "rows")
+    shared = len(set(old.columns) & set(new.columns))
+    is_related = old.kind == "leak" or shared >= (2 if old.kind == "copy" else 1)
+    return new.kind == old.kind and is_related and _is_counted(new) == _is_counted(old)
+
+
+def _sought_again(flaw: FoundFlaw, now: list[FoundFlaw], prepared: Prepared, columns: set[str]) -> Recounted:
+    if again := next((new for new in now if _is_same_story(flaw, new)), None):
+        if flaw.kind == "leak" and again.is_set_aside and not flaw.is_set_aside:
+            return Recounted(GONE, f"The model no longer gets {listed(again.columns)}.")
+        return Recounted(PERSISTS, again.summary)
+    if flaw.kind == "leak" and prepared.request.roles.target is None:
+        return Recounted(CANNOT_TELL, "A leak needs the target. Give y (--target).")
+    if (rows := prepared.parts.count) < 10 * MIN_ROWS and rows < flaw.counts.rows + flaw.counts.other_rows:
+        return Recounted(CANNOT_TELL, "This table has too few rows to show it.")
+    absent = [name for name in flaw.columns if str(name) not in columns]
+    return Recounted(GONE, f"The table no longer has {listed(absent)}." if absent else "The table no longer shows it.")
+
+
+def _successor(flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw]) -> FoundFlaw | None:
+    """A new flaw in its column, as when a code for missing was replaced by a made-up value."""
+    known = [(one.kind, one.sighting.mark, one.sighting.where) for one in earlier]
+    for new in now:
+        places = new.sighting.where, flaw.sighting.where
+        is_there = places[0] == places[1] or EVERYWHERE in places
+        is_new = (new.kind, new.sighting.mark, new.sighting.where) not in known
+        if new.kind in _OF_VALUES and flaw.columns[0] in new.columns and is_there and is_new:
+            return new
+    return None
+
+
+def _rate_elsewhere(counts: Counts) -> float:
+    return counts.other_marked / counts.other_rows if counts.other_rows else np.nan
+
+
+def _counted_again(flaw: FoundFlaw, counts: Counts, successor: FoundFlaw | None) -> Recounted:
+    before, (mark, where, _) = flaw.counts, flaw.sighting
+    if not counts.rows:
+        return Recounted(GONE if flaw.kind == "selection" else CANNOT_TELL, f"The table has no rows with {where}.")
+    usual_before, elsewhere = np.nan_to_num(_rate_elsewhere(before)), _rate_elsewhere(counts)
+    # One unit for all is a mend, whichever it is. Blanks or codes that have spread to everyone are none.
+    usual = elsewhere if flaw.kind in ("unit", "selection") and counts.other_rows else usual_before
+    excess, earlier = counts.share - usual, before.share - usual_before
+    left, shares = excess / earlier, (rough_percent(counts.share), rough_percent(before.share))
+    among = f" with {where}" if where.conditions else ""
+    summary = f"Now {mark} in {shares[0]} of the rows{among}; before, in {shares[1]}."
+    verdict = GONE if left <= _NEXT_TO_NONE else SHRANK if left < _MOST else PERSISTS
+    if verdict != PERSISTS and abs(earlier) * counts.rows < _SURELY_SEEN and counts.rows < before.rows:
+        verdict, summary = CANNOT_TELL, f"{summary} So few rows could lack it by chance."
+    elif verdict != PERSISTS and successor and successor.kind == "missing" and flaw.kind != "missing":
+        summary += " Those values are now marked as missing."
+    elif verdict == GONE and successor:
+        verdict, summary = PERSISTS, f"{summary} It has taken another form: {successor.summary}"
+    size = counts.rows / (counts.rows + counts.other_rows)
+    return Recounted(verdict, summary, counts.rows, size, counts.share, elsewhere, excess, earlier, left)
+
+
+def _lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
+    """The columns that it cannot be counted without."""
+    levels = CATEGORY, CODE
+    return [
+        name for name, kind in flaw.kinds.items() if name not in kinds or (kind in levels) != (kinds[name] in levels)
+    ]
+
+
+def recount(prepared: Prepared, flaws: list[FoundFlaw], alpha: float) -> list[Recounted]:
+    raw, now = prepared.scan.raw, table_flaws(prepared, alpha).found
+    assert raw  # every recheck has a table
+    counted = {at: flaw for at, flaw in enumerate(flaws) if _is_counted(flaw) and not _lacking(flaw, raw.kinds)}
+    counts = dict(
+        zip(counted, count_in_table(prepared, [one.sighting for one in counted.values()], raw.kinds), strict=True)
+    )
+
+    def result(at: int, flaw: FoundFlaw) -> Recounted:
+        if not _is_counted(flaw):
+            return _sought_again(flaw, now, prepared, set(raw.layout))
+        if at not in counts:
+            return Recounted(CANNOT_TELL, f"The table lacks {listed(_lacking(flaw, raw.kinds))}, as the audit read it.")
+        return _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
+
+    return [result(*one) for one in enumerate(flaws)]
