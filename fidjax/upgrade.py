@@ -2,10 +2,14 @@
 
 import re
 
-from fidjax.checks.leads.definitions import Definition
 from fidjax.types import Json
 
 _NO_TABLE: Json = {"columns": [], "rows": []}
+
+
+def _filled(stored: Json, added: Json) -> Json:
+    """The stored keys keep their order."""
+    return stored | {key: value for key, value in added.items() if key not in stored}
 
 
 def _settings(info: Json) -> Json:
@@ -36,17 +40,14 @@ def _info(info: Json) -> Json:
         "mismatches": [],
         "exact_levels": [name for name, kind in info["sensitive"].items() if kind == "category"],
     }
-    settings = {"missing": [], "prediction": None} | info.get("settings", _settings(info))
-    return info | {key: value for key, value in added.items() if key not in info} | {"settings": settings}
+    settings = _filled(info.get("settings", _settings(info)), {"missing": [], "prediction": None})
+    return _filled(info, added) | {"settings": settings}
 
 
 def upgraded_audit(manifest: Json) -> Json:
     """A saved audit's `audit.json`, with every key of the newest version. What was not recorded is empty or None."""
     added = {"flaws": [], "leads": [], "definitions": [], "marks": {}, "stability": {}, "group_metrics": _NO_TABLE}
-    manifest = added | manifest
-    kinds = {at: Definition(**one).fault for at, one in enumerate(manifest["definitions"])}
-    leads = [{"kind": kinds.get(at)} | lead for at, lead in enumerate(manifest["leads"])]
-    return manifest | {"info": _info(manifest["info"]), "leads": leads}
+    return added | manifest | {"info": _info(manifest["info"])}
 
 
 def upgraded_importances(record: Json) -> Json:

@@ -68,8 +68,10 @@ def test_every_column_and_key_of_an_audit_is_explained(planted_audit, faulty_aud
     by_group = {
         re.sub("_(low|high)$", "", name) for audit in (planted_audit, faulty_audit) for name in audit.group_metrics
     }
+    optional = ["target_class"]  # of the table of groups
+    assert set(first_column("flaws.md", "The columns")) == set(planted_audit.flaws)
     assert sorted(re.findall(r"`(\w+)`", " ".join(items))) == sorted(
-        [*planted_audit.findings, *planted_audit.leads, *by_group, *planted_audit.info]
+        [*planted_audit.findings, *planted_audit.flaws, *planted_audit.leads, *by_group, *planted_audit.info, *optional]
     )
     assert set(first_column("findings.md", "The columns")) == set(COLUMNS)
     assert set(first_column("leads.md", "The columns")) == set(planted_audit.leads)
@@ -130,7 +132,7 @@ def losses(released, current):
             f"{key}: {loss}" for key in released.keys() & current.keys() for loss in losses(released[key], current[key])
         ]
     is_kept = current[: len(released)] == released if isinstance(released, list) else current == released
-    return [] if is_kept else [f"was {released}, is {current}"]
+    return [] if is_kept or released == "required" else [f"was {released}, is {current}"]
 
 
 def test_released_names_arguments_and_flags_remain():

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -177,7 +176,7 @@ class Audit:
     _metrics: dict[int, pd.DataFrame] = field(default_factory=dict)
     """Those of a live audit's details, before any is withheld."""
 
-    @cached_property
+    @property
     def flaws(self) -> pd.DataFrame:
         return tidy_flaws(self._flaws, len(self._subgroups))
 

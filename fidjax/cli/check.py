@@ -64,6 +64,9 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         whole, use = (fidjax.search(X * noise[:, :1], task.sensitive, part=part, **options) for part in ("all", "use"))
         return np.append(whole.candidates["fid_values"], use.candidates["train_fid"])
 
+    def flaws() -> ArrayLike:
+        return fidjax.audit(task.X.assign(x1=task.X["x1"].mask(task.X["age"] > 60))).flaws["rows"]
+
     def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
         return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
@@ -82,6 +85,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("integrated gradients", lambda: fidjax.explain(network, X, "integrated"), 1e-4),
         Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-4),
         Case("cells", lambda: cell_sums(index, noise).sums, 1e-12),
+        Case("flaws", flaws, 0),
         Case("curves", curves, 1e-6),
         Case("oracle and game", games, 1e-6),
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),

@@ -61,7 +61,8 @@ class Request:
     def with_key(self, key: Name, table: Source) -> "Request":
         """A model of the user's own keeps the column, since it may go by its columns' places."""
         roles = replace(self.roles, groups=Role(table, [key]))
-        if roles.features and self.settings and self.estimator is None and not roles.importances:
+        is_wanted = self.estimator is not None or roles.importances or key in self.categorical
+        if roles.features and self.settings and not is_wanted:
             others = [name for name in roles.features.columns if name != key]
             roles = replace(roles, features=roles.features._replace(columns=others or [key]))
         return replace(self, roles=roles, split=replace(self.split, fills_groups=True), key=key)

@@ -124,13 +124,14 @@ def read(path: str | Path) -> Contents:
         subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
         if len(subgroups) != len(table) + len(manifest["leads"]):
             raise ValueError("its parts disagree")
-        leads = tidy_leads(manifest["leads"], subgroups)
+        definitions = [Definition(**own) for own in manifest["definitions"]]
+        kinds = {at: definition.fault for at, definition in enumerate(definitions)}
+        leads = tidy_leads([lead | {"kind": kinds.get(at)} for at, lead in enumerate(manifest["leads"])], subgroups)
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
         marks = {int(id): Mark(**mark) for id, mark in manifest["marks"].items()}
         stability = {int(id): share for id, share in manifest["stability"].items()}
         groups = manifest["group_metrics"]
         by_group = tidy_group_metrics(pd.DataFrame(groups["rows"], columns=groups["columns"]))
-        definitions = [Definition(**own) for own in manifest["definitions"]]
         info, notes, flaws = manifest["info"], manifest["notes"], list(map(flaw_from_plain, manifest["flaws"]))
         return Contents(
             tidy(table), subgroups, info, notes, details, leads, marks, stability, by_group, definitions, flaws

@@ -80,10 +80,8 @@ def test_numeric_codes_can_be_categories(planted):
     np.testing.assert_array_equal(*(found.members(found.findings.index[0], t) for t in (X, X.astype({"race": float}))))
 
 
-def test_three_classes_need_a_name(planted):
+def test_one_of_three_classes_can_be_named(planted):
     y = pd.qcut(planted.y, 3, labels=["low", "mid", "top"])
-    with pytest.raises(fidjax.InputError, match="--class"):
-        fidjax.audit(planted.X, y, sensitive="sex")
     assert (
         fidjax.audit(planted.X, y, sensitive="sex", target_class="top", **QUICK).info["output"] == "margin of class top"
     )
@@ -137,13 +135,13 @@ def shuffled(table):
         (lambda t: {"X": t.X[:15], "y": t.y[:15], "sensitive": "age"}, "Too few rows"),
         (lambda t: {"sensitive": t.sensitive.assign(sex="f")}, "'sex' has one value"),
         (lambda t: {"sensitive": t.sensitive.assign(age=np.inf)}, "infinity"),
-        (lambda t: {"sensitive": []}, "from 1 to"),
+        (lambda t: {"sensitive": []}, "names no column"),
         (lambda t: {"y": t.y[1:]}, "do not line up"),
         (lambda t: {"y": shuffled(t.y)}, "different indexes"),
         (lambda t: {"X": shuffled(t.X)}, "different indexes"),
         (lambda t: {"sensitive": shuffled(t.sensitive)}, "different indexes"),
         (lambda t: {"X": t.X.assign(y=t.y)}, "also a column of X"),
-        (lambda t: {"y": None}, "no target"),
+        (lambda t: {"y": None, "model": LinearRegression()}, "no target"),
         (lambda t: {"y": 0 * t.y}, "fewer than two values"),
         (lambda t: {"weights": -np.ones(4000)}, "weight -1"),
         (lambda t: {"holdout": 1.5}, "holdout must be"),

@@ -36,6 +36,7 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
     assert status == 0
     assert "Tree SHAP" in err
     assert {path.name for path in (tmp_path / "fidjax-out").iterdir()} == {
+        "flaws.csv",
         "leads.csv",
         "findings.csv",
         "group_metrics.csv",
@@ -154,7 +155,7 @@ def test_an_offset_is_written_as_a_feature(run, loans):
         ("audit loans.csv --target Repaid --sensitive age", "Did you mean 'repaid'"),
         ("audit loans.csv --target repaid --sensitive agee", "Did you mean 'age'"),
         ("audit nothing.csv --target repaid --sensitive age", "does not exist"),
-        ("audit loans.csv --target repaid", "--sensitive"),
+        ("audit loans.csv --target repaid --checks recording", "--sensitive"),
         (f"{AUDIT} --sizes big", "--sizes takes"),
         (f"{AUDIT} --seed x", "--seed"),
         (f"{AUDIT} --notion shep", "Did you mean 'shap'"),

@@ -75,8 +75,13 @@ def test_it_opens_with_a_summary_and_prints_whole(faulty_audit, browser, tmp_pat
     for words in ("Whether repaid is yes", accuracy, faulty_audit.leads["summary"].iloc[0], "points of probability"):
         assert words in opening
     assert ("treats differently by group" in opening) == ("use" in info["checks_without_lead"])
-    headings = ["The leads, with their evidence", "Rates by group", "Where features matter differently"]
-    assert page.locator("main h2").all_inner_texts()[:3] == headings
+    headings = [
+        "The table's flaws",
+        "The leads, with their evidence",
+        "Rates by group",
+        "Where features matter differently",
+    ]
+    assert page.locator("main h2").all_inner_texts()[:4] == headings
     assert all(info[key] in page.inner_text("main") for key in ("data_hash", "model_hash"))
     assert "age ≤ 31 and sex = female" not in page.inner_text("main")
     # A4 is 688 pixels wide and 994 high within the page's margins.

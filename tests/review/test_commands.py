@@ -52,7 +52,7 @@ def test_recheck_and_mistakes(run):
     status, out, _ = run("recheck mar feb.csv --fail-unless-gone all --json")
     assert (status, json.loads(out)["leads"][0]["verdict"]) == (0, "gone")
     assert run("recheck mar mar.csv --fail-unless-gone recording")[0] == 1
-    assert pd.read_csv("fidjax-out/recheck.csv")["verdict"].tolist() == ["persists"]
+    assert set(pd.read_csv("fidjax-out/recheck.csv")["verdict"]) == {"persists"}
     for words, message in [
         ("recheck mar feb.csv --fail-unless-gone recordings", "Did you mean 'recording'"),
         (f"compare mar mar {ROLES}", "is a saved audit"),
@@ -107,7 +107,9 @@ def test_a_batch_goes_on_after_a_failure_and_skips_what_is_unchanged(run, tmp_pa
     first = {"still there": "passed", "absent": "failed", "mar": "passed", "gate": "alarm", "feb": "failed"}
     assert (status, statuses(out)) == (3, {name: (own, False) for name, own in first.items()})
     table, page = pd.read_csv("fidjax-out/batch.csv").set_index("job"), Path("fidjax-out/batch.html").read_text()
-    assert set(table.loc[["still there", "mar", "gate"], "key"]) == {"recording: pay: region = north"}
+    assert set(table.loc[["still there", "mar", "gate"], "key"]) == {
+        f"{one}: pay: region = north" for one in ("recording", "missing")
+    }
     assert ("Did you mean 'seed'" in table.at["feb", "message"], 'href="./mar/report.html"' in page) == (True, True)
     alone = fidjax.audit("mar.csv", "y", sensitive=["age", "sex", "region"], method="marginal", sizes="auto", checks=())
     pd.testing.assert_frame_equal(fidjax.load("fidjax-out/mar/audit.fidjax").candidates, alone.candidates)

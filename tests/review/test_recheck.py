@@ -154,7 +154,7 @@ def test_weights_groups_and_older_files():
     first = fidjax.search(zeros, ["region"], features=X, weights="weight", groups="person", method="marginal")
     new = spoilt("missing", 1, 0.5).assign(weight=lambda own: 1 + 9 * own["pay"].isna(), person=X.index)
     north = new[new["region"] == "north"]
-    assert first.recheck(new)["effect"].item() == pytest.approx(
+    assert first.recheck(new).loc[first.leads.index, "effect"].item() == pytest.approx(
         np.average(north["pay"].isna(), weights=north["weight"])
     )
     with pytest.warns(fidjax.FidjaxWarning, match="The audit had weights"):

@@ -93,7 +93,8 @@ def test_day_and_month_are_asked_about_where_both_fit(tmp_path, command):
     assert "day-first" in message
     assert command(f"{words} --dates day-first")[0] == 0
     expected = fidjax.search(table[["income", "debt", "y"]], table[["opened", "sex"]], method="marginal")
-    same_audit(fidjax.load(tmp_path / "out" / "audit.fidjax"), expected)
+    expected.save(tmp_path / "expected.fidjax")
+    same_audit(fidjax.load(tmp_path / "out" / "audit.fidjax"), fidjax.load(tmp_path / "expected.fidjax"))
 
 
 def test_a_cell_that_is_no_date_is_named():

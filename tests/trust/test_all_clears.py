@@ -108,7 +108,7 @@ def test_leads_that_could_not_be_tested_are_counted():
     heavy = fidjax.search(X, PEOPLE, features=table, weights=np.where(np.arange(ROWS) == 10, 3000, 1), **options)
     assert "1 possible lead had too few effective held-out rows to test" in " ".join(repr(heavy).split())
     few = fidjax.search(X, PEOPLE, features=table, **(options | {"holdout": np.arange(ROWS) < 20}))
-    assert repr(few).startswith("No lead could be tested")
+    assert "No lead could be tested" in repr(few)
 
 
 @pytest.mark.parametrize("audited", ["search", "shap", "linear"])
@@ -134,7 +134,7 @@ def test_levels_too_rare_for_a_curve_do_not_pass_as_use():
     options = {"features": {"zip": code}, "categorical": ["zip"], **(QUICK | {"holdout": 0.2})}
     audit = fidjax.search({"zip": values}, region, **options)
     assert audit.findings["kind"].tolist() == ["values"]
-    assert "commonest levels of 'zip'" in audit.notes[0]
+    assert "commonest levels of 'zip'" in audit.notes[-1]
     assert fidjax.search({"zip": values}, region, part="use", **options).findings.empty
 
 

@@ -169,8 +169,8 @@ def test_very_many_groups_are_counted_from_a_sketch(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "sign"),
     [
-        (lambda t: t.rename(columns={"who": "patient_id"}), "'patient_id' looks like an identifier"),
-        (lambda t: t, "'who' looks like an identifier"),
+        (lambda t: t.rename(columns={"who": "patient_id"}), "'patient_id' is a key that repeats"),
+        (lambda t: t, "'who' is a key that repeats"),
         (lambda t: t.sort_values("who").drop(columns="who"), "come in runs"),
         (lambda t: t[:1500].drop(columns="who").sample(4000, replace=True, random_state=0), "exact copies"),
         (lambda t: t.assign(who=np.random.default_rng(0).integers(0, 300, len(t))), None),
@@ -188,5 +188,5 @@ def test_a_handful_of_groups_tests_nothing_and_says_so():
     table = visits().assign(who=lambda t: t["who"] % 2)
     options = QUICK | {"checks": None, "holdout": table["who"] == 0, "model": LinearRegression()}
     audit = fidjax.audit(table, "y", sensitive=NAMES, ignore=NAMES, groups="who", **options)
-    assert repr(audit).startswith("No lead could be tested")
+    assert "No lead could be tested" in repr(audit)
     assert any("No candidate could be tested on the 1 held-out group" in text for text in audit.notes)

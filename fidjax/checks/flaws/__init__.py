@@ -46,11 +46,11 @@ def find_flaws(table: BinnedTable, of_key: Flaw | None, ends: dict[str, Ends], r
     }
     for pile in (pile for pile in piles if pile.kind):
         plain[pile.column][pile.chosen] = 0
-    units, copies = list(unit_flaws(table, plain, told)), copy_flaws(table, sums, told)
+    units = list(unit_flaws(table, plain, told))
     in_one_unit = {
         column: counts for column, counts in plain.items() if all(column not in one.columns for one in units)
     }
-    return [
+    flaws = [
         *filter(None, (leak, of_key, copied_rows_flaw(table, len(table) / rows))),
         *fixed_target_flaws(table, told),
         *changed_mix_flaws(table),
@@ -61,9 +61,9 @@ def find_flaws(table: BinnedTable, of_key: Flaw | None, ends: dict[str, Ends], r
         *cut_off_flaws(table, plain, told),
         *outlier_flaws(table, in_one_unit, ends, rows),
         *heaping_flaws(table, plain, told),
-        *copies,
-        *proxy_flaws(table, [flaw.columns for flaw in copies]),
+        *copy_flaws(table, sums, told),
     ]
+    return [*flaws, *proxy_flaws(table, flaws)]
 
 
 def ranked(flaws: list[Flaw], counts: list[Counts]) -> list[int]:

@@ -41,7 +41,9 @@ def _relation(effect: Column, cause: Column) -> str | None:
     first, second = effect.index[known], cause.index[known]
     if first.min() == first.max() or second.min() == second.max():
         return None
-    if _is_function(first, second):
+    # A fine measurement tells rows apart, so where rows repeat, every column would be its function.
+    is_fine_measure = cause.is_ordered and not cause.is_whole and len(cause.values) > LIMITS.most_codes
+    if not (is_fine_measure and effect.is_ordered) and _is_function(first, second):
         return COPY if _is_function(second, first) else FUNCTION
     if not (effect.is_ordered and cause.is_ordered):
         return None

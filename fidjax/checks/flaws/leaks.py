@@ -87,12 +87,17 @@ def _proxy_flaw(table: BinnedTable, attribute: Column, explained: dict[Column, f
     return Flaw("proxy", columns, gravity, lambda _: summary, advice, picture)
 
 
-def proxy_flaws(table: BinnedTable, copies: list[list[Column]]) -> Iterator[Flaw]:
-    """`copies` are the sets of columns that have been told to be one thing."""
+def _is_told_with(flaw: Flaw, attribute: Column) -> bool:
+    """A copy of an attribute tells it, and so does a column that is blank or in another unit for a group."""
+    is_its_place = any(condition.attribute == attribute.name for condition in flaw.where.conditions)
+    return is_its_place or (flaw.kind == "copy" and attribute in flaw.columns)
+
+
+def proxy_flaws(table: BinnedTable, others: list[Flaw]) -> Iterator[Flaw]:
     told: set[Column] = set()
     for attribute in (one for one in table.attributes if one in table.paired and len(one.values) > 1):
         least = LIMITS.proxy_of_number if table.is_ranked(attribute) else LIMITS.proxy
-        passed = {column for columns in copies if attribute in columns for column in columns}
+        passed = {column for flaw in others if _is_told_with(flaw, attribute) for column in flaw.columns}
         explained = {
             column: share
             for column, share in zip(table.columns, table.explained[attribute], strict=True)

@@ -134,7 +134,7 @@ def changed_mix_flaws(table: BinnedTable) -> Iterator[Flaw]:
     # Other groups that change with the same column are most likely part of the same event.
     for column in dict.fromkeys(place.column for *_, place in found):
         attribute, group, place = max(
-            (one for one in found if one[2].column is column), key=lambda one: one[2].explained
+            (one for one in found if one[2].column is column), key=lambda one: (round(one[2].explained, 6), one[2].rate)
         )
         if not any(other.explained > place.explained and are_same_rows(place.rows, other.rows) for *_, other in found):
             yield _changed_mix(table, attribute, group, place)
