@@ -35,3 +35,16 @@ def p_value(p: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def figure_pair(first: float, second: float, digits: int = 3) -> tuple[str, str]:
+    """With enough digits to differ, if they do."""
+    pairs = ((figure(first, digits=count), figure(second, digits=count)) for count in range(digits, 16))
+    return next((pair for pair in pairs if pair[0] != pair[1]), (figure(first), figure(second)))
+
+
+def percent_pair(first: float, second: float) -> tuple[str, str]:
+    """With enough digits to differ, if they do."""
+    rough = rough_percent(first), rough_percent(second)
+    pairs = (rough, *((f"{first:z.{count}%}", f"{second:z.{count}%}") for count in (1, 2, 3)))
+    return next((pair for pair in pairs if pair[0] != pair[1]), rough)

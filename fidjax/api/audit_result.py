@@ -13,7 +13,7 @@ from rich.console import Group
 
 from fidjax.api.rechecking import Given, Listed, recheck
 from fidjax.checks.flaws.pictures import FlawDetails
-from fidjax.checks.leads.definitions import Definition
+from fidjax.checks.leads import Definition
 from fidjax.encoding.subgroups import Rule, Subgroup
 from fidjax.errors import InputError, check_choice
 from fidjax.files import check_harmless, replacing
@@ -23,7 +23,7 @@ from fidjax.pipeline.confirm import evaluate
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.flaws import FoundFlaw
 from fidjax.pipeline.group_metrics import tidy_group_metrics
-from fidjax.pipeline.leads.confirm import Mark
+from fidjax.pipeline.leads.backing import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.masks import Mask
 from fidjax.pipeline.recheck import SavedLead

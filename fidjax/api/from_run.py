@@ -4,7 +4,7 @@ import pandas as pd
 
 from fidjax.api.audit_result import Audit
 from fidjax.api.several_classes import AuditOfClasses
-from fidjax.checks.leads.definitions import definition_of
+from fidjax.checks.leads import Definition
 from fidjax.pipeline.run import Run
 from fidjax.results.leads import lead_record, tidy_leads
 from fidjax.results.table import tidy
@@ -27,7 +27,7 @@ def _of_one(run: Run, notes: list[str], classes: int) -> Audit:
         _marks=run.leads.marks,
         _stability=run.stability,
         group_metrics=run.described.group_metrics,
-        _definitions=[definition_of(lead.claim.probe) for lead in run.leads.leads],
+        _definitions=[Definition(lead.claim.question.kind, lead.claim.question.value) for lead in run.leads.leads],
         _flaws=run.flaws.found,
     )
     audit._keep({**dict(zip(leads.index, run.lead_details(), strict=True)), **run.described.details})

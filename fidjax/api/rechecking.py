@@ -152,7 +152,7 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
 def _of_leads(
     table: pd.DataFrame, leads: list[SavedLead], info: Info, live: Request | None, given: Given
 ) -> pd.DataFrame:
-    wants_model = any(lead.definition.needs_model or lead.definition.needs_importances for lead in leads)
+    wants_model = any(lead.needs_model or lead.needs_importances for lead in leads)
     earlier = Earlier(info["sensitive"], info["target_class"], info["unit"])
     known_levels = levels_by_attribute(*(lead.rule for lead in leads))
     request = replace(_request(given, info, live, wants_model), known_levels=known_levels)

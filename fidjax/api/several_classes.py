@@ -49,7 +49,7 @@ def _info(infos: dict[str, Info]) -> Info:
 
 def _lead_record(audit: Audit, id: int) -> dict[str, object]:
     record, name = dict(audit.leads.loc[id]), audit.info["target_class"]
-    if not audit._definitions[id - len(audit.candidates)].is_of_a_class:
+    if not audit._definitions[id - len(audit.candidates)].question.is_of_a_class:
         return record
     summary = record["summary"]
     return record | {"target_class": name, "summary": f"For class {name}, {summary[0].lower()}{summary[1:]}"}

@@ -82,7 +82,7 @@ def _room_for(places: int) -> int:
     """Few sizes, so that few programs are compiled."""
     room = _LEAST_PLACES
     while room < places:
-        room *= 4
+        room *= 4 if room < 16 * _LEAST_PLACES else 2
     return min(room, runtime.power_of_two(max(places, _SPAN_ROWS)))
 
 

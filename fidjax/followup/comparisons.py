@@ -9,8 +9,8 @@ import pandas as pd
 
 from fidjax.api.audit_result import Audit
 from fidjax.checks.importances import ImportanceCheck
-from fidjax.checks.leads.claims import best_single_condition
-from fidjax.checks.leads.readings import Readings
+from fidjax.checks.investigation.claims import best_single_condition
+from fidjax.checks.investigation.scoring import Test
 from fidjax.engine.game import GameTrace, solve_games
 from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
@@ -19,7 +19,7 @@ from fidjax.followup.choice import Choice, is_id, single
 from fidjax.inference.contrasts import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
-from fidjax.pipeline.leads.confirm import Lead, least_size
+from fidjax.pipeline.leads.find import Lead
 from fidjax.pipeline.modelling import Features, make_model
 from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import SummedTable, tally
@@ -35,19 +35,13 @@ _OF_LEADS = ["subgroup", "size", "difference", "ci_low", "ci_high"]
 
 
 def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
-    assert run.sample  # the lead came from it
-    claim, study = lead.claim, run.sample.study
+    claim = lead.claim
     with run.resumed():
-        rules = {"": claim.rule, "marginal_": best_single_condition(claim, run.sample, least_size(run.tallied))}
+        rules = {"": claim.rule, "marginal_": best_single_condition(lead.study.sample, claim)}
         found = {prefix: rule for prefix, rule in rules.items() if rule is not None}
-
-        def contrasts(rows: Rows) -> dict[str, Contrast]:
-            readings = Readings(study, rows)
-            scores = claim.searched.scores(readings)
-            return {prefix: readings.contrast(scores, rule) for prefix, rule in found.items()}
-
-        measured = run.honest.tallied.held_out_rows.total(contrasts)
-    row: dict[str, object] = {"check": claim.check, "feature": claim.probe.feature}
+        evidence = lead.study.evidence([Test(claim.question, rule) for rule in found.values()])
+    measured = {prefix: own.main for prefix, own in zip(found, evidence, strict=True)}
+    row: dict[str, object] = {"check": lead.check, "feature": claim.question.feature}
     for prefix, contrast in measured.items():
         value, half_width = contrast.difference.value, contrast.difference.half_width
         figures = str(found[prefix]), contrast.size, value, value - half_width, value + half_width

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.api.audit_result import Audit
-from fidjax.checks.leads.claims import Claim
+from fidjax.checks.investigation.claims import Claim
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.errors import InputError, check_count
 from fidjax.inference.verdicts import CONFIRMED, DUPLICATE
@@ -35,10 +35,10 @@ class _Result(NamedTuple):
 
 
 def _of_claim(claim: Claim) -> _Result:
-    """Probes of one check can see one fault with opposite signs, and a proxy lead is about its group."""
-    is_signed = claim.check != "recording"
-    feature = None if claim.check == "proxy" else claim.probe.feature
-    return _Result(_Topic(claim.check, feature, claim.sign * is_signed), claim.rule)
+    """Questions of one check can see one fault with opposite signs, and a proxy lead is about its group."""
+    check = claim.question.check
+    feature = None if check == "proxy" else claim.question.feature
+    return _Result(_Topic(check, feature, claim.sign * (check != "recording")), claim.rule)
 
 
 def _of_candidate(run: Run, id: int) -> _Result:

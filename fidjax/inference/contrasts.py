@@ -1,10 +1,11 @@
 """From sums to estimates: a ratio with its error, and the difference of two."""
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy import stats
+from scipy.special import stdtr, stdtrit
 
 from fidjax.inference.estimates import LEVEL, MIN_ROWS
 from fidjax.inference.sums import Buckets, Figure, Scores, Sums
@@ -25,11 +26,11 @@ class Estimate(NamedTuple):
     @property
     def half_width(self) -> float:
         """Of the 95% interval."""
-        return stats.t.isf((1 - LEVEL) / 2, self.degrees_of_freedom) * self.error
+        return stdtrit(self.degrees_of_freedom, (1 + LEVEL) / 2) * self.error
 
     def p_value(self, sign: int) -> float:
         """Two-sided; but 1 if the estimate has not the sign that was sought."""
-        return 2 * stats.t.sf(abs(self.z), self.degrees_of_freedom) if self.z * sign > 0 else 1.0
+        return 2 * stdtr(self.degrees_of_freedom, -abs(self.z)) if self.z * sign > 0 else 1.0
 
     def scaled(self, factor: float, offset: float = 0.0) -> "Estimate":
         return Estimate(self.value * factor + offset, self.error * abs(factor), self.degrees_of_freedom)
@@ -99,7 +100,8 @@ class Contrast(NamedTuple):
 
     @property
     def everyone(self) -> Sums:
-        return added(self.inside, self.outside)
+        inside, outside = self
+        return Sums._make([*map(add, inside[:-1], outside[:-1]), inside.buckets and added(inside.buckets, outside.buckets)])
 
     @property
     def size(self) -> float:

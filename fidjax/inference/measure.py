@@ -6,7 +6,7 @@ A kernel sums the rows by cell. A subgroup is a set of cells, so its sums are th
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Num
+from jaxtyping import Bool, Float, Int, Num
 
 from fidjax import runtime
 from fidjax.encoding.memberships import Memberships
@@ -35,15 +35,27 @@ class Measured(NamedTuple):
         return Measured(*(sums.take(*place) for sums in self))
 
 
-class _ByPlace(NamedTuple):
-    sums: Float[np.ndarray, "statistics places distinct"]
+class PlaceSums(NamedTuple):
+    sums: Float[np.ndarray, "*statistics places distinct"]
     fields: Int[np.ndarray, "fields"]
     """Where each of the powers that were asked for stands. Several are equal if the weights or informations are 1."""
 
+    def of(self, places: Bool[np.ndarray, "places"] | None) -> Sums:
+        """For one statistic, in these places or in all."""
+        return Sums(*((np.ones(len(self.sums)) if places is None else places) @ self.sums)[self.fields])
 
-def _sums_by(
-    statistic: Statistic, places: Int[np.ndarray, "rows"], count: int, weights: np.ndarray, powers: tuple[Power, ...]
-) -> _ByPlace:
+    def field(self, name: str) -> Float[np.ndarray, "*statistics places"]:
+        return self.sums[..., self.fields[Sums._fields.index(name)]]
+
+
+def sums_by_place(
+    statistic: Statistic,
+    places: Int[np.ndarray, "rows"],
+    count: int,
+    weights: Float[np.ndarray, "rows"],
+    powers: tuple[Power, ...] = _FIELDS,
+) -> PlaceSums:
+    """By default, the fields of `Sums`."""
     is_weighted = not ((weights == 0) | (weights == 1)).all()
     plain = [
         Power(power.weight if is_weighted else 1, power.score, power.information * statistic.has_information)
@@ -57,7 +69,7 @@ def _sums_by(
     for at, power in enumerate(of_weights):
         counts[:, at] = np.bincount(places, (weights > 0) * weights**power.weight, count)
     sums = np.concatenate([sums, np.broadcast_to(counts, (len(sums), *counts.shape))], -1)
-    return _ByPlace(sums, np.array([[*of_scores, *of_weights].index(power) for power in plain]))
+    return PlaceSums(sums, np.array([[*of_scores, *of_weights].index(power) for power in plain]))
 
 
 class _Batches(NamedTuple):
@@ -92,7 +104,7 @@ def _by_bucket(part: Encoded, statistic: Statistic, subgroups: Memberships, colu
     table, batches = part.table, _Batches.of(columns)
     assert table.bucket is not None
     first, pair = distinct_codes([table.bucket, table.cell])
-    sums, fields = _sums_by(statistic, pair, len(first), table.weight, (POWERS["wu"], POWERS["wi"]))
+    sums, fields = sums_by_place(statistic, pair, len(first), table.weight, (POWERS["wu"], POWERS["wi"]))
     inside, everyone = np.zeros((BUCKETS, *columns.shape, 2)), np.zeros((BUCKETS, len(sums), 2))
     for span in runtime.spans(len(first), 16 * len(columns)):
         cells, place = np.unique(table.cell[first[span]], return_inverse=True)
@@ -111,7 +123,7 @@ def measure(part: Encoded, statistic: Statistic, subgroups: Memberships, columns
     columns, and then by each one's scores.
     """
     table, cells = part.table, len(part.profiles)
-    sums, fields = _sums_by(statistic, table.cell, cells, table.weight, _FIELDS)
+    sums, fields = sums_by_place(statistic, table.cell, cells, table.weight)
     columns = np.tile(np.arange(len(sums)), (len(subgroups), 1)) if columns is None else columns
     batches = _Batches.of(columns)
     linear, squared = np.zeros((2, *columns.shape, sums.shape[-1]))

@@ -1,4 +1,4 @@
-"""A model that adds up one curve for each column, fitted by penalised Newton steps."""
+"""Models that add up one curve for each column: their basis, and their fit on the device."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,20 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
-from scipy import linalg, sparse
+from jaxtyping import Bool, Float, Int
+from scipy import linalg
 from scipy.special import expit
 
 from fidjax import runtime
-from fidjax.encoding.axes import Axis, split_position
+from fidjax.encoding.axes import Axis
+from fidjax.engine.additive import Fits, Fitted, HatBasis, fit_additive, term_gram
 from fidjax.types import Name
 
 ByRow = Float[np.ndarray, "rows"]
+Positions = Float[np.ndarray, "columns rows"]
+"""Each value's knot, plus the part of the way to the next."""
 
 _PENALTY = 1.0
 """On a level's effect, and on the step from one knot to the next. It weighs as much as a few rows."""
-_MAX_STEPS = 12
-_LEAST_VARIANCE = 1e-4
+_LEAST_VARIANCE, _USUAL_VARIANCE = 1e-4, 0.15
+_FITS_AT_ONCE = 8
 
 
 class Link(NamedTuple):
@@ -34,11 +37,6 @@ class Link(NamedTuple):
             return np.ones(len(margin))
         chance = expit(margin)
         return np.maximum(chance * (1 - chance), _LEAST_VARIANCE)
-
-    def loss(self, margin: ByRow, y: ByRow) -> ByRow:
-        if not self.is_logit:
-            return (y - margin) ** 2 / 2
-        return np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))) - y * margin  # logaddexp is far slower
 
 
 @dataclass(frozen=True)
@@ -55,108 +53,83 @@ class Basis:
     def size(self) -> int:
         return int(self.starts[-1])
 
-    def places(self, table: pd.DataFrame) -> Float[np.ndarray, "rows columns"]:
-        """Each value's knot, plus the part of the way to the next."""
-        places = np.empty((len(table), len(self.axes)), order="F")
-        for at, (name, axis) in enumerate(self.axes.items()):
-            places[:, at] = axis.position(table[name])
-        return places
+    def positions(self, table: pd.DataFrame) -> Positions:
+        positions = np.empty((len(self.axes), len(table)), np.float32)
+        for row, (name, axis) in zip(positions, self.axes.items(), strict=True):
+            row[:] = axis.position(table[name])
+        return positions
 
-    def terms(self, places: Float[np.ndarray, "rows columns"]) -> sparse.csr_array:
-        rows, columns = places.shape
-        knots, toward = split_position(np.ascontiguousarray(places))
-        knots = (knots + self.starts[:-1]).astype(np.int32)
-        # Only a column with values between its knots needs the next knot too.
-        between = np.flatnonzero(toward.any(0))
-        which = np.hstack([knots, knots[:, between] + (toward[:, between] > 0)]).ravel()
-        amounts = np.hstack([1 - toward, toward[:, between]]).ravel()
-        return sparse.csr_array((amounts, which, np.arange(rows + 1) * (columns + len(between))), (rows, self.size))
-
-    def penalty(self) -> Float[np.ndarray, "terms terms"]:
-        blocks = [np.zeros((0, 0))]
-        for axis in self.axes.values():
-            block = np.eye(axis.size)
-            if axis.knots is not None:
-                steps = np.diff(np.eye(len(axis.knots)), axis=0)
-                block[:-2, :-2] = steps.T @ steps + 1e-4 * block[:-2, :-2]
-            blocks.append(block)
-        return _PENALTY * linalg.block_diag(*blocks)
+    def terms(self, positions: Positions) -> Float[np.ndarray, "rows terms"]:
+        """For a few rows, such as the cells."""
+        column = np.repeat(np.arange(len(self.axes)), np.diff(self.starts))
+        return np.maximum(1 - np.abs(positions.T[:, column] - (np.arange(self.size) - self.starts[column])), 0)
 
 
-def gram(terms: sparse.csr_array, weights: ByRow) -> Float[np.ndarray, "terms terms"]:
-    """Dense blocks of the terms that occur are far faster than a sparse product."""
-    used = np.flatnonzero(terms.T @ weights)
-    terms, total = terms[:, used], np.zeros((terms.shape[1],) * 2)
-    for span in runtime.spans(len(weights), 256 * len(used)):
-        block = terms[span].toarray()
-        block *= np.sqrt(weights[span, None])
-        total[np.ix_(used, used)] += block.T @ block
-    return total
+def _penalty(axis: Axis) -> Float[np.ndarray, "places places"]:
+    block = np.eye(axis.size)
+    if axis.knots is not None:
+        steps = np.diff(np.eye(len(axis.knots)), axis=0)
+        block[:-2, :-2] = steps.T @ steps + 0.02 * block[:-2, :-2]
+    return _PENALTY * block
 
 
-class AdditiveFit(NamedTuple):
-    intercept: float
-    heights: Float[np.ndarray, "folds+1 terms"]
-    """Without each fold's rows, and last with all rows."""
+def _occurring(axis: Axis, positions: Float[np.ndarray, "rows"]) -> Int[np.ndarray, "some"]:
+    """Its places, without those for blanks and new levels if no row has them."""
+    last = [place for place in (axis.size - 2, axis.size - 1) if (positions == place).any()]
+    return np.array([*range(axis.size - 2), *last], int)
 
 
-def fit_additive(
-    terms: sparse.csr_array,
-    penalty: Float[np.ndarray, "terms terms"],
-    y: ByRow,
-    weights: ByRow,
-    link: Link,
-    folds: Int[np.ndarray, "rows"],
-    fold_count: int,
-) -> AdditiveFit:
-    """The fit without a fold is one Newton step from that of all rows, which is exact for least squares."""
-    mean = np.average(y, weights=weights)
-    intercept = float(np.log(mean / (1 - mean)) if link.is_logit else mean)
-    heights = np.zeros(len(penalty))
-    members = [folds == fold for fold in range(fold_count)]
-    of_folds = [terms[own] for own in members]
+@dataclass(frozen=True, eq=False)
+class AdditiveFitter:
+    """Fits any targets on some rows' columns."""
 
-    def loss(trial: np.ndarray) -> float:
-        margin = intercept + terms @ trial
-        return weights @ link.loss(margin, y) + trial @ penalty @ trial / 2
+    axes: list[Axis]
+    positions: Positions
+    weights: ByRow
 
-    for steps_left in reversed(range(_MAX_STEPS)):
-        margin = intercept + terms @ heights
-        residuals, information = weights * (y - link.mean(margin)), weights * link.variance(margin)
-        slopes = [its.T @ residuals[own] for own, its in zip(members, of_folds, strict=True)]
-        curvatures = [gram(its, information[own]) for own, its in zip(members, of_folds, strict=True)]
-        slope, curvature = sum(slopes) - penalty @ heights, sum(curvatures) + penalty
-        step = np.linalg.solve(curvature, slope)
-        if not (link.is_logit and steps_left and step @ slope > 1):
-            break
-        before = loss(heights)
-        while loss(heights + step) > before:
-            step /= 2
-        heights = heights + step
-    without = [np.linalg.solve(curvature - own, slope - its) for own, its in zip(curvatures, slopes, strict=True)]
-    return AdditiveFit(intercept, heights + np.array([*without, step]))
+    @cached_property
+    def _places(self) -> list[Int[np.ndarray, "some"]]:
+        return [_occurring(*column) for column in zip(self.axes, self.positions, strict=True)]
 
+    @cached_property
+    def _column(self) -> Int[np.ndarray, "terms"]:
+        """The intercept comes last."""
+        return np.repeat(np.arange(len(self.axes) + 1), [*map(len, self._places), 1])
 
-def fit_with_offset(
-    terms: Float[np.ndarray, "rows terms"], offset: ByRow, y: ByRow, weights: ByRow, link: Link
-) -> Float[np.ndarray, "terms"]:
-    """What a few terms should add to a margin. A faint penalty keeps them finite for a group with one class."""
-    if not len(y):
-        return np.zeros(terms.shape[1])
-    weights, heights = weights / weights.mean(), np.zeros(terms.shape[1])
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return runtime.padded(values.astype(np.float32), runtime.row_bucket(len(self.weights)), -1)
 
-    def loss(trial: np.ndarray) -> float:
-        return weights @ link.loss(offset + terms @ trial, y) + _PENALTY * trial @ trial / 2
+    @cached_property
+    def _shared(self) -> tuple[runtime.Resident, ...]:
+        """The basis, the penalty and the preconditioner, padded with terms that no row has."""
+        count, room = len(self._column), runtime.bucket(len(self._column), 64)
+        positions = runtime.padded(self._by_row(self.positions), runtime.bucket(len(self.axes) + 1, 16))
+        knots = np.concatenate([*self._places, [0], np.full(room - count, -2)]).astype(np.float32)
+        basis = runtime.Resident(HatBasis(positions, runtime.padded(self._column.astype(np.int32), room), knots))
+        blocks = (_penalty(axis)[np.ix_(own, own)] for axis, own in zip(self.axes, self._places, strict=True))
+        penalty = linalg.block_diag(*blocks, 1e-3, np.eye(room - count))
+        weights = self._by_row(self.weights / self.weights.mean())
+        (gram,) = runtime.map_blocks(term_gram, 1, lambda ids: (weights[None][ids],), (basis,), block=1, x64=False)
+        # Each column's terms add up to the intercept, and in float32 only a ridge keeps that from showing.
+        inverse = np.linalg.inv(_USUAL_VARIANCE * gram + penalty + 1e-5 * np.diag(1e4 + np.diag(gram)))
+        return basis, *(runtime.Resident(matrix.astype(np.float32)) for matrix in (penalty, inverse))
 
-    before = loss(heights)
-    for _ in range(_MAX_STEPS if link.is_logit else 1):
-        margin = offset + terms @ heights
-        slope = (weights * (y - link.mean(margin))) @ terms - _PENALTY * heights
-        curvature = (terms.T * (weights * link.variance(margin))) @ terms + _PENALTY * np.eye(len(heights))
-        step = np.linalg.solve(curvature, slope)
-        while (after := loss(heights + step)) > before and link.is_logit:
-            step /= 2
-        heights, before = heights + step, after
-        if step @ slope < 0.01:
-            break
-    return heights
+    def __call__(
+        self,
+        targets: Float[np.ndarray, "fits rows"],
+        counted: Bool[np.ndarray, "fits rows"],
+        is_used: Bool[np.ndarray, "fits columns"],
+        is_logit: Bool[np.ndarray, "fits"],
+    ) -> tuple[list[Float[np.ndarray, "fits places"]], Float[np.ndarray, "fits"], Float[np.ndarray, "fits rows"]]:
+        """Each column's heights, the intercepts, and the margins of all rows. A target should be about 1 in size."""
+        weights, room = self.weights / self.weights.mean(), len(self._shared[1].arrays)
+        is_free = runtime.padded(np.column_stack([is_used, is_logit | True])[:, self._column], room, 1)
+
+        def take(ids: np.ndarray) -> tuple[Fits]:
+            return (Fits(self._by_row(targets[ids]), self._by_row(counted[ids] * weights), is_free[ids], is_logit[ids]),)
+
+        fitted: Fitted = runtime.map_blocks(fit_additive, len(targets), take, self._shared, block=_FITS_AT_ONCE, x64=False)
+        found, heights = np.asarray(fitted.heights, float), [np.zeros((len(targets), axis.size)) for axis in self.axes]
+        for column, (curve, places) in enumerate(zip(heights, self._places, strict=True)):
+            curve[:, places] = found[:, np.flatnonzero(self._column == column)]
+        return heights, found[:, len(self._column) - 1], np.asarray(fitted.margin)[:, : len(weights)]

@@ -1,46 +1,92 @@
 """The reference model, which says what the data itself supports, whatever the audited model has learnt.
 
-It adds up a curve for each feature, small trees for the features' interactions, and the same two for the sensitive
-attributes. No term mixes a feature with an attribute, so a group in which a feature works differently shows in its
-residuals. A training row is predicted by the fits that left it out.
+It adds up a curve for each feature and each sensitive attribute. No term mixes the two, so a group in which a feature
+works differently shows in its residuals. A training row is predicted by the fit that left it out.
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
-from scipy import linalg, sparse
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from fidjax.encoding.axes import Axis, height_at
 from fidjax.encoding.profiles import Kinds, Profiles
-from fidjax.models.additive import Basis, ByRow, Link, fit_additive, gram
-from fidjax.notices import note
+from fidjax.models.additive import AdditiveFitter, Basis, ByRow, Link, Positions
 from fidjax.tables.rows import Rows, uniforms
 from fidjax.tables.schema import Schema
 from fidjax.types import Name
 
 FOLDS = 4
-MAX_TERMS = 1200
-"""Of the features, and half as many of the attributes."""
-_MAX_KNOTS = 16
-_STEPS_BETWEEN_KNOTS = 15
-"""The trees then have a bin for each value. Finding weighted quantiles would take far longer than fitting them."""
-_ROWS_PER_KNOT = 200
+MAX_FEATURES = 1500
+_TERMS, _TERM_CELLS = 3000, 40_000_000
+"""A wide table's curves have fewer knots, so that the basis has about so many terms, and so many numbers in all."""
+_MAX_KNOTS, _ROWS_PER_KNOT, _MAX_LEVELS = 16, 200, 64
 _ATTRIBUTE_KNOTS = 6
 """Few, so that a curve cannot bend around a fault that begins at some age."""
-_MAX_LEVELS = 64
-_ROWS_FOR_TREES = 400
 
-ByColumn = Float[np.ndarray, "rows columns"]
+ByColumn = Float[np.ndarray, "columns rows"]
 
 
 def folds_of(rows: Rows, seed: int) -> Int[np.ndarray, "rows"]:
     """A held-out row is in none, and gets `FOLDS`."""
     return np.where(rows.held, FOLDS, (FOLDS * uniforms(rows.keys, seed, 4)).astype(int))
+
+
+class Inputs(NamedTuple):
+    """Some rows, as the reference model reads them."""
+
+    features: Positions
+    attributes: Float[np.ndarray, "attributes cells"]
+    cell: Int[np.ndarray, "rows"]
+    fold: Int[np.ndarray, "rows"]
+
+
+@dataclass(frozen=True)
+class ReferenceBasis:
+    features: Basis
+    attributes: Basis
+    kinds: Kinds
+    seed: int
+
+    def inputs(self, rows: Rows, cells: tuple[Profiles, Int[np.ndarray, "rows"]] | None = None) -> Inputs:
+        """`cells` are the rows' distinct profiles, if those are at hand."""
+        profiles, cell = cells or Profiles.of(rows.sensitive, self.kinds).distinct()
+        people = self.attributes.positions(profiles.as_table()) if self.kinds else np.zeros((0, 1), np.float32)
+        return Inputs(self.features.positions(rows.features), people, cell, folds_of(rows, self.seed))
+
+    def fitter(self, inputs: Inputs, weights: ByRow) -> AdditiveFitter:
+        """Its columns are the features, and then the attributes."""
+        axes = [*self.features.axes.values(), *self.attributes.axes.values()]
+        return AdditiveFitter(axes, np.vstack([inputs.features, inputs.attributes[:, inputs.cell]]), weights)
+
+
+def _thinned(axis: Axis, most: int) -> Axis:
+    if axis.knots is None:
+        return Axis(None, axis.levels[: max(4 * most - 6, 1)])
+    return Axis(axis.knots[np.unique(np.linspace(0, len(axis.knots) - 1, most).round().astype(int))])
+
+
+def _within(axes: dict[Name, Axis], terms: float) -> Basis:
+    for most in range(_MAX_KNOTS, 1, -1):
+        thin = {name: _thinned(axis, most) for name, axis in axes.items()}
+        if sum(axis.size - 2 for axis in thin.values()) <= terms:
+            break
+    return Basis(thin)
+
+
+def reference_basis(rows: Rows, names: list[Name], schema: Schema, kinds: Kinds, seed: int) -> ReferenceBasis:
+    """`rows` are training rows. Of the features in `names`, it has the first `MAX_FEATURES`."""
+
+    def axes(table: pd.DataFrame, numbers: dict[Name, bool], knots: int) -> dict[Name, Axis]:
+        return {name: Axis.of(table[name], own, knots if own else _MAX_LEVELS) for name, own in numbers.items()}
+
+    some, terms = rows.thinned(10_000), min(_TERMS, _TERM_CELLS / len(rows))
+    knots, people = int(np.clip(len(rows) // _ROWS_PER_KNOT, 3, _MAX_KNOTS)), Profiles.of(some.sensitive, kinds)
+    features = axes(some.features, {name: schema.is_number(name) for name in names[:MAX_FEATURES]}, knots)
+    attributes = axes(people.as_table(), {name: kind != "category" for name, kind in kinds.items()}, _ATTRIBUTE_KNOTS)
+    return ReferenceBasis(_within(features, terms), _within(attributes, terms / 4), kinds, seed)
 
 
 class Terms(NamedTuple):
@@ -53,177 +99,66 @@ class Terms(NamedTuple):
     attributes: ByColumn
     """Each attribute's curve, less its mean."""
     margin: ByRow
-    """All of those, and the attributes' interactions."""
-    total: ByRow
-    """The sum of `features`."""
 
 
-@dataclass(frozen=True)
-class _Trees:
-    """One model for the even folds, and one for the odd; or none, for a small table."""
-
-    halves: tuple[HistGradientBoostingRegressor, ...]
-
-    def __call__(self, inputs: ByColumn, folds: Int[np.ndarray, "rows"]) -> ByRow:
-        total = np.zeros(len(inputs))
-        for half, model in enumerate(self.halves):
-            share = np.where(folds == FOLDS, 0.5, folds % 2 == half)
-            if share.any():
-                total[share > 0] += share[share > 0] * model.predict(inputs[share > 0])
-        return total
-
-
-def _fit_trees(inputs: ByColumn, margin: ByRow, y: ByRow, weights: ByRow, link: Link, folds: np.ndarray) -> _Trees:
-    """To one Newton step from the margin."""
-    smaller_half = np.bincount(folds % 2, minlength=2).min()  # a few large groups can leave one nearly empty
-    if len(y) < _ROWS_FOR_TREES or smaller_half < _ROWS_FOR_TREES // 4 or inputs.shape[1] < 2:
-        return _Trees(())
-    variance = link.variance(margin)
-    working, halves = (y - link.mean(margin)) / variance, []
-    for half in range(2):
-        others = folds % 2 != half
-        model = HistGradientBoostingRegressor(
-            learning_rate=0.2,
-            max_leaf_nodes=8,
-            min_samples_leaf=40,
-            l2_regularization=10,
-            early_stopping=True,
-            validation_fraction=0.2,
-            n_iter_no_change=4,
-            tol=0,
-            random_state=half,
-        )
-        halves.append(model.fit(inputs[others], working[others], (weights * variance)[others]))
-    return _Trees(tuple(halves))
-
-
-@dataclass(frozen=True)
-class _Curves:
-    basis: Basis
-    heights: Float[np.ndarray, "folds+1 terms"]
-
-    def effects(self, places: ByColumn, folds: Int[np.ndarray, "rows"]) -> ByColumn:
-        effects = np.empty(places.shape, order="F")
-        for at, (start, stop) in enumerate(itertools.pairwise(self.basis.starts)):
-            # The folds' curves lie end to end.
-            effects[:, at] = height_at(places[:, at] + folds * (stop - start), self.heights[:, start:stop].ravel())
-        return effects
-
-    def tree_inputs(self, places: ByColumn) -> ByColumn:
-        """Levels have no order but that of their effects."""
-        inputs = np.round(places * _STEPS_BETWEEN_KNOTS)
-        for at, axis in enumerate(self.basis.axes.values()):
-            if axis.knots is None:
-                inputs[:, at] = height_at(places[:, at], self.heights[FOLDS, self.basis.starts[at] :])
-        return inputs
-
-
-def _centred(basis: Basis, heights: np.ndarray, terms: sparse.csr_array, weights: ByRow) -> tuple[_Curves, float]:
-    """Curves whose mean is 0, and what they have given up."""
-    means = np.add.reduceat(heights * (weights @ terms), basis.starts[:-1], 1) / weights.sum()
-    return _Curves(basis, heights - np.repeat(means, np.diff(basis.starts), 1)), float(means[FOLDS].sum())
+def _curves(heights: list[Float[np.ndarray, "folds+1 places"]], positions: Positions, fold: np.ndarray) -> ByColumn:
+    curves = np.empty(positions.shape, np.float32)
+    for curve, own, position in zip(curves, heights, positions, strict=True):
+        curve[:] = height_at(position + fold * own.shape[1], own.ravel())  # the folds' curves lie end to end
+    return curves
 
 
 @dataclass(frozen=True)
 class Reference:
+    basis: ReferenceBasis
     link: Link
-    kinds: Kinds
-    seed: int
-    intercept: float
-    features: _Curves
-    feature_trees: _Trees
-    attributes: _Curves
-    attribute_trees: _Trees
+    intercepts: Float[np.ndarray, "folds+1"]
+    features: list[Float[np.ndarray, "folds+1 places"]]
+    attributes: list[Float[np.ndarray, "folds+1 places"]]
+    """Each curve's heights, without each fold's rows, and last with all rows."""
     usual: Float[np.ndarray, "terms features"]
     """From the attributes' terms to the mean of each feature's curve among such people."""
 
-    @property
-    def names(self) -> list[Name]:
-        return list(self.features.basis.axes)
-
-    def _people(self, rows: Rows) -> ByColumn:
-        return self.attributes.basis.places(Profiles.of(rows.sensitive, self.kinds).as_table())
-
-    def _base_rates(self, people: ByColumn, folds: Int[np.ndarray, "rows"]) -> ByRow:
-        interactions = self.attribute_trees(self.attributes.tree_inputs(people), folds)
-        return self.attributes.effects(people, folds).sum(1) + interactions
-
     def base_rates(self, rows: Rows) -> ByRow:
         """The attributes' part of the margin."""
-        return self._base_rates(self._people(rows), folds_of(rows, self.seed))
+        people = self.basis.attributes.positions(Profiles.of(rows.sensitive, self.basis.kinds).as_table())
+        return _curves(self.attributes, people, folds_of(rows, self.basis.seed)).sum(0, float)
 
-    def __call__(self, rows: Rows) -> Terms:
-        folds, places = folds_of(rows, self.seed), self.features.basis.places(rows.features)
-        people = self._people(rows)
-        features, attributes = self.features.effects(places, folds), self.attributes.effects(people, folds)
-        blind = self.intercept + features.sum(1) + self.feature_trees(self.features.tree_inputs(places), folds)
-        margin = blind + self._base_rates(people, folds)
-        features = np.asfortranarray(features - self.attributes.basis.terms(people) @ self.usual)
-        return Terms(features, blind, attributes, margin, features.sum(1))
-
-    def curve(self, name: Name, rows: Rows) -> ByRow:
-        """One feature's part of the margin."""
-        basis, at = self.features.basis, self.names.index(name)
-        heights = self.features.heights[FOLDS, basis.starts[at] : basis.starts[at + 1]]
-        return basis.axes[name].interpolate(rows.features[name], heights)
+    def __call__(self, inputs: Inputs) -> Terms:
+        features = _curves(self.features, inputs.features, inputs.fold)
+        attributes = _curves(self.attributes, inputs.attributes[:, inputs.cell], inputs.fold)
+        blind = self.intercepts[inputs.fold] + features.sum(0, float)
+        features -= (self.basis.attributes.terms(inputs.attributes) @ self.usual).T.astype(np.float32)[:, inputs.cell]
+        return Terms(features, blind, attributes, blind + attributes.sum(0, float))
 
 
-def _feature_basis(table: pd.DataFrame, schema: Schema, y: ByRow, weights: ByRow) -> Basis:
-    knots = int(np.clip(len(y) // _ROWS_PER_KNOT, 3, _MAX_KNOTS))
-    axes = {
-        name: Axis.of(column, schema.is_number(name), knots if schema.is_number(name) else _MAX_LEVELS)
-        for name, column in table.items()
-    }
-    if Basis(axes).size <= MAX_TERMS:
-        return Basis(axes)
-    deviations = y - np.average(y, weights=weights)
+def fit_reference(basis: ReferenceBasis, inputs: Inputs, fitter: AdditiveFitter, y: ByRow, link: Link) -> Reference:
+    """On training rows. Those whose `y` is NaN do not count."""
+    known, weights, count = np.isfinite(y), fitter.weights / fitter.weights.mean(), FOLDS + 1
+    centre, scale = (0.0, 1.0) if link.is_logit else (y[known].mean(), y[known].std() or 1.0)
+    targets = np.broadcast_to(np.where(known, (y - centre) / scale, 0), (count, len(y)))
+    counted, is_used = known & (inputs.fold != np.arange(count)[:, None]), np.ones((count, len(fitter.axes)), bool)
+    heights, intercepts, margins = fitter(targets, counted, is_used, np.full(count, link.is_logit))
 
-    def evidence(name: Name) -> float:
-        """The column's own χ², less what chance gives."""
-        knot = axes[name].position(table[name]).round().astype(int)
-        totals, chance = np.bincount(knot, weights * deviations), np.bincount(knot, weights**2) * deviations.var()
-        return (totals[chance > 0] ** 2 / chance[chance > 0] - 1).sum()
+    # Each curve gives up its mean, fold by fold, so that only its shape differs between the folds.
+    for curve, position in zip(heights, fitter.positions, strict=True):
+        knot, toward = position.astype(int), position % 1
+        shares = np.bincount(knot, weights * (1 - toward), curve.shape[1] + 1)[:-1]
+        shares += np.bincount(knot + 1, weights * toward, curve.shape[1] + 1)[:-1]
+        means = curve @ shares / shares.sum()
+        curve[:], intercepts = scale * (curve - means[:, None]), intercepts + means
 
-    strongest = sorted(axes, key=evidence, reverse=True)
-    kept = strongest[: np.searchsorted(np.cumsum([axes[name].size for name in strongest]), MAX_TERMS, "right")]
-    note(f"The reference model has the {len(kept)} of {len(axes):,} features that predict the target best alone.")
-    return Basis({name: axis for name, axis in axes.items() if name in kept})
-
-
-def _attribute_basis(table: pd.DataFrame, kinds: Kinds) -> Basis:
-    most = max(2, MAX_TERMS // (2 * len(kinds)) - 2)
-    axes: dict[Name, Axis] = {}
-    for name, kind in kinds.items():
-        is_number = kind != "category"
-        axes[name] = Axis.of(table[name], is_number, min(most, _ATTRIBUTE_KNOTS if is_number else _MAX_LEVELS))
-    return Basis(axes)
+    features, information = heights[: len(inputs.features)], weights * link.variance(margins[FOLDS])
+    people, cells = basis.attributes.terms(inputs.attributes), inputs.attributes.shape[1]
+    totals = [np.bincount(inputs.cell, information * own, cells) for own in _curves(features, inputs.features, inputs.fold)]
+    gram = people.T @ (np.bincount(inputs.cell, information, cells)[:, None] * people) + np.eye(people.shape[1])
+    usual = np.linalg.solve(gram, people.T @ np.reshape(totals, (-1, cells)).T)
+    return Reference(basis, link, centre + scale * intercepts, features, heights[len(features) :], usual)
 
 
-def fit_reference(
+def reference_of(
     rows: Rows, y: ByRow, names: list[Name], schema: Schema, kinds: Kinds, link: Link, seed: int
 ) -> Reference:
-    """`rows` are training rows with a weight and a target. `names` are the features that are no attribute."""
-    weights, folds = rows.weights / rows.weights.mean(), folds_of(rows, seed)
-    attribute_table = Profiles.of(rows.sensitive, kinds).as_table()
-    of_features = _feature_basis(rows.features[names], schema, y, weights)
-    of_attributes = _attribute_basis(attribute_table, kinds)
-    places, people = of_features.places(rows.features), of_attributes.places(attribute_table)
-
-    # The attributes are fitted with the features, so that no feature takes up an effect of theirs.
-    feature_terms, people_terms = of_features.terms(places), of_attributes.terms(people)
-    terms = sparse.hstack([feature_terms, people_terms], "csr")
-    penalty = linalg.block_diag(of_features.penalty(), of_attributes.penalty())
-    intercept, heights = fit_additive(terms, penalty, y, weights, link, folds, FOLDS)
-    features, feature_mean = _centred(of_features, heights[:, : of_features.size], feature_terms, weights)
-    attributes, attribute_mean = _centred(of_attributes, heights[:, of_features.size :], people_terms, weights)
-
-    margin = intercept + terms @ heights[FOLDS]
-    feature_trees = _fit_trees(features.tree_inputs(places), margin, y, weights, link, folds)
-    margin = margin + feature_trees(features.tree_inputs(places), folds)
-    attribute_trees = _fit_trees(attributes.tree_inputs(people), margin, y, weights, link, folds)
-
-    information = weights * link.variance(margin)
-    totals = people_terms.T @ (information[:, None] * features.effects(places, folds))
-    usual = np.linalg.solve(gram(people_terms, information) + of_attributes.penalty(), totals)
-    intercept += feature_mean + attribute_mean
-    return Reference(link, kinds, seed, intercept, features, feature_trees, attributes, attribute_trees, usual)
+    """For those who need nothing but the one fit."""
+    inputs = (basis := reference_basis(rows, names, schema, kinds, seed)).inputs(rows)
+    return fit_reference(basis, inputs, basis.fitter(inputs, rows.weights), y, link)

@@ -3,19 +3,20 @@
 import numpy as np
 
 from fidjax.checks.flaws.column import Mask
-from fidjax.checks.leads.recording.marks import excess
+from fidjax.checks.leads.marks import excess
+from fidjax.checks.investigation.sample import space_of
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.contrasts import Contrast
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.multiplicity import holm
 from fidjax.inference.sums import Scores
-from fidjax.pipeline.leads.confirm import EXPECTED_ROWS, SMALLEST_GROUP
-from fidjax.searches.contrasts import Aim, CellScores, coarsened, strongest_rules
+from fidjax.pipeline.leads.sizes import EXPECTED_ROWS, least_size
+from fidjax.searches.contrasts import Aim, Columns, strongest_rules
 from fidjax.searches.problems import Space
 from fidjax.tables.rows import Rows
 
-_AIM = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.15)
+_AIM = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.1)
 _OFTEN = 1.5
 """The group's rate over everyone else's."""
 
@@ -23,12 +24,16 @@ _OFTEN = 1.5
 def _rules(
     rows: Rows, profiles: Profiles, marks: list[Mask], attributes: list[list[str]], least: float
 ) -> list[Rule | None]:
-    cells, index = coarsened(profiles, rows.weights).distinct()
-    space, columns = Space(cells, np.bincount(index, rows.weights)), []
-    for mark in marks:
-        residuals = rows.weights * (mark - np.average(mark, weights=rows.weights))
-        columns.append(CellScores(np.bincount(index, residuals), space.mass, float(np.linalg.norm(residuals)), _AIM))
-    return strongest_rules(space, columns, list(attributes), least)
+    space, cell = space_of(profiles, rows.weights)
+    residuals = [rows.weights * (mark - np.average(mark, weights=rows.weights)) for mark in marks]
+    columns = Columns(
+        totals=np.array([np.bincount(cell, own) / np.linalg.norm(own) for own in residuals]),
+        information=np.tile(space.mass, (len(marks), 1)),
+        aims=[_AIM] * len(marks),
+        allowed=np.array([np.isin(list(profiles.columns), own) for own in attributes]),
+        trends=[None] * len(marks),
+    )
+    return strongest_rules(space, columns, least, 3)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -50,7 +55,7 @@ def most_affected(
     profiles = Profiles.of(rows.sensitive, kinds)
     seen, unseen = (profiles.take(np.flatnonzero(rows.held == held)) for held in (False, True))
     attributes = [[name for name in kinds if name not in barred[at]] for at in asked]
-    least = max(SMALLEST_GROUP, EXPECTED_ROWS / independent)
+    least = least_size(independent)
     found = _rules(training, seen, [mark[~rows.held] for mark in asked.values()], attributes, least)
     rules = {at: rule for at, rule in zip(asked, found, strict=True) if rule}
     contrasts = [

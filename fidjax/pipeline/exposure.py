@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.definitions import definition_of
 from fidjax.checks.protocol import Training
 from fidjax.encoding.subgroups import Subgroup
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.headcount import LABELLED, NEGATIVES, POSITIVES, Headcount, training_people
-from fidjax.pipeline.leads.confirm import Lead
+from fidjax.pipeline.leads.find import Lead
 from fidjax.pipeline.withholding import Withholding
 
 _UNSURVEYED = 0.01
@@ -36,10 +35,10 @@ def _candidates(table: pd.DataFrame, subgroups: list[Subgroup | None], headcount
 def _leads(leads: list[Lead], held_out: Withholding) -> Iterator[int]:
     """A column's leads could be subtracted from each other, and an outcome's from the table of groups too."""
     rules: list[Subgroup] = [lead.claim.rule for lead in leads]
-    features = [lead.claim.probe.feature for lead in leads]
+    features = [lead.claim.question.feature for lead in leads]
     for at, (lead, feature) in enumerate(zip(leads, features, strict=True)):
         if feature is None:
-            among = definition_of(lead.claim.probe).value
+            among = lead.claim.question.value
             counted = LABELLED if among is None else POSITIVES if among else NEGATIVES
             is_exposed = held_out.exposes(rules[: at + 1], counted)[-1]
         else:

@@ -10,6 +10,7 @@ from fidjax.checks.flaws import find_flaws, ranked
 from fidjax.checks.flaws.column import Column, Mask, Role
 from fidjax.checks.flaws.flaw import Counts, Flaw, Sighting
 from fidjax.checks.flaws.pictures import FlawDetails
+from fidjax.checks.flaws.places import is_better_place
 from fidjax.checks.flaws.repeats import key_flaw
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.columns import ROW, read_columns
@@ -141,6 +142,18 @@ def _shown(flaw: Flaw, table: BinnedTable) -> Mask | None:
     return flaw.sighting.marked(table.profiles) & (flaw.where.members(table.profiles) > 0)
 
 
+def _in_best_place(flaw: Flaw, group: Rule | None, flaws: list[Flaw], table: BinnedTable) -> Flaw:
+    """A place is one condition. The subgroup that a flaw hits most may have more, and be where it really is."""
+    is_alone = sum(other.mark == flaw.mark for other in flaws) == 1
+    if group is None or flaw.moved is None or not is_alone:
+        return flaw
+    # The rule is of the attributes as the audit reads them, and a flaw's must hold for the raw columns.
+    if not all(condition.attribute in table.profiles.columns for condition in group.conditions):
+        return flaw
+    inside, place = (rule.members(table.profiles) > 0 for rule in (group, flaw.where))
+    return flaw.moved(group) if is_better_place(inside, place, flaw.sighting.marked(table.profiles)) else flaw
+
+
 def _names(raw: RawSample, columns: Collection[Column]) -> list[Name]:
     """As the user's table has them."""
     origins = ((column.name, raw.layout[column.name].name) for column in columns)
@@ -154,9 +167,10 @@ def table_flaws(prepared: Prepared, alpha: float) -> Flaws:
     with step("Seeking flaws"), np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         table = binned_table(prepared, raw)
         flaws = flaws_in(prepared, raw, table)
-        counts = count_in_table(prepared, [flaw.sighting for flaw in flaws], raw.kinds)
         barred = [{str(raw.layout[one.name].name) for one in flaw.columns if flaw.mark} for flaw in flaws]
         groups = most_affected(raw.rows, prepared.kinds, [_shown(flaw, table) for flaw in flaws], barred, alpha)
+        flaws = [_in_best_place(flaw, groups.get(at), flaws, table) for at, flaw in enumerate(flaws)]
+        counts = count_in_table(prepared, [flaw.sighting for flaw in flaws], raw.kinds)
         _note_limits(raw, table)
 
         def found(at: int) -> FoundFlaw:

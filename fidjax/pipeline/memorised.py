@@ -20,7 +20,7 @@ from fidjax.models.fitting import fit_model, needs_fitting, seeded_copy
 from fidjax.models.model import Model
 from fidjax.models.opening import open_model
 from fidjax.models.outcome import Outcome
-from fidjax.models.reference import fit_reference
+from fidjax.models.reference import reference_of
 from fidjax.notices import note, step
 from fidjax.pipeline.explain import Explained, by_notion, by_regression, settings_like
 from fidjax.pipeline.modelling import refit_model
@@ -137,10 +137,10 @@ def _follows_the_noise(prepared: Prepared, training: _Side, held_out: _Side) -> 
     (features, model, settings), link = prepared.fitted, Link(training.outcome.positive is not None)
     if len(np.unique(training.y)) < 2:
         return False
-    reference = fit_reference(
+    reference = reference_of(
         training.rows, training.y, model.columns, features.schema, prepared.kinds, link, settings.seed
     )
-    expected = link.mean(reference(held_out.rows).blind)
+    expected = link.mean(reference(reference.basis.inputs(held_out.rows)).blind)
     departure = held_out.predicted - expected
     slope = held_out.ratio(Scores((held_out.y - expected) * departure, departure**2))
     return held_out.lead_over(expected).z >= _CLEAR and slope.scaled(1, -_TOO_STEEP).z >= _CLEAR

@@ -8,24 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fidjax.checks.leads.definitions import CannotTell, Definition, Form, Measurement, Unused, measurement_of
-from fidjax.checks.leads.readings import Readings, Study
+from fidjax.checks.investigation.scoring import Test, evidence_of
+from fidjax.checks.leads import LEAD_CHECKS, Definition
+from fidjax.checks.leads.context import LeadContext, RowCache
+from fidjax.checks.leads.importances import Unused
+from fidjax.checks.leads.question import CannotTell, Evidence, Question
 from fidjax.encoding.profiles import Kinds
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.contrasts import Contrast
+from fidjax.encoding.table import Encoder
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.models.outcome import Outcome, outcome_of
+from fidjax.models.reference import folds_of
 from fidjax.notices import step
 from fidjax.pipeline.explain import explain
-from fidjax.pipeline.leads.study import cross_fitted, fit_target, study_of
+from fidjax.pipeline.leads.context import date_rows, first_context, learnt, with_bins
 from fidjax.pipeline.leads.suitability import check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
+from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.sampling import lead_share
 from fidjax.pipeline.tally import tally
 from fidjax.searches.options import Options
-from fidjax.tables.parts import Parts
+from fidjax.tables.parts import Parts, View
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
 
@@ -34,6 +39,18 @@ class SavedLead(NamedTuple):
     definition: Definition
     feature: Name | None
     rule: Rule
+
+    @property
+    def needs_target(self) -> bool:
+        return self.definition.question.check in ("reliability", "outcome") and self.definition.kind != "agreement"
+
+    @property
+    def needs_importances(self) -> bool:
+        return LEAD_CHECKS[self.definition.question.check].needs_importances
+
+    @property
+    def needs_model(self) -> bool:
+        return self.definition.kind in ("unseen", "bias", "errors")
 
 
 class Earlier(NamedTuple):
@@ -45,9 +62,8 @@ class Earlier(NamedTuple):
 
 
 class Remeasured(NamedTuple):
-    rows: int
-    contrast: Contrast
-    form: Form
+    question: Question
+    evidence: Evidence
     is_of_new_fit: bool
     """Whether it is about the importances of a model that the recheck fitted."""
 
@@ -55,34 +71,53 @@ class Remeasured(NamedTuple):
 Result = Remeasured | CannotTell | Unused
 
 
-def _readable(prepared: Prepared, checks: tuple[str, ...]) -> tuple[Parts, Study]:
-    """All rows, with whatever a model that has not seen them says; and what the checks know of them."""
+def _cross_fitted(prepared: Prepared) -> View:
+    """Each half of the training rows is predicted by a copy of the model that was fitted on the other."""
+    features, model, settings = prepared.fitted
+    seed, of_fit = settings.seed, folds_of(features.sample, settings.seed) % 2
+    with step("Cross-fitting the model"):
+        copies = [refit_model(model, features, features.sample.where(of_fit != half)) for half in range(2)]
+
+    def out_of_fold(rows: Rows) -> Rows:
+        predicted, halves = rows.predicted.copy(), folds_of(rows, seed) % 2
+        for half, copy in enumerate(copies):
+            if (own := (halves == half) & ~rows.held).any():
+                predicted[own] = np.column_stack(copy.predictions(rows.features[own]))
+        return replace(rows, predicted=predicted)
+
+    return out_of_fold
+
+
+def _readable(prepared: Prepared, leads: list[SavedLead]) -> tuple[Parts, LeadContext]:
+    """All rows, with whatever a model that has not seen them says; and what the questions know of them."""
     suitability, features = check_suitability(prepared), prepared.features
     assert features  # every recheck has a table
     if prepared.model is None and prepared.request.roles.importances is None:
-        return prepared.parts.viewed(features.groups.with_levels), study_of(prepared, None, suitability, checks)
+        return prepared.parts.viewed(features.groups.with_levels), first_context(prepared, None, suitability, ())
     options = Options(measure="signed", seed=prepared.request.split.seed)
     explained = explain(prepared, options.link)
     audited = Examined(prepared, explained, tally(prepared, explained, options))
     prepared, explained, tallied = out_of_fold(audited, options).stand_in or audited
-    parts = tallied.parts.viewed(cross_fitted(prepared)) if prepared.is_fitted_here else tallied.parts
-    return parts, study_of(prepared, explained, suitability, checks)
+    needs_errors = prepared.is_fitted_here and any(lead.needs_model for lead in leads)
+    parts = tallied.parts.viewed(_cross_fitted(prepared)) if needs_errors else tallied.parts
+    return parts, first_context(prepared, explained, suitability, ())
 
 
-def _check_inputs(lead: SavedLead, sample: Readings, has_model: bool, earlier: Earlier) -> None:
-    definition, study = lead.definition, sample.study
-    if absent := [one.attribute for one in lead.rule.conditions if one.attribute not in study.kinds]:
-        lacks = "dates in " * (earlier.kinds[absent[0]] == "date")
+def _question(lead: SavedLead, sample: RowCache, has_model: bool, earlier: Earlier) -> Question:
+    context, (profiles, cell) = sample.context, sample.cells
+    if absent := [one.attribute for one in lead.rule.conditions if one.attribute not in context.kinds]:
+        lacks = "dates in " if earlier.kinds[absent[0]] == "date" else ""
         raise CannotTell(f"the table lacks {lacks}{absent[0]}")
-    if definition.needs_target and study.target is None:
+    if lead.needs_target and context.target is None:
         raise CannotTell("it needs a target that varies. Give y (--target)")
-    if (definition.needs_model and not has_model) or (definition.needs_importances and not study.explained):
+    if (lead.needs_model and not has_model) or (lead.needs_importances and not context.explained):
         raise CannotTell("it is about the model. Give model (--model), or a target to fit the default one to")
-    if definition.kind in ("proxy", "direct") and study.unit != earlier.unit:
-        raise CannotTell(f"its effect was in {earlier.unit}, and this model's is in {study.unit}")
-    inside = int(sample.members(lead.rule).sum())
-    if min(inside, len(sample.rows) - inside) < MIN_ROWS:
+    if lead.definition.kind in ("proxy", "direct") and context.unit != earlier.unit:
+        raise CannotTell(f"its effect was in {earlier.unit}, and this model's is in {context.unit}")
+    inside = (lead.rule.members(profiles) > 0)[cell]
+    if min(inside.sum(), (~inside).sum()) < MIN_ROWS:
         raise CannotTell("too few rows are in the group, or outside it")
+    return lead.definition.question.again(lead.feature, lead.definition.value, sample, inside)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -94,35 +129,33 @@ def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> l
         if name in prepared.kinds and (kind == "date") == (prepared.kinds[name] == "date")
     }
     prepared = replace(prepared, kinds=kinds)
-    parts, study = _readable(prepared, ("recording", "reliability"))
+    (parts, context), encoder = _readable(prepared, leads), Encoder(kinds, [], {})
     split, share = parts.split, lead_share(len(parts.roles.feature_names), parts.count)
-    rows = parts.gather(lambda part: split.drawn(part, share), "Drawing a sample")
-    if rows.has_target and any(lead.definition.needs_target for lead in leads):
+    rows, outcome = parts.gather(lambda part: split.drawn(part, share), "Drawing a sample"), None
+    if rows.has_target and any(lead.needs_target for lead in leads):
         outcome = outcome_of(rows.target, None, earlier.target_class) if earlier.target_class else Outcome(None)
-        study = replace(study, target=fit_target(rows, outcome, study, request.split.seed))
-    sample = Readings(study, rows)
+    kept: dict[Name, list] = {}
+    for lead in (one for one in leads if one.definition.value is not None and one.definition.kind != "digits"):
+        kept.setdefault(lead.feature, []).append(lead.definition.value)
+    sample, dates = learnt(context, rows, outcome, split.seed, kept), date_rows(prepared)
+    of_dates = dates and with_bins(RowCache(context, dates.rows), dates.names, kept)
 
-    def set_up(lead: SavedLead) -> Measurement | CannotTell | Unused:
+    results, tests = dict[int, Result](), [dict[int, Test](), dict[int, Test]()]
+    for at, lead in enumerate(leads):
+        own = of_dates if of_dates and lead.feature in of_dates.context.bins else sample
         try:
-            _check_inputs(lead, sample, prepared.model is not None, earlier)
-            return measurement_of(*lead, sample)
+            tests[own is not sample][at] = Test(_question(lead, own, prepared.model is not None, earlier), lead.rule)
         except (CannotTell, Unused) as reason:
-            return reason
+            results[at] = reason
 
-    with step("Setting up the leads"):
-        asked = list(map(set_up, leads))
-    possible = {at: (own.scores, leads[at].rule) for at, own in enumerate(asked) if isinstance(own, Measurement)}
+    (asked, asked_of_dates), learnt_context = (list(own.values()) for own in tests), sample.context
 
-    def of_part(part: Rows) -> dict[int, tuple[int, Contrast]]:
-        readings = Readings(study, part)
-        return {
-            at: (int(readings.members(rule).sum()), readings.contrast(scores(readings), rule))
-            for at, (scores, rule) in possible.items()
-        }
+    def of_part(part: Rows) -> list[Evidence]:
+        return evidence_of(asked, encoder(part), RowCache(learnt_context, part))
 
-    totals = parts.viewed(Rows.with_weight).total(of_part, "Measuring the leads")
-    is_of_new_fit = [prepared.is_fitted_here and lead.definition.needs_importances for lead in leads]
-    return [
-        Remeasured(*totals[at], own.form, is_of_new_fit[at]) if isinstance(own, Measurement) else own
-        for at, own in enumerate(asked)
-    ]
+    evidence = parts.viewed(Rows.with_weight).total(of_part, "Measuring the leads") if asked else []
+    if of_dates and asked_of_dates:
+        evidence += evidence_of(asked_of_dates, encoder(of_dates.rows), of_dates)
+    for (at, test), seen in zip((tests[0] | tests[1]).items(), evidence, strict=True):
+        results[at] = Remeasured(test.question, seen, prepared.is_fitted_here and leads[at].needs_importances)
+    return [results[at] for at in range(len(leads))]

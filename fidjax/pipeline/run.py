@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax import runtime
-from fidjax.checks.leads.readings import Readings
+from fidjax.checks.leads.context import RowCache
 from fidjax.encoding.table import Part
 from fidjax.errors import InputError
 from fidjax.inference.verdicts import findings_of
@@ -20,9 +20,11 @@ from fidjax.pipeline.details import DETAILED, Details
 from fidjax.pipeline.explain import Explained, explain
 from fidjax.pipeline.exposure import Exposed, exposed
 from fidjax.pipeline.flaws import Flaws, table_flaws
-from fidjax.pipeline.leads.confirm import Lead, Leads, Told, confirm_leads
+from fidjax.pipeline.leads.find import Lead, Leads, find_leads, lead_sample
+from fidjax.pipeline.leads.told import Told
+from fidjax.pipeline.provenance import target_name
 from fidjax.pipeline.leads.details import LeadDetails, describe_leads
-from fidjax.pipeline.leads.study import refuse_impossible_checks, study_sample
+from fidjax.pipeline.leads.context import refuse_impossible_checks
 from fidjax.pipeline.leads.suitability import Suitability, check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
 from fidjax.pipeline.prepare import Prepared, for_class, prepare
@@ -71,9 +73,9 @@ def _run(prepared: Prepared, flaws: Flaws, options: Options, earlier: "Run | Non
     with runtime.meanwhile(lambda: findings_stability(tallied, searched, confirmed, options.seed)) as resampled:
         described = describe(audited, memory, tests_of(searched, confirmed, first.index), first)
         stability = resampled()
-    sample = study_sample(*honest, suitability)
-    told = Told(flaws.leaking, has_table_leads=earlier is not None)
-    leads = confirm_leads(sample, honest.tallied, searched, confirmed, told, options)
+    sample = lead_sample(honest, suitability, flaws)
+    told = Told(flaws, prepared.scan.raw, prepared.kinds, target_name(prepared), is_later_class=earlier is not None)
+    leads = find_leads(sample, honest, findings_of(confirmed.candidates), searched, told, options)
     info = summarise(audited, suitability, sample, leads, described, flaws.examined, options)
     stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads, flaws
     return Run(options, runtime.current(), *stages, described, info)
@@ -98,7 +100,7 @@ class Run:
     confirmed: Confirmed
     stability: dict[int, float]
     """By the finding's id."""
-    sample: Readings | None
+    sample: RowCache | None
     """The training rows that leads were sought on."""
     leads: Leads
     flaws: Flaws
@@ -130,10 +132,8 @@ class Run:
         if (lead := self.lead(id)) is None:
             return [self.confirmed.candidates.at[id, "feature"]]
         assert self.sample  # the lead came from it
-        probe = lead.claim.probe
-        if lead.claim.check == "direct":
-            return self.sample.study.attributes[str(probe.feature)]
-        return [] if probe.feature is None else [probe.feature]
+        feature = lead.claim.question.feature
+        return [] if feature is None else self.sample.context.attributes.get(str(feature)) or [feature]
 
     def column_of(self, id: int) -> int | None:
         """Among the check's labels: a candidate's own, or the first of a lead's feature."""
@@ -145,7 +145,7 @@ class Run:
         return next((at for at, label in enumerate(self.tallied.check.labels) if [label.feature] == features), None)
 
     def lead_details(self) -> list[LeadDetails]:
-        return describe_leads(self.leads.leads, self.sample, self.honest.tallied, self.honest.explained.scoring)
+        return describe_leads(self.leads.leads, self.honest.tallied, self.honest.explained.scoring)
 
     def details(self, id: int) -> Details:
         audited = Examined(self.prepared, self.explained, self.tallied)

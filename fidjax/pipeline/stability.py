@@ -7,10 +7,9 @@ from fidjax import runtime
 from fidjax.inference.verdicts import findings_of
 from fidjax.pipeline.confirm import Confirmed
 from fidjax.pipeline.tally import SummedTable
-from fidjax.searches.contrasts import CellScores
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.outcome import Searched
-from fidjax.searches.stability import Question, stabilities
+from fidjax.searches.stability import Finding, stabilities
 
 
 @runtime.one_blas_thread()
@@ -22,14 +21,14 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
     space, survey = tallied.training.space, tallied.training.survey
     sample, columns = survey.sample, pd.Series(confirmed.columns[findings.index], findings.index)
 
-    def question(id: int, finding: pd.Series) -> Question:
+    def resampled(id: int, finding: pd.Series) -> Finding:
         column, subgroup = columns[id], searched.subgroups[id]
         assert subgroup  # a finding has one
         earlier = findings.index[: findings.index.get_loc(id)]
-        return Question(
-            column=CellScores(influence.by_cell[column], space.mass),
+        return Finding(
+            totals=influence.by_cell[column],
             score=sample.weights * influence.by_row(survey.part, np.array([column]))[0],
-            information=sample.weights,
+            weights=sample.weights,
             subgroup=subgroup,
             beside=[own for other in earlier if columns[other] == column and (own := searched.subgroups[other])],
             sign=finding["direction"],
@@ -41,5 +40,5 @@ def findings_stability(tallied: SummedTable, searched: Searched, confirmed: Conf
         space.profiles.places_of(survey.part.profiles)[survey.part.table.cell],
         RowNoise.of(sample, survey.share),
     )
-    figures = stabilities(space, cell, noise, (question(*one) for one in findings.iterrows()), seed)
+    figures = stabilities(space, cell, noise, (resampled(*one) for one in findings.iterrows()), seed)
     return dict(zip(findings.index.tolist(), figures.tolist(), strict=True))

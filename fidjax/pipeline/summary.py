@@ -3,16 +3,17 @@
 from typing import NotRequired, TypedDict, cast
 
 from fidjax.checks.importances import ImportanceCheck
-from fidjax.checks.leads import LEAD_CHECKS, checks_left_out
-from fidjax.checks.leads.readings import Readings
+from fidjax.checks.leads import LEAD_CHECKS, check_of, checks_left_out
+from fidjax.checks.leads.context import RowCache
 from fidjax.encoding.profiles import Kinds
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
 from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.flaws import Scope
-from fidjax.pipeline.leads.confirm import Leads, least_size
-from fidjax.pipeline.leads.study import additive_features
+from fidjax.pipeline.leads.find import Leads
+from fidjax.pipeline.leads.sizes import least_size
+from fidjax.pipeline.leads.context import additive_features
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.provenance import (
@@ -103,7 +104,7 @@ def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kind
 def summarise(
     audited: Examined,
     suitability: Suitability,
-    sample: Readings | None,
+    sample: RowCache | None,
     leads: Leads,
     described: Described,
     examined: Scope | None,
@@ -114,10 +115,11 @@ def summarise(
     counts = tallied.counts
     groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
     effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
-    checks, with_lead = list(sample.study.checks) if sample else [], {claim.check for claim in leads.confirmed}
+    checks = list(sample.context.checks) if sample else []
+    with_lead = {check_of(claim.question, checks) for claim in leads.confirmed}
     wants_target = any(LEAD_CHECKS[name].needs_target for name in request.checks or ())
     has_target = bool(
-        sample.study.target if sample and (request.checks is None or wants_target) else request.roles.target
+        sample.context.target if sample and (request.checks is None or wants_target) else request.roles.target
     )
     is_additive = bool(additive_features(prepared, explained))
     info = Info(
@@ -154,7 +156,7 @@ def summarise(
         checks=checks,
         checks_without_lead=[] if leads.untested is None else [name for name in checks if name not in with_lead],
         checks_left_out=checks_left_out(checks, prepared.features is not None, has_target, is_additive),
-        least_size=least_size(tallied) if checks else None,
+        least_size=least_size(max(tallied.independent.count, 1)) if checks else None,
         untested_leads=leads.untested,
         mismatches=suitability.mismatches,
         settings=settings_of(prepared),

@@ -64,11 +64,6 @@ class SummedTable:
     """The cells, targets and predictions of all rows, if the model has seen none."""
     fingerprints: Fingerprints
 
-    @property
-    def held_out_rows(self) -> Parts[Rows]:
-        """For the checks that give leads."""
-        return self.held_out.viewed(attrgetter("rows"))
-
 
 def _encoder(prepared: Prepared, explained: Explained) -> Encoder:
     if (features := prepared.features) is None:
@@ -101,10 +96,11 @@ def _shares(prepared: Prepared, explained: Explained, most_cells: int) -> _Share
 
 
 def _held_out_share(prepared: Prepared) -> float:
-    """A permutation test takes all of a few rows, and the test for a model that saw them takes some of many."""
+    """A permutation test takes all of a few rows. The test for a model that saw them, and the leads, take some of many."""
     census, parts = prepared.census, prepared.parts
     expected = census.held_out.rows if census else parts.count * parts.split.holdout
-    is_wanted = expected <= 2 * MAX_PERMUTED_ROWS or prepared.model is not None
+    seeks_leads = prepared.features is not None and prepared.request.checks != ()
+    is_wanted = expected <= 2 * MAX_PERMUTED_ROWS or prepared.model is not None or seeks_leads
     return is_wanted * COMPARED_ROWS / max(expected, 1)
 
 

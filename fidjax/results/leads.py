@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from fidjax.checks.leads.definitions import definition_of
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.pipeline.leads.confirm import Lead, Mark
+from fidjax.pipeline.leads.find import Lead
+from fidjax.pipeline.leads.backing import Mark
 from fidjax.results.keys import keys_of
 
 _TEXT: tuple[str, ...] = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"
@@ -34,24 +34,25 @@ def tidy_leads(records: list[dict[str, object]], subgroups: Sequence[Subgroup | 
 
 
 def lead_record(lead: Lead) -> dict[str, object]:
-    claim, telling, effect = lead.claim, lead.telling, lead.telling.effect
+    question, group = lead.claim.question, lead.evidence.main
+    inside, outside, effect = question.figures(lead.evidence)
     return {
-        "check": claim.check,
-        "kind": definition_of(claim.probe).fault,
-        "feature": claim.probe.feature,
-        "subgroup": str(claim.rule),
-        "size": lead.evidence.main.size,
+        "check": lead.check,
+        "kind": question.open_fault or question.fault if lead.claim.is_open else question.fault,
+        "feature": question.feature,
+        "subgroup": str(lead.claim.rule),
+        "size": group.size,
         "effect": effect.value,
         "ci_low": effect.value - effect.half_width,
         "ci_high": effect.value + effect.half_width,
         "p_adjusted": lead.p_adjusted,
         "summary": lead.summary,
-        "advice": telling.advice,
+        "advice": lead.advice,
         "also": lead.also,
-        "measure": telling.measure,
-        "in_subgroup": telling.in_subgroup,
-        "elsewhere": telling.elsewhere,
-        "rows": lead.evidence.rows,
+        "measure": question.measure,
+        "in_subgroup": inside,
+        "elsewhere": outside,
+        "rows": group.inside.rows,
         "stability": lead.stability,
     }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.leads.definitions import CannotTell, Form
+from fidjax.checks.leads.question import CannotTell
 from fidjax.inference.persistence import CANNOT_TELL, GONE, SHRANK, persistence
 from fidjax.numerals import counted, figure, rough_percent
 from fidjax.pipeline.recheck import Remeasured, Result
@@ -18,27 +18,22 @@ RECHECK_COLUMNS = [
 _KEPT = "key", "check", "feature", "subgroup", "measure", "kind"
 
 
-def _pair(measure: str, inside: float, outside: float) -> str:
-    shown = rough_percent if measure.startswith("share") or measure.endswith("rate") else figure
-    return f"{shown(inside)} against {shown(outside)}"
-
-
-def _has_spread(lead: pd.Series, inside: float, outside: float, form: Form) -> bool:
+def _has_spread(lead: pd.Series, inside: float, outside: float) -> bool:
     """A gap also closes when a fault reaches everyone. One unit for all is a mend, whichever it is."""
-    if form is not Form.DIFFERENCE or not (lead["measure"].startswith("share") or lead["measure"].endswith("rate")):
+    if not (lead["measure"].startswith("share") or lead["measure"].endswith("rate")):
         return False
     gap = lead["in_subgroup"] - lead["elsewhere"]
     return bool((outside - lead["elsewhere"]) / gap > max((lead["in_subgroup"] - inside) / gap, 0.25))
 
 
 def _measured(lead: pd.Series, result: Remeasured) -> dict[str, object]:
-    inside, outside, effect = result.form.figures(result.contrast)
-    earlier = lead["effect"] - result.form.neutral
-    left = effect.scaled(1, -result.form.neutral).scaled(1 / earlier)
+    inside, outside, effect = result.question.figures(result.evidence)
+    earlier = lead["effect"] - result.question.neutral
+    left = effect.scaled(1, -result.question.neutral).scaled(1 / earlier)
     verdict = persistence(left, (lead["ci_high"] - lead["effect"]) / abs(earlier))
     if np.isnan(left.half_width):
         remark = "Too few rows bear on it."
-    elif verdict in (GONE, SHRANK) and _has_spread(lead, inside, outside, result.form):
+    elif verdict in (GONE, SHRANK) and _has_spread(lead, inside, outside):
         verdict, remark = CANNOT_TELL, "The gap is smaller because everyone else has become like the group."
     elif left.value + left.half_width < 0 and verdict == CANNOT_TELL:
         remark = "It now runs the other way. Audit this table."
@@ -46,12 +41,13 @@ def _measured(lead: pd.Series, result: Remeasured) -> dict[str, object]:
         low, high = rough_percent(left.value - left.half_width), rough_percent(left.value + left.half_width)
         remark = f"That is {rough_percent(left.value)} of the earlier effect ({low} to {high})."
         remark += " The model was fitted again, which alone moves it beyond that interval." * result.is_of_new_fit
-    name = "typical value" if result.form is Form.LOGARITHM else lead["measure"]
-    now, then = _pair(name, inside, outside), _pair(name, lead["in_subgroup"], lead["elsewhere"])
+    name = "typical value" if result.question.kind == "unit" else lead["measure"]
+    pairs = (inside, outside), (lead["in_subgroup"], lead["elsewhere"])
+    now, then = (" against ".join(map(result.question.shown, pair)) for pair in pairs)
     return {
         "verdict": verdict,
-        "size": result.contrast.size,
-        "rows": result.rows,
+        "size": result.evidence.main.size,
+        "rows": result.evidence.main.inside.rows,
         "in_subgroup": inside,
         "elsewhere": outside,
         "effect": effect.value,

@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fidjax.checks.leads.definitions import Definition
+from fidjax.checks.leads import Definition
 from fidjax.encoding.subgroups import Subgroup, from_plain, to_plain
 from fidjax.errors import InputError
 from fidjax.files import replacing
 from fidjax.pipeline.details import Details
 from fidjax.pipeline.flaws import FoundFlaw
 from fidjax.pipeline.group_metrics import tidy_group_metrics
-from fidjax.pipeline.leads.confirm import Mark
+from fidjax.pipeline.leads.backing import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.summary import Info
 from fidjax.results.flaws import flaw_from_plain, flaw_to_plain
@@ -125,8 +125,8 @@ def read(path: str | Path) -> Contents:
         if len(subgroups) != len(table) + len(manifest["leads"]):
             raise ValueError("its parts disagree")
         definitions = [Definition(**own) for own in manifest["definitions"]]
-        kinds = {at: definition.fault for at, definition in enumerate(definitions)}
-        leads = tidy_leads([lead | {"kind": kinds.get(at)} for at, lead in enumerate(manifest["leads"])], subgroups)
+        kinds = {at: definition.question.fault for at, definition in enumerate(definitions)}
+        leads = tidy_leads([{"kind": kinds.get(at)} | lead for at, lead in enumerate(manifest["leads"])], subgroups)
         details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
         marks = {int(id): Mark(**mark) for id, mark in manifest["marks"].items()}
         stability = {int(id): share for id, share in manifest["stability"].items()}

@@ -1,32 +1,30 @@
-"""Short rules in which a column's effect, Σ score / Σ information, differs from everyone else's.
+"""Short rules in which a column's effect, Σ score / Σ information, differs from everyone else's. All columns go together.
 
-The strongest group is often an ordinary one, and hides the rest. So each winner's effect is taken out, and the
-column is searched again.
+The strongest group is often an ordinary one, and hides the rest. So each winner's effect is taken out, and its column is
+searched again.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from fidjax.encoding.bins import MAX_BINS, edges_of
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Interval, Levels, Rule
+from fidjax.encoding.subgroups import Levels, Rule
+from fidjax.engine.climb import SLOTS, Goals
 from fidjax.engine.objective import Amounts, Band
-from fidjax.searches.climb import Climb, goals_of
-from fidjax.searches.complexity import charge, length, simpler_rules
-from fidjax.searches.problems import Problems, Space, merged
-from fidjax.searches.rules import search_rules
+from fidjax.searches.climb import Climb
+from fidjax.searches.complexity import charge
+from fidjax.searches.edges import with_exact_dates
+from fidjax.searches.problems import Space, merged
 
 LEAST_Z = 3.5
-LARGEST, LARGEST_IF_WIDE = 0.5, 0.8
-_ROOM_TO_SIMPLIFY = 0.1
-_SCREENED_RULES = 20_000
-_EDGE_SHARE = 0.2
 
-ByCell = Float[np.ndarray, "cells"]
+Inside = Bool[np.ndarray, "cells"]
+Ids = Int[np.ndarray, "n"]
 
 
 class Aim(NamedTuple):
@@ -38,52 +36,30 @@ class Aim(NamedTuple):
     """Whether a group may hold most rows. Where both signs are sought, the smaller side tells the same."""
     complexity_penalty: float = 0.03
     """The share of z² that a condition must add, beyond its charge."""
-    least_z: float = LEAST_Z
     splits_levels: bool = False
-    """Whether each of a winner's levels is tried alone too. One that is all at a value can hide in such a set."""
+    """Also test each of a winner's levels alone: a constant level is diluted among others."""
 
     @property
     def largest(self) -> float:
-        """Of a group's size, once its rule is simplified."""
-        return (LARGEST_IF_WIDE if self.is_wide else LARGEST) + _ROOM_TO_SIMPLIFY
+        return 0.9 if self.is_wide else 0.6
 
 
-class CellScores(NamedTuple):
-    score: ByCell
-    information: ByCell
-    deviation: float = 1.0
-    """The standard deviation of the total score."""
-    aim: Aim = Aim()
-    trends: Float[np.ndarray, "cells terms"] | None = None
+class Columns(NamedTuple):
+    totals: Float[np.ndarray, "columns cells"]
+    """Of the scores, over the standard deviation of everyone's total."""
+    information: Float[np.ndarray, "columns cells"]
+    aims: Sequence[Aim]
+    allowed: Bool[np.ndarray, "columns attributes"]
+    trends: Sequence[Float[np.ndarray, "cells terms"] | None]
     """Smooth functions of the attributes, which are fitted beside the groups."""
-    attribute: str | None = None
-    """If given, a group is one condition on this attribute."""
-
-    def without(self, members: list[Bool[np.ndarray, "cells"]], kept: int | None = None) -> tuple[ByCell, ByCell]:
-        """The scores less these groups' effects, which are fitted together, and the shares of the information. The
-        effect of the `kept` one stays in."""
-        trends = np.ones(len(self.score)) if self.trends is None else self.trends
-        groups = np.column_stack([*members, trends])
-        effects = np.linalg.lstsq(groups.T @ (self.information[:, None] * groups), groups.T @ self.score)[0]
-        if kept is not None:
-            effects[kept] = 0
-        residuals, shares = (
-            self.score - self.information * (groups @ effects),
-            self.information / self.information.sum(),
-        )
-        return residuals - shares * residuals.sum(), shares
 
 
 class Winner(NamedTuple):
     column: int
     rule: Rule
-    sign: int
+    inside: Inside
     z: float
-    """With the column's other winners taken out."""
-    abruptness: float
-    """The part of its effect that sets in at once, at the softest of its numeric edges; NaN if it has none."""
-    beside: tuple[Rule, ...]
-    """Those other winners."""
+    """With its sign, and with the column's other winners taken out."""
 
 
 def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profiles:
@@ -97,203 +73,135 @@ def coarsened(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> Profile
     return replace(profiles, columns=columns)
 
 
+def z_scores(totals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """From groups' parts of the totals and of the information."""
+    spread = shares * (1 - shares)
+    return np.where(spread > 1e-9, totals / np.sqrt(np.maximum(spread, 1e-9)), 0)
+
+
+def _without(columns: Columns, ids: Ids, groups: list[list[Inside]], keeps_first: bool = False) -> Amounts:
+    """These columns less their groups' effects, which are fitted together. The first group's may stay in."""
+    totals, most = columns.totals[ids], max(map(len, groups), default=0)
+    shares = columns.information[ids] / np.maximum(columns.information[ids].sum(1, keepdims=True), 1e-300)
+    members = np.zeros((len(ids), most, totals.shape[1]), np.float32)
+    for row, own in zip(members, groups, strict=True):
+        row[: len(own)] = np.reshape(own, (len(own), totals.shape[1]))
+    plain = np.array([columns.trends[at] is None for at in ids])
+    for some in (np.flatnonzero(plain & bool(most)), *np.flatnonzero(~plain)[:, None]):
+        trends = columns.trends[ids[some[0]]] if len(some) else None
+        shared = np.ones((1, totals.shape[1]), np.float32) if trends is None else trends.T
+        terms = np.concatenate([members[some], np.broadcast_to(shared, (len(some), *shared.shape))], 1, dtype=float)
+        gram = (terms * shares[some, None]) @ terms.swapaxes(1, 2) + 1e-9 * np.eye(terms.shape[1])
+        effects = np.linalg.solve(gram, terms @ totals[some, :, None])
+        effects[:, : int(keeps_first)] = 0
+        totals[some] -= shares[some] * (effects.swapaxes(1, 2) @ terms)[:, 0]
+    return Amounts(totals - shares * totals.sum(1, keepdims=True), shares)
+
+
 @dataclass(frozen=True)
-class _Cells:
+class _Search:
     space: Space
+    columns: Columns
     least: float
-    """Of a group's size."""
+    """The smallest share of the mass that a group may have."""
+    depth: int
 
-    def allows(self, size: float | np.ndarray, aim: Aim) -> bool | np.ndarray:
-        return (size >= self.least) & (size <= aim.largest)
+    def best(self, ids: Ids, left: Amounts) -> list[Winner | None]:
+        """The better of each column's signs. `left` is what is still to be explained of these columns."""
+        aims, owner = [self.columns.aims[at] for at in ids], self.space.binned.owner
+        column, sign = np.array([(at, sign) for at, aim in enumerate(aims) for sign in aim.signs]).T
+        largest, penalty = np.array([(aim.largest, aim.complexity_penalty) for aim in aims])[column].T
+        ones, price = np.ones(len(column)), charge(len(self.space.bins))
+        binned = Amounts(*(np.ascontiguousarray(merged(owner, np.transpose(own)).T) for own in left))  # type: ignore[arg-type]
+        # No single condition may be small enough. So the first may have any size, and the next cut the rule down.
+        any_size = Band(self.least * ones, ones, ones > 0)
+        goals = Goals(column, 1.0 * sign, any_size, price * ones, np.full(len(ones), self.depth), self.columns.allowed[ids[column]])
+        loose = Climb.of(self.space.binned, binned, goals).run(min(self.depth, 2))
+        prices = price + penalty * np.maximum(loose.values, 0) ** 2
+        climb = loose.toward(goals._replace(band=any_size._replace(high=largest), price=prices))
+        climb = climb.take(np.flatnonzero(loose.values >= 0.85 * LEAST_Z)).run(2 * SLOTS)
 
+        # Rounding leaves a condition equal to its opposite, and then the plainer or the lower of the two comes first.
+        lowest_bin, column = climb.rules.chosen.argmax(2).sum(1), np.asarray(climb.goals.column)
+        order = np.lexsort((lowest_bin, climb.lengths, -climb.values.round(6), column))
+        best = order[np.unique(column[order], return_index=True)[1]]
+        best, winners = best[climb.values[best] >= LEAST_Z], [None] * len(ids)
+        found = zip(column[best], climb.built(best), climb.members(best)[:, owner], (climb.values * climb.goals.sign)[best], strict=True)
+        by_place = {at: Winner(ids[at], *winner) for at, *winner in found}
+        return [by_place.get(at, none) for at, none in enumerate(winners)]
 
-class _Residual(NamedTuple):
-    """A column less the effects of some groups, scaled so that the engine's objective is z."""
+    def one_after_another(self) -> list[list[Winner]]:
+        found, active = [list[Winner]() for _ in self.columns.aims], np.flatnonzero(self.columns.totals.any(1))
+        while len(active):
+            left = _without(self.columns, active, [[winner.inside for winner in found[at]] for at in active])
+            winners = [one for one in self.best(active, left) if one and all(one.rule != other.rule for other in found[one.column])]
+            for winner in winners:
+                found[winner.column].append(winner)
+            active = np.array([one.column for one in winners if len(found[one.column]) < self.columns.aims[one.column].groups], int)
+        return found
 
-    totals: ByCell
-    information: ByCell
-    aim: Aim
+    def _each_beside_the_others(self, winners: list[Winner], found: list[list[Winner]]) -> Amounts:
+        groups = [[one.inside, *(other.inside for other in found[one.column] if other.rule != one.rule)] for one in winners]
+        return _without(self.columns, np.array([one.column for one in winners], int), groups, keeps_first=True)
 
-    def z(self, inside: Bool[np.ndarray, "cells"] | ByCell) -> float:
-        share = self.information @ inside
-        return self.totals @ inside / np.sqrt(share * (1 - share)) if 1e-9 < share < 1 - 1e-9 else 0.0
+    def polished(self, found: list[list[Winner]]) -> list[list[Winner]]:
+        """An early winner may be a blend of two groups, so each is sought again with the others taken out."""
+        if not (again := [winner for own in found if len(own) > 1 for winner in own]):
+            return found
+        better = self.best(np.array([one.column for one in again]), self._each_beside_the_others(again, found))
+        polished = [own if len(own) == 1 else [] for own in found]
+        for winner in (new or old for old, new in zip(again, better, strict=True)):
+            if all(winner.rule != other.rule for other in polished[winner.column]):
+                polished[winner.column].append(winner)
+        return polished
 
+    def to_the_day(self, found: list[list[Winner]]) -> list[list[Winner]]:
+        if not self.space.profiles.dates:
+            return found
+        winners, exact = [winner for own in found for winner in own], [list[Winner]() for _ in found]
+        for winner, *left in zip(winners, *self._each_beside_the_others(winners, found), strict=True):  # type: ignore[arg-type]
+            aim = self.columns.aims[winner.column]
+            price = charge(len(self.space.bins)) + aim.complexity_penalty * winner.z**2
+            rule = with_exact_dates(winner.rule, self.space, Amounts(*left), (self.least, aim.largest), price)
+            exact[winner.column].append(winner._replace(rule=rule, inside=self.space.inside(rule)))
+        return exact
 
-def _without(column: CellScores, cells: _Cells, rules: list[Rule], kept: int | None = None) -> _Residual:
-    scores, shares = column.without([cells.space.inside(rule) for rule in rules], kept)
-    return _Residual(scores / column.deviation, shares, column.aim)
-
-
-def _best_day(rule: Rule, at: int, end: str, column: _Residual, cells: _Cells) -> float:
-    """For the `low` or the `high` end of one condition."""
-    condition = rule.conditions[at]
-    opened = Rule((*rule.conditions[:at], replace(condition, **{end: None}), *rule.conditions[at + 1 :]))  # type: ignore[arg-type]
-    among, sign = cells.space.inside(opened), np.sign(column.z(cells.space.inside(rule)))
-    days, places = np.unique(cells.space.profiles.columns[condition.attribute][among], return_inverse=True)
-    amounts = np.column_stack([column.totals, column.information, cells.space.share])[among]
-    up_to = merged(places, amounts, len(days)).cumsum(0)
-    totals, shares, sizes = (up_to if end == "high" else up_to[-1] - up_to).T
-    z = np.where(cells.allows(sizes, column.aim), sign * totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9)), 0)
-    return float(days[z.argmax()]) if z.max() > 0 else getattr(condition, end)
-
-
-def _to_the_day(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
-    """A bin may span weeks, and a fault begins on a day."""
-    conditions = list(rule.conditions)
-    for at, found in enumerate(rule.conditions):
-        if isinstance(found, Interval) and found.is_date and not cells.space.bins[found.attribute].whole:
-            for end in (end for end in ("low", "high") if getattr(found, end) is not None):
-                day = _best_day(Rule(tuple(conditions)), at, end, column, cells)
-                conditions[at] = replace(conditions[at], **{end: day})  # type: ignore[arg-type]
-    return Rule(tuple(conditions))
-
-
-def _price(z: float, aim: Aim, cells: _Cells) -> float:
-    return charge(len(cells.space.profiles.columns)) + aim.complexity_penalty * z**2
-
-
-def _with_exact_dates(rule: Rule, column: _Residual, cells: _Cells) -> Rule:
-    """An end that only made up for a rough date goes once that is exact."""
-    if (exact := _to_the_day(rule, column, cells)) == rule:
-        return rule
-    z = column.z(cells.space.inside(rule))
-
-    def worth(one: Rule) -> float:
-        inside = cells.space.inside(one)
-        is_allowed = column.z(inside) * z > 0 and cells.allows(cells.space.share @ inside, column.aim)
-        return column.z(inside) ** 2 - _price(z, column.aim, cells) * length(one) if is_allowed else -np.inf
-
-    while (simpler := max(simpler_rules(exact), key=worth, default=None)) and worth(simpler) > worth(exact):
-        exact = simpler
-    return exact
-
-
-def _problems(columns: list[_Residual], cells: _Cells, room: float) -> Problems:
-    """One for each sign that is sought. `room` is added to the largest size."""
-    asked = [(at, int(one.aim.is_wide), sign) for at, one in enumerate(columns) for sign in one.aim.signs]
-    amounts = Amounts(np.array([one.totals for one in columns]), np.array([one.information for one in columns]))
-    bands = Band(np.full(2, cells.least), np.array([LARGEST, LARGEST_IF_WIDE]) + room, np.ones(2, bool))
-    return Problems(cells.space, amounts, bands, *np.transpose(asked))
-
-
-def _winners(climb: Climb, columns: list[_Residual], cells: _Cells) -> list[Rule | None]:
-    """The better of each column's signs, simplified; or None if that is too weak."""
-    # Rounding leaves a condition equal to its opposite, and then the plainer or the lower of the two comes first.
-    lowest_bin = climb.rules.chosen.argmax(2).sum(1)
-    order = np.lexsort((lowest_bin, climb.lengths, -climb.values.round(6), climb.goals.column))
-    best = climb.take(order[np.unique(climb.goals.column[order], return_index=True)[1]])
-    is_strong = best.values >= [column.aim.least_z for column in columns]
-    z = np.where(is_strong, best.values, 0)
-    prices = np.array([_price(one, column.aim, cells) for one, column in zip(z, columns, strict=True)])
-    band = best.goals.band._replace(high=np.array([column.aim.largest for column in columns]))
-    best = best.toward(best.goals._replace(band=band)).simplified(prices, among=is_strong)
-    return [_with_exact_dates(best.rule(at), one, cells) if is_strong[at] else None for at, one in enumerate(columns)]
+    def single_levels(self, found: list[list[Winner]]) -> Iterator[Winner]:
+        """Each level of each attribute is tried by itself, whatever the search preferred."""
+        ids, aims = np.arange(len(found)), self.columns.aims
+        whole, rest = (_without(self.columns, ids, [[one.inside for one in own][:kept] for own in found]) for kept in (0, None))
+        for attribute, bins in enumerate(self.space.bins.values()):
+            if bins.edges is not None:
+                continue
+            sizes, shares = np.bincount(bins.codes, self.space.share), merged(bins.codes, np.transpose(whole.information))  # type: ignore[arg-type]
+            z_whole, z_rest = (z_scores(merged(bins.codes, np.transpose(own.totals)), shares) for own in (whole, rest))
+            is_strong = (np.maximum(np.abs(z_whole), np.abs(z_rest)) >= LEAST_Z) & (sizes >= self.least)[:, None]
+            for level, at in np.argwhere(is_strong[: len(bins.levels)] & self.columns.allowed[:, attribute]).tolist():
+                rule = Rule((Levels(bins.attribute, (bins.levels[level],)),))
+                is_split = aims[at].splits_levels and any(_names(one.rule, bins.attribute, bins.levels[level]) for one in found[at])
+                z = (z_whole if is_split else z_rest)[level, at]
+                if abs(z) >= LEAST_Z and np.sign(z) in aims[at].signs and sizes[level] <= aims[at].largest:
+                    yield Winner(at, rule, self.space.inside(rule), z)
 
 
-def _best_rules(columns: list[_Residual], cells: _Cells, depth: int) -> list[Rule | None]:
-    if not columns:
-        return []
-    return _winners(search_rules(_problems(columns, cells, 0), depth, _SCREENED_RULES).climb, columns, cells)
-
-
-def _climbed(
-    columns: list[_Residual], attributes: list[Collection[str | None]], cells: _Cells, depth: int
-) -> list[Rule | None]:
-    """For each column, a rule on its own attributes. It is built a condition at a time, with no screen."""
-    if not columns:
-        return []
-    problems = _problems(columns, cells, _ROOM_TO_SIMPLIFY)
-    allowed = np.array([[name in own for name in cells.space.bins] for own in attributes])
-    goals = goals_of(problems, depth)._replace(allowed=allowed[problems.column])
-    return _winners(Climb.of(cells.space.binned, problems.binned, goals).run(2 * depth - 1), columns, cells)
-
-
-def _single_levels(column: _Residual, cells: _Cells) -> Iterator[Rule]:
-    """Each level of each attribute is tried by itself, whatever the search preferred."""
-    for bins in (bins for bins in cells.space.bins.values() if bins.edges is None):
-        amounts = np.column_stack([column.totals, column.information, cells.space.share])
-        totals, shares, sizes = merged(bins.codes, amounts, bins.count).T
-        z = totals / np.sqrt(np.maximum(shares * (1 - shares), 1e-9))
-        aim = column.aim
-        is_sought = np.isin(np.sign(z), aim.signs) & (np.abs(z) >= aim.least_z) & cells.allows(sizes, aim)
-        for at in np.flatnonzero(is_sought[: len(bins.levels)]):
-            yield Rule((Levels(bins.attribute, (bins.levels[at],)),))
-
-
-def _each_level(rule: Rule) -> Iterator[Rule]:
+def _names(rule: Rule, attribute: str, level: object) -> bool:
+    """Whether it is a set of several levels of that attribute, and takes in this one."""
     first, *others = rule.conditions
-    if isinstance(first, Levels) and not (others or first.excluded):
-        yield from (Rule((replace(first, levels=(level,)),)) for level in first.levels)
+    is_set = isinstance(first, Levels) and not others and first.attribute == attribute and (first.excluded or len(first.levels) > 1)
+    return is_set and (level in first.levels) != first.excluded  # type: ignore[union-attr]
 
 
-def _abruptness(rule: Rule, column: CellScores, cells: _Cells) -> float:
-    inside, information = cells.space.inside(rule), column.information
-
-    def effect(among: np.ndarray) -> float:
-        return column.score[among].sum() / information[among].sum()
-
-    def nearest(side: Bool[np.ndarray, "cells"], distance: ByCell) -> Bool[np.ndarray, "cells"]:
-        order = np.flatnonzero(side)[np.argsort(distance[side])]
-        last = np.searchsorted(information[order].cumsum(), _EDGE_SHARE * information[inside].sum())
-        return side & (distance <= distance[order[min(last, len(order) - 1)]])
-
-    jumps = []
-    for interval in (one for one in rule.conditions if isinstance(one, Interval)):
-        values = cells.space.profiles.columns[interval.attribute]
-        others = cells.space.inside(Rule(tuple(one for one in rule.conditions if one != interval))) & (information > 0)
-        for edge, is_high in ((interval.low, False), (interval.high, True)):
-            if edge is not None and (beyond := others & (values > edge if is_high else values <= edge)).any():
-                distance = np.abs(values - edge)
-                jumps.append(effect(nearest(inside, distance)) - effect(nearest(beyond, distance)))
-    whole = effect(inside) - effect(~inside)
-    return min(jump / whole for jump in jumps) if jumps and whole else np.nan
+def strongest_rules(space: Space, columns: Columns, least: float, depth: int) -> list[Rule | None]:
+    """One for each column."""
+    ids = np.arange(len(columns.totals))
+    found = _Search(space, columns, least, depth).best(ids, _without(columns, ids, [[] for _ in ids]))
+    return [winner.rule if winner else None for winner in found]
 
 
-def strongest_rules(
-    space: Space, columns: list[CellScores], attributes: list[Collection[str | None]], least: float
-) -> list[Rule | None]:
-    """One rule of up to two conditions for each column, on that column's own `attributes`."""
-    cells = _Cells(space, least)
-    return _climbed([_without(column, cells, []) for column in columns], attributes, cells, 2)
-
-
-def search_contrasts(space: Space, columns: list[CellScores], least: float, depth: int = 3) -> list[Winner]:
-    """`least` is the smallest share of the mass that a group may have."""
-    cells, rules = _Cells(space, least), [list[Rule]() for _ in columns]
-    searchable = [at for at, column in enumerate(columns) if column.deviation > 0]
-    active = [at for at in searchable if columns[at].attribute is None]
-    bound = [at for at in searchable if columns[at].attribute is not None]
-    whole = [_without(columns[at], cells, []) for at in bound]
-    for at, condition in zip(bound, _climbed(whole, [[columns[at].attribute] for at in bound], cells, 1), strict=True):
-        rules[at] += [condition] if condition else []
-    while active:
-        found = _best_rules([_without(columns[at], cells, rules[at]) for at in active], cells, depth)
-        winners = [(at, rule) for at, rule in zip(active, found, strict=True) if rule and rule not in rules[at]]
-        for at, rule in winners:
-            rules[at].append(rule)
-        active = [at for at, _ in winners if len(rules[at]) < columns[at].aim.groups]
-
-    # An early winner may be a blend of two groups, so each is sought again with the others taken out.
-    again = [(at, kept) for at in searchable if len(rules[at]) > 1 for kept in range(len(rules[at]))]
-    found = _best_rules([_without(columns[at], cells, rules[at], kept) for at, kept in again], cells, depth)
-    for (at, kept), better in zip(again, found, strict=True):
-        rules[at][kept] = better or rules[at][kept]
-
-    results = []
-    for at in searchable:
-        column, own = columns[at], list(dict.fromkeys(rules[at]))
-        residuals = {rule: _without(column, cells, own, kept) for kept, rule in enumerate(own)}
-        rest = _without(column, cells, own)
-        levels = dict.fromkeys(_single_levels(rest, cells) if column.attribute is None else (), rest)
-        for rule, residual in residuals.items() if column.aim.splits_levels else ():
-            levels |= {
-                one: residual
-                for one in _each_level(rule)
-                if cells.allows(space.share @ cells.space.inside(one), column.aim)
-            }
-        for rule, residual in (levels | residuals).items():
-            z = residual.z(cells.space.inside(rule))
-            if abs(z) >= column.aim.least_z and np.sign(z) in column.aim.signs:
-                beside = tuple(other for other in own if other != rule)
-                results.append(Winner(at, rule, int(np.sign(z)), abs(z), _abruptness(rule, column, cells), beside))
-    return results
+def search_contrasts(space: Space, columns: Columns, least: float, is_rough: bool = False) -> list[Winner]:
+    """By column. A rough search leaves the groups' outlines as it first finds them."""
+    search = _Search(space, columns, least, SLOTS)
+    found = search.one_after_another()
+    found = found if is_rough else search.to_the_day(search.polished(found))
+    winners = {(one.column, one.rule): one for one in (*search.single_levels(found), *(one for own in found for one in own))}
+    return sorted(winners.values(), key=lambda winner: winner.column)

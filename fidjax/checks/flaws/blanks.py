@@ -12,7 +12,7 @@ from fidjax.checks.flaws.flaw import Counts, Flaw, are_same_rows, verb
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.places import Place, Query, find_places, log_likelihood, rules_of
 from fidjax.checks.flaws.table import BinnedTable
-from fidjax.encoding.subgroups import Levels
+from fidjax.encoding.subgroups import Levels, Rule
 
 _FEWEST_BLANKS = 10
 _VAGUE_PLACE, _VAGUE_ODDS = 0.03, 2.5
@@ -80,17 +80,23 @@ def _is_telling(_: int, place: Place, earlier: list[Place]) -> bool:
 
 
 def _flaw(
-    table: BinnedTable, columns: list[Column], place: Place | None, follows: Column | None, is_informative: bool
+    table: BinnedTable,
+    columns: list[Column],
+    place: Place | None,
+    follows: Column | None,
+    is_informative: bool,
+    group: Rule | None = None,
 ) -> Flaw:
-    (first, *others), (where, beside) = columns, rules_of(place)
+    """`group` is a sensitive subgroup that stands in for the place."""
+    (first, *others), (where, beside) = columns, rules_of(place) if group is None else (group, ())
     after = f" {verb(others)} missing in much the same rows." if others else ""
     gravity, advice = 0.35, "Find out why, and what the model does with the gaps."
     if follows:
         reason = follows.name if place else f"{follows.name}, which is filled in just there"
         after, gravity = f"{after} That merely follows {reason}.", 0.04
         advice = "Most likely it does not apply to those rows. If it does, find out why it was not recorded."
-    elif place:
-        gravity += 0.25 * place.explained * (place.column.is_batch or place.column.role is Role.ATTRIBUTE)
+    elif place or group:
+        gravity += 0.25 * (place.explained * (place.column.is_batch or place.column.role is Role.ATTRIBUTE) if place else 1)
         advice = "Unless it does not apply there, find out why it was not recorded. A model can learn from the gap."
     if is_informative and not follows and table.target not in (None, place and place.column):
         after, gravity = f"{after} The target differs in the blank rows.", gravity + 0.05
@@ -101,10 +107,10 @@ def _flaw(
     picture = partial(pictures.by_column, columns, list(map(_blank_share, columns)), "share blank")
     if place:
         picture = partial(pictures.shares, table, place.column, first.is_blank, f"without {first.name}", place.chosen)
-    mark = Levels(first.name, (None,))
-    return Flaw(
-        "missing", columns, gravity, tell, advice, picture, mark, where, beside, may_hit_a_group=follows is None
-    )
+    if group:
+        picture = partial(pictures.in_group, table, group, first.is_blank, f"without {first.name}")
+    sighting, moved = (Levels(first.name, (None,)), where, beside), partial(_flaw, table, columns, None, None, is_informative)
+    return Flaw("missing", columns, gravity, tell, advice, picture, *sighting, may_hit_a_group=not follows, moved=moved)
 
 
 def _by_place(stories: list[tuple[list[Column], Place]]) -> list[tuple[list[Column], Place]]:

@@ -96,6 +96,8 @@ class Flaw:
     """Then those of the rows that it was sought in."""
     may_hit_a_group: bool = True
     """Not if it merely follows another column, or is about a group itself."""
+    moved: Callable[[Rule], "Flaw"] | None = None
+    """The same flaw with another `where`, for one whose mark does not depend on its place."""
     subject: str | None = None
     """What it is about, if that is not its first column."""
 

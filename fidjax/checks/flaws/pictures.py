@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fidjax.checks.flaws.column import Column, Mask
 from fidjax.checks.flaws.table import BinnedTable
-from fidjax.encoding.subgroups import days_between, shortest_decimal
+from fidjax.encoding.subgroups import Rule, days_between, shortest_decimal
 from fidjax.inference.disclosure import shared_people, spread_thin
 from fidjax.numerals import figure
 
@@ -106,6 +106,12 @@ def shares(
     table: BinnedTable, column: Column, marked: Mask, what: str, chosen: np.ndarray | None = None
 ) -> FlawDetails:
     return means(table, column, 1.0 * marked, f"{SHARE} {what}", chosen)
+
+
+def in_group(table: BinnedTable, group: Rule, marked: Mask, what: str) -> FlawDetails:
+    inside = group.members(table.profiles) > 0
+    heights = [marked[inside].mean(), marked[~inside].mean()]
+    return bars([str(group), "everyone else"], heights, [True, False], "group", f"{SHARE} {what}")
 
 
 def one_by_another(table: BinnedTable, drawn: Column, across: Column) -> FlawDetails:

@@ -21,6 +21,7 @@ from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.outliers import keeps_away_from_zero
 from fidjax.checks.flaws.places import Place, Query, find_places, rules_of
 from fidjax.checks.flaws.table import BinnedTable
+from fidjax.encoding.subgroups import Rule
 from fidjax.inference.disclosure import FEWEST_PEOPLE
 from fidjax.numerals import figure
 
@@ -181,8 +182,9 @@ def _is_telling(pile: Pile, place: Place) -> bool:
     return pile.kind is not None or (is_own and _is_otherwise_alike(pile, place))
 
 
-def _flaw(table: BinnedTable, piles: list[Pile], place: Place | None) -> Flaw:
-    (pile, *others), (where, beside) = piles, rules_of(place)
+def _flaw(table: BinnedTable, piles: list[Pile], place: Place | None, group: Rule | None = None) -> Flaw:
+    """`group` is a sensitive subgroup that stands in for the place."""
+    (pile, *others), (where, beside) = piles, rules_of(place) if group is None else (group, ())
     column = pile.column
     values = " or ".join(
         pile.texts if column.is_date else (figure(value, digits=7) for value in column.values[pile.chosen])
@@ -209,10 +211,11 @@ def _flaw(table: BinnedTable, piles: list[Pile], place: Place | None) -> Flaw:
         picture = partial(
             pictures.shares, table, place.column, pile.rows, f"with {column.name} = {values}", place.chosen
         )
-    columns, mark = [one.column for one in piles], column.among(np.flatnonzero(pile.chosen))
-    return Flaw(
-        pile.kind or DISGUISED, columns, gravity * (1 if pile.kind else 0.8), tell, advice, picture, mark, where, beside
-    )
+    if group:
+        picture = partial(pictures.in_group, table, group, pile.rows, f"with {column.name} = {values}")
+    columns, sighting = [one.column for one in piles], (column.among(np.flatnonzero(pile.chosen)), where, beside)
+    moved, gravity = partial(_flaw, table, piles, None) if pile.kind else None, gravity * (1 if pile.kind else 0.8)
+    return Flaw(pile.kind or DISGUISED, columns, gravity, tell, advice, picture, *sighting, moved=moved)
 
 
 def _stories(piles: list[Pile]) -> list[list[Pile]]:
@@ -244,7 +247,7 @@ def pile_flaws(table: BinnedTable, piles: list[Pile], told: list[Column]) -> Ite
     stories, batches = _stories(piles), table.where(lambda column: column.is_batch and column not in told)
     heads = [story[0] for story in stories[:_MOST_PILES]]
     queries = [
-        Query(one.rows, batches & table.besides(one.column, table.target), ~one.column.is_blank) for one in heads
+        Query(one.rows, batches & table.besides(one.column, table.target), ~one.column.is_blank, False, LIMITS.telling_place) for one in heads
     ]
     places = find_places(table, queries, lambda at, place, _: _is_telling(heads[at], place))
     for story, found in zip(stories, [*places, *([] for _ in stories[_MOST_PILES:])], strict=True):

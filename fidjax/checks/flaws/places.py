@@ -33,6 +33,8 @@ class Query(NamedTuple):
     """The rows that could have the mark. By default, all."""
     is_pure: bool = False
     """Whether a place must have the mark in nearly all its rows."""
+    least_explained: float = 0.0
+    """Of the mark's deviance. A column whose bins explain far less is not searched."""
 
 
 class Place(NamedTuple):
@@ -178,7 +180,8 @@ def _promise(table: BinnedTable, query: Query, marked: np.ndarray, rows: np.ndar
     else:
         gains = log_likelihood(marked, rows) - xlogy(marked, base) - xlogy(rows - marked, 1 - base)
     gains[table.starts[1:] - 1] = 0  # another column's blanks are no place
-    return table.by_column(np.maximum(gains - 1, 0)) * query.allowed
+    promise, whole = table.by_column(np.maximum(gains - 1, 0)), -log_likelihood(marked[first].sum(), rows[first].sum())
+    return promise * query.allowed * (promise >= query.least_explained * whole / 2)
 
 
 def _worth(place: Place) -> float:
@@ -217,3 +220,13 @@ def find_places(table: BinnedTable, queries: Sequence[Query], accept: Accept) ->
                 counted[at] = counted[at] & ~best.rows
                 active.append(at)
     return found
+
+
+def is_better_place(group: Mask, place: Mask, marked: Mask) -> bool:
+    """Whether a group of several conditions tells where the marks are, and clearly better than the place does."""
+
+    def explained(rows: Mask) -> float:
+        sides = sum(log_likelihood(np.count_nonzero(marked & side), np.count_nonzero(side)) for side in (rows, ~rows))
+        return float(1 - sides / log_likelihood(np.count_nonzero(marked), len(marked)))
+
+    return explained(group) >= max(LIMITS.telling_place, 1.15 * explained(place))

@@ -16,6 +16,8 @@ from fidjax.numerals import rough_percent
 
 _MOST_VALUES, _MOST_GROUPS = 6, 60
 _TAILS = 0.02, 0.1, 0.3
+_CHANGED = 0.1
+"""Of a group's deviance, what time must explain."""
 _FOLLOWS = 0.5
 """Time that explains so much of an attribute is a date of birth, or an order that the table was sorted in."""
 
@@ -120,12 +122,12 @@ def changed_mix_flaws(table: BinnedTable) -> Iterator[Flaw]:
     attributes = [one for one in table.attributes if one in table.paired and not one.is_time and len(one.values) > 1]
     asked = [(attribute, group) for attribute in attributes for group in _groups(attribute)][:_MOST_GROUPS]
     queries = [
-        Query(~group.holds(table.profiles), times & (table.explained[attribute] < _FOLLOWS), ~attribute.is_blank)
+        Query(~group.holds(table.profiles), times & (table.explained[attribute] < _FOLLOWS), ~attribute.is_blank, least_explained=_CHANGED)
         for attribute, group in asked
     ]
 
     def is_telling(_: int, place: Place, earlier: list[Place]) -> bool:
-        is_large = place.odds_ratio >= LIMITS.other_mix and place.explained >= 0.1
+        is_large = place.odds_ratio >= LIMITS.other_mix and place.explained >= _CHANGED
         return is_large and place.is_abrupt and not earlier
 
     found = [

@@ -1,36 +1,61 @@
-"""The checks that give leads. To add one, write its `Probe`s and the function that makes them, and list that here."""
+"""The checks that give leads. To add a kind of fault, write its `Question` in one file, and list it in `QUESTIONS`."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from fidjax.checks.leads.direct import direct_probes
-from fidjax.checks.leads.outcome import outcome_probes
-from fidjax.checks.leads.probe import Probe
-from fidjax.checks.leads.proxy import proxy_probes
-from fidjax.checks.leads.readings import Readings
-from fidjax.checks.leads.recording import recording_probes
-from fidjax.checks.leads.reliability import reliability_probes
-from fidjax.checks.leads.use import use_probes
+from fidjax.checks.leads import importances, marks, outcome, slopes, values
+from fidjax.checks.leads.context import RowCache
+from fidjax.checks.leads.question import Question, Value
 from fidjax.errors import InputError, check_choice
+
+QUESTIONS: list[type[Question]] = [
+    *(marks.Missing, marks.Misspelt, marks.Unseen, marks.OwnCodes, marks.Digits),
+    *(values.Default, values.Cap, values.Floor, values.Unit, values.Shifted, values.Scattered),
+    *(slopes.Reliability, slopes.Agreement, slopes.AllEffects),
+    *(outcome.MissingTarget, outcome.Level, outcome.Step, outcome.LogLevel, outcome.Bias, outcome.Errors),
+    *(importances.Use, importances.Proxy, importances.Direct),
+]
+
+
+class Definition(NamedTuple):
+    """What a lead measured, as plain values that can be saved."""
+
+    kind: str
+    """As docs/format.md lists them."""
+    value: Value = None
+
+    @property
+    def question(self) -> type[Question]:
+        return {one.kind: one for one in QUESTIONS}[self.kind]
 
 
 class LeadCheck(NamedTuple):
     """All need the features' values."""
 
-    probes: Callable[[Readings], Iterable[Probe]]
     needs_target: bool = False
     needs_importances: bool = False
     """Importances that add up to the model's output."""
 
 
 LEAD_CHECKS = {
-    "recording": LeadCheck(recording_probes),
-    "reliability": LeadCheck(reliability_probes, needs_target=True),
-    "outcome": LeadCheck(outcome_probes, needs_target=True),
-    "use": LeadCheck(use_probes, needs_target=True, needs_importances=True),
-    "proxy": LeadCheck(proxy_probes, needs_importances=True),
-    "direct": LeadCheck(direct_probes, needs_target=True, needs_importances=True),
+    "recording": LeadCheck(),
+    "reliability": LeadCheck(needs_target=True),
+    "outcome": LeadCheck(needs_target=True),
+    "use": LeadCheck(needs_target=True, needs_importances=True),
+    "proxy": LeadCheck(needs_importances=True),
+    "direct": LeadCheck(needs_target=True, needs_importances=True),
 }
+
+
+def check_of(question: Question | type[Question], checks: Collection[str]) -> str:
+    """A column's agreement with the others needs no target, so the recording check takes it where that one runs alone."""
+    is_handed_over = question.kind == slopes.Agreement.kind and question.check not in checks
+    return "recording" if is_handed_over else question.check
+
+
+def proposed(sample: RowCache) -> list[Question]:
+    checks = sample.context.checks
+    return [question for kind in QUESTIONS if check_of(kind, checks) in checks for question in kind.propose(sample)]
 
 
 def named_checks(given: str | Iterable[str] | None) -> tuple[str, ...] | None:

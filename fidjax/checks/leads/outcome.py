@@ -1,190 +1,357 @@
-"""Is the target different in a group: missing, higher or lower than the features predict, or cut off from them?"""
+"""Is the target missing in a group, or higher or lower than the features predict? Does the model serve it badly?"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
-from fidjax.checks.leads.errors import error_probes
-from fidjax.checks.leads.probe import (
-    Diagnosis,
+from fidjax.checks.leads.bins import NOWHERE, PLACES, Bars
+from fidjax.checks.leads.context import LeadContext, Mask, RowCache, Scale, Target
+from fidjax.checks.leads.marks import is_far_more_often, is_worth_a_search, shares
+from fidjax.checks.leads.question import (
+    CannotTell,
     Evidence,
-    Focus,
+    Figures,
+    Formula,
     Group,
-    LeadWording,
+    Layout,
     Picture,
-    Probe,
-    Role,
-    share_telling,
+    Question,
+    Stage,
+    Value,
+    Verdict,
+    Wording,
+    figures_of,
+    labelled,
+    mean,
+    slope,
 )
-from fidjax.checks.leads.readings import Readings, Study, deviation
-from fidjax.checks.leads.recording.marks import excess, is_more_often, shares
-from fidjax.checks.leads.slopes import FACTOR, GONE, Factors, Slope, change_without, factor_of, factor_words, is_shared
-from fidjax.checks.leads.words import observed_and_predicted, target_label
 from fidjax.encoding.profiles import Profiles
-from fidjax.inference.sums import Scores
-from fidjax.models.additive import Basis, ByRow, fit_with_offset
+from fidjax.encoding.subgroups import Interval
+from fidjax.inference.magnitudes import magnitude
+from fidjax.models.additive import Basis, ByRow
+from fidjax.numerals import figure, figure_pair, percent_pair, rough_percent
 from fidjax.searches.contrasts import Aim
+from fidjax.types import Name
 
-_LEAST_LOG_ODDS, _GROSS_LOG_ODDS = np.log(1.5), np.log(4)
-_LEAST_DEVIATIONS, _GROSS_DEVIATIONS = 0.25, 1.0
-"""For a regression, in standard deviations of the residuals."""
-_SLIGHT = 0.05
-"""In standard deviations of the target."""
-_VERY_ABRUPT = 0.7
+_POINTS = 8
+_WORSE, _STILL_WORSE = 1.5, 1.25
+"""The group's errors over everyone else's: on training rows, and again on held-out rows."""
 
 
-def _against_prediction(readings: Readings, margin: ByRow) -> Picture:
-    target = readings.target
-    predicted = pd.Series(target.reference.link.mean(margin), name=f"{target_label(target)}, as the features predict")
-    return Picture(predicted, True, Scores.of_mean(readings.y, readings.has_y), f"observed {target_label(target)}")
+class OfOutcome(Question):
+    check, stage, fault, is_of_a_class = "outcome", Stage.TARGET, "label", True
 
 
-class MissingTarget(Probe):
-    aim = Aim(signs=(1,), is_wide=True)
+class MissingTarget(OfOutcome):
+    kind, fault, measure, is_of_a_class = "missing target", "missing", "share without a target", False
+    aim, precision = Aim(signs=(1,), is_wide=True), 2
 
-    def scores(self, readings: Readings) -> Scores:
-        return Scores.of_mean(~readings.has_y)
+    @classmethod
+    def propose(cls, sample: RowCache) -> list[Self]:
+        return [cls(None)] if is_worth_a_search(sample.has_y.sum(), len(sample)) else []
 
-    def focus(self, group: Group) -> Focus | None:
-        if not is_more_often(group.contrast):
-            return None
-        return Focus(self, excess(group.contrast), Role.CAUSE, Diagnosis.MISSING)
+    def formula(self, rows: RowCache) -> Formula:
+        return mean(~rows.has_y)
 
-    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
-        assert study.target
-        statement = f"{study.target.name} is missing in {shares(evidence.main)}"
+    def layout(self, rows: RowCache) -> Layout:
+        return Layout((~rows.has_y).astype(np.uint8))
+
+    def accept(self, group: Group) -> Verdict | None:
+        return Verdict(self) if is_far_more_often(group.contrast) else None
+
+    def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
+        assert context.target
         advice = "Find out why it was not observed for them. A model learns little of this group."
-        return share_telling(evidence.main, "share without a target", statement, advice)
+        return Wording(f"{context.target.name} is missing in {shares(evidence.main)}", advice)
 
-    def picture(self, readings: Readings) -> Picture:
-        return Picture(
-            pd.Series("known", range(len(readings.y)), name=readings.target.name).where(readings.has_y), False
-        )
+    def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
+        assert context.target
+        return Picture(context.target.name, labelled("known", "(missing)"))
 
 
 @dataclass(frozen=True, eq=False)
-class Level(Probe):
-    """The target less what the features predict, with a smooth curve of each numeric attribute in `basis`."""
+class AgainstPrediction(OfOutcome):
+    """Its picture has the target, or an error, along some prediction."""
 
-    basis: Basis
-    heights: Float[np.ndarray, "terms+1"]
-    """Of those curves, and the intercept."""
-    only_steps: bool = False
-    """Without curves, a step at some age shows whole; but age itself would fill the list."""
+    edges: Float[np.ndarray, "edges"] | None = None
 
-    aim = Aim(groups=4)
+    def predicted(self, rows: RowCache) -> ByRow:
+        score, decision = rows.rows.predictions
+        return np.where(np.isnan(score), decision, score)
 
-    def trends(self, cells: Profiles) -> Float[np.ndarray, "cells terms+1"]:
-        return np.column_stack([self.basis.terms(self.basis.places(cells.as_table())).toarray(), np.ones(len(cells))])
+    def drawn(self, rows: RowCache) -> ByRow:
+        return rows.y
 
-    def _margin(self, readings: Readings) -> ByRow:
-        return readings.terms.blind + self.trends(readings.profiles) @ self.heights
+    def learnt(self, sample: RowCache) -> Self:
+        return replace(self, edges=np.unique(np.quantile(self.predicted(sample), np.arange(1, _POINTS) / _POINTS)))
 
-    def scores(self, readings: Readings) -> Scores:
-        margin = self._margin(readings)
-        return Scores(readings.residuals_from(margin), readings.variances_at(margin))
+    @classmethod
+    def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
+        return cls(None, value).learnt(sample)
 
-    def required_scores(self, readings: Readings) -> list[Scores]:
+    def _centre(self) -> float:
+        """It is taken off the amounts, which are summed from float32."""
+        assert self.edges is not None
+        return float(np.median(self.edges))
+
+    def layout(self, rows: RowCache) -> Layout:
+        assert self.edges is not None
+        predicted, drawn = self.predicted(rows), self.drawn(rows)
+        place = np.where(np.isfinite(drawn), np.searchsorted(self.edges, predicted), NOWHERE).astype(np.uint8)
+        return Layout(place, (np.nan_to_num(drawn - self._centre()), predicted - self._centre(), predicted))
+
+    def _picture(self, evidence: Evidence, across: str, drawn: str) -> Picture:
+        mass, _, totals, _ = evidence.histogram.sums[:, :, :_POINTS].sum(0)
+        values, places = totals / np.maximum(mass, 1e-300) + self._centre(), np.arange(PLACES)
+        bars = Bars(np.where(places < _POINTS, places, -1), list(map(figure, values)), values)
+        return Picture(across, bars, drawn, self._centre())
+
+    def _observed(self, evidence: Evidence) -> float:
+        mass, totals = evidence.histogram.sums[0, :2, :_POINTS].sum(1)
+        return float(totals / mass + self._centre())
+
+
+def _observed_and_expected(target: Target, observed: float, expected: float) -> tuple[str, str]:
+    if not target.is_class:
+        own, usual = figure_pair(observed, expected)
+        return f"its mean is {own}", usual
+    own, usual = percent_pair(np.clip(observed, 0, 1), np.clip(expected, 0, 1))
+    return f"it is {target.outcome.positive} in {own} of rows", usual
+
+
+@dataclass(frozen=True, eq=False)
+class Level(AgainstPrediction):
+    """The target less what the features predict, and less a smooth curve of each numeric attribute."""
+
+    heights: Float[np.ndarray, "terms+1"] | None = None
+    """Of those curves and the intercept, as fitted beside the group."""
+
+    kind, measure = "level", "target less prediction"
+
+    def scale(self, target: Target) -> Scale:
+        return target.plain
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        yield cls(None).learnt(sample)
+
+    @classmethod
+    def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
+        question, (cells, cell) = cls(None).learnt(sample), sample.cells
+        _, (_, residuals, variances), _ = question.formula(sample)
+        by_cell = np.array([np.bincount(cell, sample.weights * own) for own in (residuals, variances)])
+        return question._fitted(cells, np.bincount(cell, inside) > 0, by_cell, sample)[0]
+
+    def curved(self, context: LeadContext) -> Basis:
+        assert context.basis
+        axes = context.basis.attributes.axes
+        return Basis({name: axis for name, axis in axes.items() if axis.knots is not None and len(axis.knots) > 2})
+
+    def trends(self, cells: Profiles, rows: RowCache) -> Float[np.ndarray, "cells terms+1"]:
+        def compute() -> tuple[Profiles, np.ndarray]:
+            basis = self.curved(rows.context)
+            return cells, np.column_stack([basis.terms(basis.positions(cells.as_table())), np.ones(len(cells))])
+
+        return rows.kept(("trends", self.kind, id(cells)), compute)[1]  # the cells are kept too, and so is their id
+
+    def _margin(self, rows: RowCache) -> ByRow:
+        blind, (cells, cell) = rows.terms_in(self.scale(rows.target)).blind, rows.cells
+        return blind if self.heights is None else blind + (self.trends(cells, rows) @ self.heights)[cell]
+
+    def predicted(self, rows: RowCache) -> ByRow:
+        return self.scale(rows.target).reference.link.mean(self._margin(rows))
+
+    def drawn(self, rows: RowCache) -> ByRow:
+        return self.scale(rows.target).of(rows.y)
+
+    def formula(self, rows: RowCache) -> Formula:
+        """Without the curves, which were fitted to noise too, and could make a gap by themselves."""
+        scale = self.scale(rows.target)
+        return slope(np.broadcast_to(1.0, len(rows)), *rows.fit_of(rows.terms_in(scale).blind, scale))
+
+    def side_formulas(self, rows: RowCache) -> dict[str, Formula]:
+        return {"gap": mean(rows.fit_of(self._margin(rows), self.scale(rows.target)).residuals, rows.has_y)}
+
+    def _fitted(self, cells: Profiles, inside: np.ndarray, by_cell: np.ndarray, rows: RowCache) -> tuple[Self, float]:
+        """With curves that do not bend toward the group; and the group's own shift of the margin."""
+        (scores, information), terms = by_cell, np.column_stack([self.trends(cells, rows), inside])
+        gram = terms.T @ (information[:, None] * terms)
+        *heights, shift = np.linalg.solve(gram + 1e-6 * information.sum() * np.eye(len(gram)), terms.T @ scores)
+        return replace(self, heights=np.array(heights)), shift
+
+    def is_about_a_step(self, group: Group) -> bool:
+        """A group of numbers alone is otherwise just a bend that the curves could not follow."""
+        is_numeric = all(isinstance(condition, Interval) for condition in group.rule.conditions)
+        return not is_numeric or group.abruptness() >= 0.5
+
+    def accept(self, group: Group) -> Verdict | None:
         """Beside a curve of age, low older women look just like high older men. Without it, only one stands out."""
-        blind = readings.terms.blind
-        return [self.scores(readings), Scores(readings.residuals_from(blind), readings.variances_at(blind))]
-
-    def fitted(self, sample: Readings, *groups: np.ndarray) -> tuple["Level", Float[np.ndarray, "groups"]]:
-        """With curves that do not bend toward these groups; and the groups' own shifts of the margin."""
-        terms = np.column_stack([self.trends(sample.profiles), *groups])[sample.has_y]
-        offset, y, weights = (values[sample.has_y] for values in (sample.terms.blind, sample.y, sample.weights))
-        heights = fit_with_offset(terms, offset, y, weights, sample.target.reference.link)
-        return replace(self, heights=heights[: len(self.heights)]), heights[len(self.heights) :]
-
-    def focus(self, group: Group) -> Focus | None:
-        if self.only_steps and not group.abruptness >= _VERY_ABRUPT:
+        question, shift = self._fitted(group.cells, group.inside, group.by_cell, group.sample)
+        share = min(shift / group.contrast.difference.value, 1)
+        if share <= 0 or not self.is_about_a_step(group):
             return None
-        sample, (probe, (shift,)) = group.sample, self.fitted(group.sample, group.inside)
-        least, gross = _LEAST_LOG_ODDS, _GROSS_LOG_ODDS
-        if not sample.target.is_class:
-            residual, whole = (
-                deviation(values[sample.has_y], sample.weights[sample.has_y]) for values in (sample.residuals, sample.y)
-            )
-            least = max(_LEAST_DEVIATIONS * residual, _SLIGHT * whole)
-            gross = least * _GROSS_DEVIATIONS / _LEAST_DEVIATIONS
-        if group.sign * shift < least:
-            return None
-        is_gross = abs(shift) >= gross and not group.is_gradual
-        return Focus(probe, min(abs(shift) / gross, 1), Role.CAUSE if is_gross else Role.PLAIN, Diagnosis.OTHER_LEVEL)
-
-    def side_scores(self, readings: Readings) -> dict[str, Scores]:
-        return {
-            "observed": Scores.of_mean(readings.y, readings.has_y),
-            "gap": Scores.of_mean(readings.residuals_from(self._margin(readings)), readings.has_y),
-            "blind gap": Scores.of_mean(readings.residuals_from(readings.terms.blind), readings.has_y),
-        }
+        return Verdict(question, is_open=True, magnitude=share * magnitude(group.contrast))
 
     def p_value(self, evidence: Evidence, sign: int) -> float:
-        """The curves were fitted to noise too, and could make a gap by themselves. So it must show without them."""
-        return max(evidence.sides[name].difference.p_value(sign) for name in ("gap", "blind gap"))
+        return max(contrast.difference.p_value(sign) for contrast in (evidence.main, evidence.sides["gap"]))
 
-    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
-        assert study.target
-        observed, gap = evidence.sides["observed"].inside.ratio, evidence.sides["gap"]
-        way, curved = "higher" if gap.difference.value > 0 else "lower", list(map(str, self.basis.axes))
-        predictors = " and ".join(["features", *(curved if len(curved) <= 1 else ["numeric attributes"])])
-        figures = observed_and_predicted(study.target, observed, observed - gap.difference.value)
-        statement = f"{study.target.name} is {way} than for others with the same {predictors}: {figures}"
-        advice = f"Check how {study.target.name} was decided and recorded for them, and what the table leaves out."
-        return share_telling(gap, "target less prediction", statement, advice)
+    def figures(self, evidence: Evidence) -> Figures:
+        return figures_of(evidence.sides["gap"])
 
-    def picture(self, readings: Readings) -> Picture:
-        return _against_prediction(readings, self._margin(readings))
+    def shown(self, figure_: float) -> str:
+        return figure(figure_)
 
+    def _gap(self, evidence: Evidence, target: Target) -> str:
+        observed = self._observed(evidence)
+        return "{}, against {}".format(*_observed_and_expected(target, observed, observed - self.figures(evidence).effect.value))
 
-class AllEffects(Slope):
-    """Labels that are inverted, or mixed up, change the effect of every feature at once."""
+    def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
+        assert context.target
+        target, curved = context.target.name, list(map(str, self.curved(context).axes))
+        way = "higher" if self.figures(evidence).effect.value > 0 else "lower"
+        same = " and ".join(["features", *(curved if len(curved) <= 1 else ["numeric attributes"])])
+        return Wording(
+            f"{target} is {way} than for others with the same {same}: {self._gap(evidence, context.target)}",
+            f"Check how {target} was decided and recorded for them. A model will learn this gap, or misjudge them.",
+            f"Either the table lacks what explains that, or {target} is biased for them.",
+        )
 
-    aim = Aim(signs=(-1,))
-
-    def part(self, readings: Readings) -> ByRow:
-        return readings.terms.total
-
-    def focus(self, group: Group) -> Focus | None:
-        probe = self.refitted(group)
-        factors = Factors.of(group.measure(probe.scores(group.sample)))
-        sample = group.sample
-        most_changed = ((sample.weights * group.inside * sample.residuals) @ sample.terms.features).argmin()
-        if not (factors.is_weaker and is_shared(change_without(most_changed, group, factors))):
-            return None
-        role = Role.CAUSE if factors.inside <= 0.5 * factors.outside else Role.PLAIN
-        diagnosis = Diagnosis.INVERTED if factors.inside < -GONE else Diagnosis.OTHER_EFFECT
-        return Focus(probe.settled(group), factors.change, role, diagnosis)
-
-    def tell(self, evidence: Evidence, study: Study) -> LeadWording:
-        assert study.target
-        factor, target = factor_of(evidence.sides[FACTOR]), study.target.name
-        verdict, advice = "follows the features less", f"Check whether {target} is noisier or means the same for them."
-        if factor.value + factor.half_width < 0 and factor.value < -GONE:
-            verdict, advice = "runs against the features", f"Check whether {target} is inverted for them."
-        statement = f"{target} {verdict}: together, their effect there is {factor_words(evidence.sides[FACTOR])}"
-        return LeadWording("factor on all effects", *Factors.of(evidence.sides[FACTOR]), factor, statement, advice)
-
-    def picture(self, readings: Readings) -> Picture:
-        return _against_prediction(readings, readings.terms.blind)
+    def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
+        assert context.target
+        return self._picture(evidence, "what the features predict", context.target.label)
 
 
-def level_probe(sample: Readings, only_steps: bool) -> Level:
-    axes = {} if only_steps else sample.target.reference.attributes.basis.axes
-    curved = Basis({name: axis for name, axis in axes.items() if axis.knots is not None and len(axis.knots) > 2})
-    return Level(None, curved, np.zeros(curved.size + 1), only_steps).fitted(sample)[0]
+class Step(Level):
+    """Without curves, a step at some age shows whole. It must be a sharp one, or age itself would fill the list."""
+
+    kind, aim = "step", Aim(groups=1)
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        if Level(None).curved(sample.context).axes:
+            yield from super().propose(sample)
+
+    def curved(self, context: LeadContext) -> Basis:
+        return Basis({})
+
+    def is_about_a_step(self, group: Group) -> bool:
+        return group.abruptness() >= 0.7
 
 
-def outcome_probes(sample: Readings) -> Iterator[Probe]:
-    if not sample.has_y.all():
-        yield MissingTarget(None)
-    yield (with_curves := level_probe(sample, only_steps=False))
-    if with_curves.basis.axes:
-        yield level_probe(sample, only_steps=True)
-    if (all_effects := AllEffects(None)).is_established(sample):
-        yield all_effects
-    if sample.study.has_predictions:
-        yield from error_probes(sample)
+class LogLevel(Level):
+    """A few large values hide a gap in a skewed target. In logarithms, every row counts."""
+
+    kind, measure, precision = "log level", "log target less prediction", 1
+
+    def scale(self, target: Target) -> Scale:
+        if target.logarithms is None:
+            raise CannotTell("the target is no longer a skewed amount")
+        return target.logarithms
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        if sample.target.logarithms:
+            yield from super().propose(sample)
+
+    def _gap(self, evidence: Evidence, target: Target) -> str:
+        return f"typically by {rough_percent(abs(np.expm1(self.figures(evidence).effect.value)))}"
+
+    def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
+        assert context.target
+        return self._picture(evidence, "what the features predict", f"mean logarithm of {context.target.name}")
+
+
+class Bias(AgainstPrediction):
+    kind, measure, stage, precision = "bias", "target less the model's prediction", Stage.MODEL, 1
+    aim = Aim(groups=1)
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> list[Self]:
+        has_scores = sample.context.is_users_model and not np.isnan(sample.rows.predictions.score).any()
+        return [cls(None).learnt(sample)] if has_scores else []
+
+    def formula(self, rows: RowCache) -> Formula:
+        return mean(rows.y - rows.rows.predictions.score, rows.has_y)
+
+    def accept(self, group: Group) -> Verdict | None:
+        """The model must be off in the group itself, and not only elsewhere."""
+        share = min(group.contrast.inside.ratio / group.contrast.difference.value, 1)
+        return Verdict(self, magnitude=share * magnitude(group.contrast)) if share > 0 else None
+
+    def p_value(self, evidence: Evidence, sign: int) -> float:
+        return super().p_value(evidence, sign) if sign * evidence.main.within.z >= 2 else 1.0
+
+    def shown(self, figure_: float) -> str:
+        return figure(figure_)
+
+    def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
+        assert context.target
+        observed, bias = self._observed(evidence), evidence.main.inside.ratio
+        own, predicted = _observed_and_expected(context.target, observed, observed - bias)
+        way = "higher" if bias > 0 else "lower"
+        statement = f"{context.target.name} is {way} than the model predicts: {own}, where {predicted} is predicted"
+        return Wording(statement, "Check whether the model was fitted on such rows, and with the same labels.")
+
+    def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
+        assert context.target
+        return self._picture(evidence, "the model's prediction", context.target.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Errors(AgainstPrediction):
+    """Its value is that of the target whose rows count. Without one, all do."""
+
+    is_class: bool = True
+
+    kind, stage = "errors", Stage.MODEL
+    aim = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.25)
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        """Nobody deploys the default model. A regression's errors still say where the target is noisy."""
+        if sample.context.is_users_model or (sample.context.has_predictions and not sample.target.is_class):
+            yield from (cls(None, among).learnt(sample) for among in ((0.0, 1.0) if sample.target.is_class else (None,)))
+
+    def learnt(self, sample: RowCache) -> Self:
+        return replace(super().learnt(sample), is_class=sample.target.is_class)
+
+    @property
+    def measure(self) -> str:
+        of_class = {None: "error rate", 0: "false-positive rate", 1: "false-negative rate"}
+        return of_class[self.value] if self.is_class else "mean absolute error"  # type: ignore[index]
+
+    def drawn(self, rows: RowCache) -> ByRow:
+        score, decision = rows.rows.predictions
+        errors = np.abs(rows.y - (decision if self.is_class else score))
+        return errors if self.value is None else np.where(rows.y == self.value, errors, np.nan)
+
+    def formula(self, rows: RowCache) -> Formula:
+        return mean(errors := self.drawn(rows), np.isfinite(errors))
+
+    def layout(self, rows: RowCache) -> Layout:
+        return Layout(np.nan_to_num(self.drawn(rows), nan=NOWHERE).astype(np.uint8)) if self.is_class else super().layout(rows)
+
+    def accept(self, group: Group) -> Verdict | None:
+        return Verdict(self) if group.contrast.inside.ratio >= _WORSE * group.contrast.outside.ratio else None
+
+    def p_value(self, evidence: Evidence, sign: int) -> float:
+        is_worse = evidence.main.inside.ratio >= _STILL_WORSE * evidence.main.outside.ratio
+        return super().p_value(evidence, sign) if is_worse else 1.0
+
+    def shown(self, figure_: float) -> str:
+        return rough_percent(figure_) if self.is_class else figure(figure_)
+
+    def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
+        inside, outside = (percent_pair if self.is_class else figure_pair)(*self.figures(evidence)[:2])
+        advice = "Weigh what these errors cost them. Another base rate, or a column that the table lacks, can cause it."
+        return Wording(f"the model's {self.measure} is {inside}, against {outside} elsewhere", advice)
+
+    def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
+        assert context.target
+        if not self.is_class:
+            return self._picture(evidence, "the model's prediction", self.measure)
+        rows = f"rows with {context.target.name} {'=' if self.value else '≠'} {context.target.outcome.positive}"
+        return Picture("all rows" if self.value is None else rows, labelled("decided rightly", "decided wrongly"))

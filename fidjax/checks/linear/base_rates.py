@@ -12,7 +12,7 @@ from fidjax.checks.linear.regression import Regression, Term
 from fidjax.encoding.profiles import Kinds
 from fidjax.engine.linfid.regression import Scales
 from fidjax.models.additive import Link
-from fidjax.models.reference import fit_reference
+from fidjax.models.reference import reference_of
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Schema
 
@@ -27,7 +27,7 @@ def with_base_rates(regression: Regression, sample: Rows, schema: Schema, kinds:
     y = regression.outcome(rows.target)
     if len(np.unique(y)) < 2:
         return None
-    reference = fit_reference(rows, y, list(rows.features.columns), schema, kinds, Link(is_logit=True), seed)
+    reference = reference_of(rows, y, list(rows.features.columns), schema, kinds, Link(is_logit=True), seed)
     # The control, the intercept and the target stay as they are.
     centre, spread = (np.asarray(own)[:-2] for own in regression.scales)
     return replace(

@@ -1,19 +1,21 @@
-"""What the leads' pictures show, as sums from one pass over the held-out rows. No individual's row is kept."""
+"""What the leads' pictures show. They come from the histograms of the held-out rows, and keep no individual's row."""
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from fidjax.checks.leads.proxy import Proxy
-from fidjax.checks.leads.readings import Readings
+from fidjax.checks.leads.importances import Proxy
+from fidjax.checks.leads.question import Histogram, Picture
 from fidjax.encoding.memberships import Subgroups
-from fidjax.encoding.table import Part
-from fidjax.inference.measure import Measured
+from fidjax.inference.disclosure import FEWEST_PEOPLE, shown_points
 from fidjax.inference.metrics import Scoring
 from fidjax.pipeline.composition import compositions
-from fidjax.pipeline.leads.bars import Bars, BarSums, dependence_of, distribution_of
-from fidjax.pipeline.leads.confirm import Lead
+from fidjax.pipeline.leads.find import Lead
 from fidjax.pipeline.tally import SummedTable
+
+_OTHER = "(other)"
 
 
 class LeadDetails(NamedTuple):
@@ -48,44 +50,54 @@ class LeadDetails(NamedTuple):
     drawn: str
 
 
-class _Sums(NamedTuple):
-    inside: BarSums
-    outside: BarSums
+def _by_bar(histogram: Histogram, picture: Picture) -> tuple[Float[np.ndarray, "2 amounts bars"], Float[np.ndarray, "2 bars"]]:
+    """The sums, and the people."""
+    assert histogram.people is not None
+    is_in_bar = picture.bars.of_place[:, None] == np.arange(len(picture.bars.labels))
+    people = np.moveaxis(histogram.people, 1, -1) @ is_in_bar
+    return histogram.sums @ is_in_bar, people if people.ndim == 2 else people.sum(1)
 
 
-def describe_leads(
-    leads: list[Lead], sample: Readings | None, tallied: SummedTable, scoring: Scoring | None
-) -> list[LeadDetails]:
-    if sample is None or not leads:
+def distribution_of(histogram: Histogram, picture: Picture) -> pd.DataFrame:
+    """A bar with too few people joins the others."""
+    (sums, people), labels = _by_bar(histogram, picture), np.array([*picture.bars.labels, _OTHER], object)
+    shares = sums[:, 0] / np.maximum(sums[:, 0].sum(1, keepdims=True), 1e-300)
+    is_named = (people >= FEWEST_PEOPLE) & (labels[:-1] != _OTHER)
+    shares = np.column_stack([shares * is_named, (shares * ~is_named).sum(1)])
+    table = pd.DataFrame({"level": pd.Series(labels, dtype=object), "inside": shares[0], "outside": shares[1]})
+    return table[shares.any(0)].reset_index(drop=True)
+
+
+def dependence_of(histogram: Histogram, picture: Picture) -> pd.DataFrame:
+    (sums, people), (_, labels, values) = _by_bar(histogram, picture), picture.bars
+    is_drawn = (np.arange(len(labels)) < len(labels if values is None else values)) & bool(picture.drawn)
+    side, bar = np.nonzero(np.array([shown_points(own, is_drawn) for own in people]) & (sums[:, 0] > 0))
+    means = sums[side, min(1, sums.shape[1] - 1), bar] / sums[side, 0, bar] + picture.offset
+    figures = {"mean": means, "rows": 1.0 * people[side, bar]}
+    if values is None:
+        return pd.DataFrame({"inside": side == 0, "level": pd.Series([labels[at] for at in bar], dtype=object), **figures})
+    return pd.DataFrame({"inside": side == 0, "value": values[bar], **figures, "span": 1.0 * bar})
+
+
+def describe_leads(leads: list[Lead], tallied: SummedTable, scoring: Scoring | None) -> list[LeadDetails]:
+    if not leads:
         return []
-    study, cells, claims = sample.study, tallied.training.cells, [lead.claim for lead in leads]
-    pictures = [claim.probe.picture(sample) for claim in claims]
-    bars = [
-        Bars.of(one, sample.members(claim.rule), sample.weights) for one, claim in zip(pictures, claims, strict=True)
-    ]
-    subgroups = Subgroups([claim.rule for claim in claims])
+    subgroups, metrics = Subgroups([lead.claim.rule for lead in leads]), [pd.DataFrame() for _ in leads]
+    if scoring:
+        metrics = scoring.metric_tables(tallied.held_out.total(lambda part: scoring.measure(part, subgroups)))
+    who = compositions(tallied.training, subgroups.members(tallied.training.cells.profiles))
 
-    def of_part(part: Part) -> tuple[list[_Sums], Measured | None]:
-        readings, sums = Readings(study, part.rows), []
-        for claim, claim_bars in zip(claims, bars, strict=True):
-            members, picture = readings.members(claim.rule), claim.probe.picture(readings)
-            sums.append(_Sums(*(claim_bars.sums(picture, side, readings.rows) for side in (members, ~members))))
-        return sums, scoring.measure(part, subgroups) if scoring else None
+    def details(lead: Lead, composition: pd.DataFrame, own_metrics: pd.DataFrame) -> LeadDetails:
+        question, histogram = lead.claim.question, lead.evidence.histogram
+        picture = question.picture(lead.evidence, lead.study.sample.rows.context)
+        return LeadDetails(
+            distribution=distribution_of(histogram, picture),
+            dependence=dependence_of(histogram, picture),
+            composition=composition,
+            metrics=own_metrics,
+            carriers=question.table(lead.evidence) if isinstance(question, Proxy) else pd.DataFrame(),
+            across=picture.across,
+            drawn=picture.drawn,
+        )
 
-    totals, measured = tallied.held_out.total(of_part, "Describing leads")
-    metrics = scoring.metric_tables(measured) if scoring and measured else [pd.DataFrame() for _ in leads]
-    who = compositions(tallied.training, subgroups.members(cells.profiles))
-    return [
-        LeadDetails(
-            distribution=distribution_of(sums.inside, sums.outside, own_bars),
-            dependence=dependence_of(sums.inside, sums.outside, own_bars),
-            composition=who[at],
-            metrics=metrics[at],
-            carriers=claim.probe.table(lead.evidence) if isinstance(claim.probe, Proxy) else pd.DataFrame(),
-            across=str(picture.across.name),
-            drawn=picture.label,
-        )
-        for at, (lead, claim, picture, own_bars, sums) in enumerate(
-            zip(leads, claims, pictures, bars, totals, strict=True)
-        )
-    ]
+    return list(map(details, leads, who, metrics))

@@ -1,0 +1,117 @@
+"""Merge the claims that tell one story, under the one that is nearest the cause. All is decided on training rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fidjax.checks.investigation.claims import Claim
+from fidjax.checks.investigation.sample import Sample
+from fidjax.checks.leads.question import Stage
+from fidjax.searches.contrasts import LEAST_Z, Inside
+from fidjax.types import Name
+
+SAME_GROUP = 0.6
+"""In Jaccard's index."""
+_WITHIN = 0.75
+_EFFECT_LEFT = 0.4
+_LEVELS, _GROSS = ("level", "step", "log level"), 0.5
+
+
+@dataclass
+class Story:
+    head: Claim
+    merged: list[Claim] = field(default_factory=list)
+    others: list[Claim] = field(default_factory=list)
+    """Of the same kind, in other groups."""
+
+
+def jaccard(one: Inside, other: Inside, sample: Sample) -> float:
+    return sample.space.share @ (one & other) / max(sample.space.share @ (one | other), 1e-300)
+
+
+def overlap(one: Claim, other: Claim, sample: Sample) -> float:
+    return jaccard(one.inside, other.inside, sample)
+
+
+def _fades(claim: Claim, head: Claim) -> bool:
+    """Whether its effect fades once rows are compared only with those on the same side of the head's rule.
+
+    A change needs no other side, so it must show outside the head's group.
+    """
+    sides = (~head.inside,) if claim.sums.earlier else (head.inside, ~head.inside)
+    strata = [one for side in sides if (one := claim.sums.contrast(claim.inside, side).difference).error > 0]
+    if not strata:
+        return True
+    precision = sum(one.error**-2 for one in strata)
+    left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
+    whole = abs(claim.sums.contrast(claim.inside).difference.value)
+    return left < _EFFECT_LEFT * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
+
+
+@dataclass(frozen=True)
+class _Relations:
+    sample: Sample
+    copies: Collection[Collection[Name]]
+    """Sets of columns that say the same."""
+
+    def _is_within(self, claim: Claim, head: Claim) -> bool:
+        return self.sample.space.share @ (claim.inside & head.inside) >= _WITHIN * claim.size
+
+    def _is_of_one_thing(self, head: Claim, claim: Claim) -> bool:
+        first, second = head.question, claim.question
+        if Stage.CONTEXT in (first.stage, second.stage):
+            return first.kind == second.kind and (first.kind == "proxy" or first.feature == second.feature)
+        return first.feature == second.feature or any({first.feature, second.feature} <= set(own) for own in self.copies)
+
+    def absorbs(self, head: Claim, claim: Claim) -> bool:
+        is_same, is_sure = overlap(head, claim, self.sample) >= SAME_GROUP, not head.is_open
+        first, second = head.question, claim.question
+        if self._is_of_one_thing(head, claim):
+            is_mirror = jaccard(~head.inside, claim.inside, self.sample) >= SAME_GROUP and not claim.sums.earlier
+            is_part = is_sure and first.stage < Stage.MODEL and self._is_within(claim, head)
+            return is_same or is_mirror or is_part or _fades(claim, head)
+        if second.stage is Stage.CONTEXT:
+            return is_same and is_sure and first.stage is Stage.RECORDING and first.feature == second.feature
+        if first.stage is second.stage:
+            return is_same and (first.kind == second.kind or first.stage is not Stage.RECORDING)  # as a form that was skipped
+        if second.stage is Stage.RECORDING or first.stage is Stage.CONTEXT:
+            return False
+        # A fault in a column or in the labels upsets all that is predicted in its group, but not by more than itself.
+        is_enough = claim.magnitude <= (1.2 if second.stage is Stage.TARGET else 2.5) * head.magnitude
+        may_explain = is_sure or first.stage is not Stage.RECORDING or second.stage is not Stage.TARGET
+        return is_enough and may_explain and (is_same or (is_sure and self._is_within(claim, head)))
+
+
+def _with_best_head(story: Story, sample: Sample) -> Story:
+    """Of those that see one fault in one group, the surest and most precise names it."""
+    head = story.head
+
+    def is_rival(one: Claim) -> bool:
+        is_same_subject = (one.question.feature, one.question.stage) == (head.question.feature, head.question.stage)
+        return is_same_subject and overlap(head, one, sample) >= SAME_GROUP
+
+    best = max([head, *filter(is_rival, story.merged)], key=lambda one: (not one.is_open, one.question.precision))
+    return Story(best, [one for one in (head, *story.merged) if one is not best])
+
+
+def _with_few_levels(stories: list[Story]) -> list[Story]:
+    """If the target's level differs a little in many groups, it just depends on the attributes. That is one story."""
+    slight = [one for one in stories if one.head.question.kind in _LEVELS and one.head.magnitude < _GROSS]
+    if len(slight) <= 2 or slight[0].head.sums.earlier:
+        return stories
+    first, *others = sorted(slight, key=lambda story: story.head.rank)
+    first.others = [story.head for story in others]
+    return [story for story in stories if all(story is not other for other in others)]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def merge_related(claims: list[Claim], sample: Sample, copies: Collection[Collection[Name]] = ()) -> list[Story]:
+    """Causes come before what may follow from them; and within a stage, the best-drawn group comes first."""
+    stories, relations = list[Story](), _Relations(sample, copies)
+    for claim in sorted(claims, key=lambda claim: (claim.question.stage, -round(claim.z * (0.8 if claim.is_open else 1), 6))):
+        if story := next((story for story in stories if relations.absorbs(story.head, claim)), None):
+            story.merged.append(claim)
+        else:
+            stories.append(Story(claim))
+    return _with_few_levels([_with_best_head(story, sample) for story in stories])
