@@ -63,18 +63,18 @@ class Audit:
         - `most_affected`: the sensitive subgroup that it hits most, if held-out rows confirm one; or None.
         - `summary`, `advice`, `key`: as for a lead.
     leads : DataFrame
-        What is worth a person's time: the best of each check, then each one's second, and so on. Its index is the
+        What is worth a person's time, ranked by how much is wrong for how many, with context last. Its index is the
         lead's id, which is none of the candidates'. Figures come from held-out rows.
 
         - `check`, `feature`, `subgroup`: the kind of cause, the column (None for an outcome), and the group's rule.
-        - `kind`: the fault that it looks like, named as for a flaw; or label, noise, coding, use or direct.
+        - `kind`: the fault that it looks like, named as for a flaw; or pile, label, noise, coding, use or direct.
         - `target_class`: in an audit of several classes, the one that it is about. Otherwise None.
         - `size`, `rows`: the group's share of the weight, and its held-out rows.
         - `measure`, `in_subgroup`, `elsewhere`: what was measured, and its value in the group and outside it.
         - `effect`, `ci_low`, `ci_high`: the group's factor if the measure is one, or else its difference from
           everyone else; with a 95% interval.
         - `p_adjusted`: adjusted over all checks.
-        - `stability`: the share of 20 resamples of the training rows in which the search finds much the same group.
+        - `stability`: the share of 20 other splits in which much the same group is found, and confirmed.
         - `summary`, `advice`, `also`: one sentence, what to check next, and the leads that were folded into it.
         - `key`: its check, column and group in outline, which stay the same in a recheck and in later audits.
     candidates : DataFrame
@@ -107,7 +107,7 @@ class Audit:
     findings : DataFrame
         The candidates that are confirmed, large enough and not near-duplicates, best first.
 
-        - `stability`: as for a lead.
+        - `stability`: the share of 20 resamples of the training rows in which the search finds much the same group.
         - `backed`: whether the data backs the model's use of a feature or an attribute, if the finding is about that.
         - `backing`, `backing_low`, `backing_high`: the share of the use that it bears out, with a 95% interval.
     group_metrics : DataFrame

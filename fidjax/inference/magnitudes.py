@@ -3,22 +3,23 @@
 import numpy as np
 
 from fidjax.inference.contrasts import Contrast
-from fidjax.inference.sums import Figure
 
 LARGEST_MAGNITUDE = 2.0
 """That of a share which goes from none to all."""
 
 
-def magnitude(contrast: Contrast, deviation: float | np.ndarray | None = None) -> Figure:
+def magnitude(contrast: Contrast, deviation: float | None = None) -> float:
     """How far the group's effect moves a row, in standard deviations of a row's noise. For a mean, it is Cohen's d.
 
-    The noise is about the middle of the two effects, so that two sides without any have a finite magnitude. A
-    `deviation` that is not NaN stands in for it. The sums may have any leading axes.
+    The noise is about the middle of the two effects, so that two sides without any have a finite magnitude. A given
+    `deviation` stands in for it.
     """
     inside, outside = contrast
-    difference = np.abs(inside.ratio - outside.ratio)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        dispersion = sum(side.products_about(*[(inside.ratio + outside.ratio) / 2] * 2) / side.wwi for side in contrast) / 2
-        noise = np.sqrt(np.maximum(dispersion, 0))
-        noise = noise if deviation is None else np.where(np.isnan(deviation), noise, deviation)
-        return np.minimum(np.nan_to_num(difference * np.sqrt(inside.wi / inside.w) / noise), LARGEST_MAGNITUDE)
+    if not (inside.wi > 0 and outside.wi > 0):
+        return 0.0
+    first, second = inside.wu / inside.wi, outside.wu / outside.wi
+    if deviation is None:
+        middle = (first + second) / 2
+        deviation = np.sqrt(max(sum(side.products_about(middle, middle) / side.wwi for side in contrast) / 2, 0))
+    moved = abs(first - second) * np.sqrt(inside.wi / inside.w)
+    return float(min(moved / deviation, LARGEST_MAGNITUDE)) if deviation > 0 else 0.0

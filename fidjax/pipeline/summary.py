@@ -8,6 +8,7 @@ from fidjax.checks.leads.context import RowCache
 from fidjax.encoding.profiles import Kinds
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.fitting import needs_fitting
+from fidjax.models.reference import MAX_FEATURES
 from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.flaws import Scope
@@ -164,6 +165,8 @@ def summarise(
         device=tallied.parts.describe(),
         versions=versions(),
     )
+    if sample and sample.context.target and (left := len(sample.context.columns) - MAX_FEATURES) > 0:
+        info["checks_left_out"]["reliability"] = f"not for the last {left:,} features, of so wide a table"
     if "model" in description:
         info["model"] = description["model"]
     if request.settings is not None:

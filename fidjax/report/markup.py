@@ -48,7 +48,7 @@ def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("fidjax.report", "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": figure, "percent": percent, "p": p_value, "share": rough_percent}
-    environment.filters |= {"kind": words.kind_of, "instability": words.instability}
+    environment.filters |= {"kind": words.kind_of, "recurring": words.chance_of_recurring}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"style": style, "script": script, "script_hash": script_hash}

@@ -75,6 +75,7 @@ def _with_pictures(audit: AuditLike, table: pd.DataFrame, most: int) -> list[tup
 def render(audit: AuditLike) -> str:
     findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
+    is_context = audit.leads["check"].isin(["proxy", "direct"])
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in candidates["verdict"].value_counts().items())
     return page(
         "audit.html",
@@ -86,7 +87,8 @@ def render(audit: AuditLike) -> str:
         flaws=_with_pictures(audit, audit.flaws, PICTURED_FLAWS),
         leads_headline=overview.leads_headline(audit.leads, info),
         first_leads=FIRST_LEADS,
-        leads=_with_pictures(audit, audit.leads, PICTURED_LEADS),
+        leads=_with_pictures(audit, audit.leads[~is_context], PICTURED_LEADS),
+        context=list(audit.leads[is_context].iterrows()),
         group_tables=group_tables(audit.group_metrics, info),
         headline=overview.headline(candidates, info),
         has_candidates=not candidates.empty,

@@ -79,9 +79,14 @@ def instability(stability: float) -> str | None:
     return f"The group's outline is uncertain: {rough_percent(stability)} of resampled searches find much the same one."
 
 
+def chance_of_recurring(stability: float) -> str | None:
+    """None for a lead that nearly every split gives."""
+    return f"Another split would give it again {rough_percent(stability)} of the time." if stability < _UNSTABLE else None
+
+
 def aside(lead: pd.Series) -> str:
     """What follows the summary of a lead, or of a flaw."""
-    return " ".join(filter(None, (lead.get("also"), instability(lead.get("stability", 1)), lead["advice"])))
+    return " ".join(filter(None, (lead.get("also"), chance_of_recurring(lead.get("stability", 1)), lead["advice"])))
 
 
 def _backing(finding: pd.Series) -> str | None:

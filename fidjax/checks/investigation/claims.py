@@ -125,7 +125,7 @@ class _Sighting(NamedTuple):
 def _sighting(sample: Sample, problem: Problem, own: _Summed, winner: Winner, floor: float, is_rough: bool) -> _Sighting | None:
     """None if the winner is too slight or too gradual to be worth a histogram."""
     contrast, question, ease = own.sums.contrast(winner.inside), problem.question, _ROUGHLY if is_rough else 1
-    size = magnitude(contrast, question.deviation(sample.rows.context))
+    size = question.magnitude(contrast, sample.rows.context)
     is_sure = own.overdispersion == 1 or abs(winner.z) >= _Z_IF_PEOPLE_REPEAT
     if not (size >= ease * floor and is_sure and winner.z * (contrast.inside.ratio - contrast.outside.ratio) > 0):
         return None

@@ -62,6 +62,6 @@ def stabilities(
     for (at, inside, view), histogram in zip(again, histograms([layouts[one[0]] for one in again], sides, sample.rows.weights), strict=True):
         claim, real, _, level = leads[at]
         evidence = as_evidence({name: sample.in_view(own, view).contrast(inside) for name, own in sums[at].items()}, histogram)
-        p = p_value(claim, evidence, claim.question.deviation(sample.rows.context), floor)
+        p = p_value(claim, evidence, sample.rows.context, floor)
         confirmed[at] += widened(p, _variance_factor(real.main, evidence.main)) <= level
     return confirmed / len(views)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from fidjax.checks.investigation.claims import Claim
 from fidjax.checks.leads.question import Evidence, Stage
-from fidjax.inference.magnitudes import magnitude
+from fidjax.checks.leads.context import LeadContext
 from fidjax.inference.multiplicity import holm
 from fidjax.notices import note
 
@@ -43,11 +43,11 @@ def widened(p: float, factor: float) -> float:
     return p if factor == 1 else float(2 * ndtr(ndtri(max(p, 1e-300) / 2) / np.sqrt(factor)))
 
 
-def p_value(claim: Claim, evidence: Evidence, deviation: float | None, floor: float) -> float:
+def p_value(claim: Claim, evidence: Evidence, context: LeadContext, floor: float) -> float:
     """NaN where there are too few rows. It is 1 if the held-out rows show under half of the least magnitude."""
     if np.isnan(evidence.main.difference.error):
         return np.nan
-    is_large = magnitude(evidence.main, deviation) >= floor / 2
+    is_large = claim.question.magnitude(evidence.main, context) >= floor / 2
     return widened(claim.question.p_value(evidence, claim.sign), claim.overdispersion) if is_large else 1.0
 
 

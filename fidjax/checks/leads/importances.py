@@ -32,6 +32,7 @@ from fidjax.checks.leads.question import (
     spoken,
 )
 from fidjax.inference.contrasts import NOT_ESTIMABLE, Contrast, Estimate
+from fidjax.inference.magnitudes import magnitude
 from fidjax.inference.plain_units import amount, in_plain_terms
 from fidjax.models.additive import ByRow
 from fidjax.numerals import figure, interval, multiple, rough_percent
@@ -82,8 +83,8 @@ def with_unit(difference: float, context: LeadContext, of_prediction: float | No
 class OfImportances(Question):
     is_of_a_class = True
 
-    def deviation(self, context: LeadContext) -> float:
-        return context.output_deviation
+    def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
+        return magnitude(contrast, context.output_deviation)
 
     def shown(self, figure_: float) -> str:
         return figure(figure_)

@@ -30,6 +30,7 @@ from fidjax.checks.leads.question import (
 )
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval
+from fidjax.inference.contrasts import Contrast
 from fidjax.inference.magnitudes import magnitude
 from fidjax.models.additive import Basis, ByRow
 from fidjax.numerals import figure, figure_pair, percent_pair, rough_percent
@@ -182,6 +183,11 @@ class Level(AgainstPrediction):
         *heights, shift = np.linalg.solve(gram + 1e-6 * information.sum() * np.eye(len(gram)), terms.T @ scores)
         return replace(self, heights=np.array(heights)), shift
 
+    def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
+        """A rare class that is halved has moved few rows. So log-odds count as they would for a common class."""
+        in_log_odds = abs(contrast.inside.ratio - contrast.outside.ratio) if context.target and context.target.is_class else 0
+        return max(magnitude(contrast), min(0.3 * in_log_odds, 1))
+
     def is_about_a_step(self, group: Group) -> bool:
         """A group of numbers alone is otherwise just a bend that the curves could not follow."""
         is_numeric = all(isinstance(condition, Interval) for condition in group.rule.conditions)
@@ -193,7 +199,7 @@ class Level(AgainstPrediction):
         share = min(shift / group.contrast.difference.value, 1)
         if share <= 0 or not self.is_about_a_step(group):
             return None
-        return Verdict(question, is_open=True, magnitude=share * magnitude(group.contrast))
+        return Verdict(question, is_open=True, magnitude=share * self.magnitude(group.contrast, group.sample.context))
 
     def p_value(self, evidence: Evidence, sign: int) -> float:
         return max(contrast.difference.p_value(sign) for contrast in (evidence.main, evidence.sides["gap"]))

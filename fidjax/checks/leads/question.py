@@ -20,6 +20,7 @@ from fidjax.encoding.subgroups import Rule
 from fidjax.engine.questions import lookup_scores, slope_scores
 from fidjax.engine.sums import ScoreFunction
 from fidjax.inference.contrasts import Contrast, Estimate
+from fidjax.inference.magnitudes import magnitude
 from fidjax.models.additive import ByRow
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
@@ -222,9 +223,9 @@ class Question(ABC):
         """Smooth functions of the attributes, which the search does not take for groups."""
         return None
 
-    def deviation(self, context: LeadContext) -> float | None:
-        """What its effect is standardised by, if not by the scores' own noise."""
-        return None
+    def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
+        """The size of its effect, in standard deviations."""
+        return magnitude(contrast)
 
     @abstractmethod
     def accept(self, group: Group) -> Verdict | None:

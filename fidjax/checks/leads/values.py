@@ -36,7 +36,7 @@ from fidjax.searches.contrasts import Aim
 from fidjax.types import Name
 
 _KNOWN = 1.0 * (PLACE < BLANK)
-_COMMONEST, _SPIKES, _LEVELS = 4, 2, 10
+_COMMONEST, _SPIKES, _LEVELS = 5, 2, 10
 _WHOLLY, _EXPLAINED, _ROUGHLY = 0.9, 0.8, 0.6
 """The share of the rows that a fault of the whole group moves, and of the divergence that a fault must explain; and
 either of those at a first sighting."""
@@ -149,7 +149,16 @@ class Cap(_Pile):
     """Of the rows that reach the value, the share that stops there."""
 
     kind, fault, measure = kinds.CAP, "capped", "share above a cap"
+    aim = Aim(signs=(1,), groups=1, is_wide=True, splits_levels=True)
     side: ClassVar[int] = 1
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        for name, bins in _amounts(sample):
+            counts = bins.counts[: len(bins)]
+            beyond = counts[:: -cls.side].cumsum()[:: -cls.side] - counts
+            piles = counts * bins.is_single * (beyond >= 0.05 * counts.sum()) * (beyond <= 0.8 * counts.sum())
+            yield from (cls(name, bins.value_at(at)) for at in np.argsort(-piles, kind="stable")[:3] if piles[at] >= 0.02 * counts.sum())
 
     def _beyond(self, rows: RowCache) -> np.ndarray:
         return self.side * (PLACE - rows.context.bins[self.feature].place_of(self.value))
@@ -243,10 +252,10 @@ class Shifted(OfValues):
 
 
 class Scattered(OfValues):
-    """The share of the values that are in everyone's outer tenths."""
+    """The share of the values that are in everyone's outer twentieths. Where it is low, they may be cut off."""
 
     kind, fault, measure = kinds.SCATTERED, "noise", "share in the tails"
-    aim, precision = Aim(signs=(1,), groups=1), 0
+    aim, precision = Aim(), 0
 
     @classmethod
     def propose(cls, sample: RowCache) -> Iterator[Self]:

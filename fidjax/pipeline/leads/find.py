@@ -182,7 +182,7 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
         )
     with step("Confirming leads"):
         evidence = study.evidence([*(Test(claim.question, claim.rule) for claim in claims), *others])
-    p = [p_value(one, own, one.question.deviation(context), LEAST_MAGNITUDE) for one, own in zip(claims, evidence, strict=False)]
+    p = [p_value(one, own, context, LEAST_MAGNITUDE) for one, own in zip(claims, evidence, strict=False)]
     passed = significant(claims, evidence[: len(claims)], p, alpha)
     tested = {one.claim: one for one in passed if np.isfinite(one.claim.question.figures(one.evidence).effect.half_width)}
     stories = [story for story in merge_related(list(tested), sample, told.copies) if not told.covers(story.head)]

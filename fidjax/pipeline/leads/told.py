@@ -40,7 +40,9 @@ class Told:
         assert self.raw
         inside, where = claim.rule.members(self._people) > 0, flaw.sighting.where
         place = where.members(self.raw.profiles) > 0 if where.conditions else np.zeros(len(inside), bool)
-        named = [place, *([flaw.most_affected.members(self._people) > 0] if flaw.most_affected else [])]
+        named = [place]
+        if flaw.most_affected and claim.magnitude < 1:  # or else the lead says far more than that it is commonest there
+            named.append(flaw.most_affected.members(self._people) > 0)
         if claim.question.stage is Stage.MODEL and where.conditions:
             named.append(~place)  # the errors are then larger everywhere else
         is_part = place[inside].mean() >= 0.9 and flaw.counts.share >= 0.9
