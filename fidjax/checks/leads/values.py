@@ -72,7 +72,11 @@ class OfValues(Recording):
         """The question of the fault that explains the group's histogram, if one does."""
         bins, rows = group.sample.context.bins[self.feature], min(side.effective_rows for side in group.contrast)
         found = diagnose(bins, group.histogram.mass, max(rows, 1))
-        if found is None or found.explained < (_ROUGHLY if group.is_rough else _EXPLAINED):
+        if found is None:
+            return None
+        # A cap shows in the values that are gone, whatever else differs below it.
+        least = (_ROUGHLY if group.is_rough else _EXPLAINED) - 0.3 * (found.kind in (kinds.CAP, kinds.FLOOR))
+        if found.explained < least:
             return None
         if found.kind == kinds.OWN_CODES:
             return OwnCodes.of(self.feature, group.sample, group.rows()), found
