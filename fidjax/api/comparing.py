@@ -6,9 +6,10 @@ from fidjax.api.audit_result import Audit
 from fidjax.api.comparison_result import Comparison
 from fidjax.api.parameters import public_call
 from fidjax.errors import InputError, check_count
+from fidjax.notices import note
 from fidjax.pipeline.changes.align import Version
 from fidjax.pipeline.changes.run import run_comparison
-from fidjax.results.changes import change_rules, info_of, tidy_changes
+from fidjax.results.changes import info_of, tidy_changes
 
 NEGLIGIBLE = 0.05
 
@@ -27,10 +28,9 @@ def comparison_of(
     """`notes` is the list that is being collected."""
     compared = run_comparison(before, after, alpha, negligible, seed)
     info = info_of(before, after, compared, {"alpha": alpha, "negligible": negligible, "seed": int(seed)})
-    details = [*(None for _ in compared.column_changes), *(change.details for change in compared.changes)]
-    changes = tidy_changes(compared, after.prepared.parts.count)
+    changes, rules, details = tidy_changes(compared, after.prepared.parts.count)
     inputs = [path for own in (before, after) for path in own.prepared.request.roles.paths]
-    return Comparison(changes, info, list(notes), change_rules(compared), details, inputs)
+    return Comparison(changes, info, list(notes), rules, details, inputs)
 
 
 @public_call(
@@ -82,8 +82,10 @@ def compare(
     for name, given in (("before", before), ("after", after)):
         if not isinstance(given, Audit):
             raise InputError(f"{name} must be an Audit, not {type(given).__name__}. Make one with fidjax.audit.")
-    earlier, later = Version.of_run(before.run), Version.of_run(after.run)
+    earlier, later = (Version.of_run(audit._runs[0] if audit._runs else audit.run) for audit in (before, after))
     if not (before.info["sensitive"] and after.info["sensitive"]):
         raise InputError("A comparison says for whom a table changed. Give both audits sensitive attributes.")
-    with after.run.resumed(progress) as notes:
+    with after._runs[0].resumed(progress) as notes:
+        if before.info["classes"]:
+            note("Of several classes, all shares are compared, but only the first one's links and predictions.")
         return comparison_of(earlier, later, notes, alpha, negligible, seed)

@@ -45,6 +45,8 @@ class Comparison:
         - `target`, `target_class`, `sensitive`, `columns`: what both have. The last is a count.
         - `exact_levels`: as for an audit.
         - `compared`, `checks`: whether "tables", "models" or both were compared; and what was sought.
+        - `detectable`: the magnitude from which a change for everyone would show; None if no tables were compared.
+        - `stale`: whether the later table has the earlier one's rows, in any order.
         - `tested`, `untested`, `negligible`: the possible changes that were tested, those with too few rows for
           that, and those that were confirmed but too small to list.
         - `least_size`: the smallest share of the rows that a group could have.
@@ -135,7 +137,7 @@ class Comparison:
         'importance of debt'
         """
         if (details := self._details[self._place(id)]) is None:
-            raise InputError(f"Change {id} is about the table's columns, and has no picture.")
+            raise InputError(f"Change {id} is a fact about the table, and has no picture.")
         return details
 
     def report(self, path: str | Path) -> None:

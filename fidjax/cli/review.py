@@ -23,7 +23,7 @@ from fidjax.inference.persistence import GONE
 from fidjax.notices import general_notes, step
 from fidjax.numerals import counted
 from fidjax.pipeline.changes.align import Version
-from fidjax.pipeline.request import Request
+from fidjax.pipeline.request import Request, Seeks
 from fidjax.results import changes, rechecks, saved, views
 from fidjax.results.table import write_csv
 from fidjax.tables.roles import Sampling
@@ -110,7 +110,12 @@ def compare(
 
         def version(table: Source, flags: ModelFlags) -> Version:
             request = _request(table, columns, target, sensitive, data, flags, comparing.seed)
-            return Version.of_request(replace(request, client=work.client), has_two_models, model.target_class)
+            return Version.of_request(
+                replace(request, client=work.client, seeks=Seeks.FLAWS),
+                has_two_models,
+                model.target_class,
+                comparing.alpha,
+            )
 
         before = version(first, model)
         # A single model is the yardstick, and a table that it cannot read is a change to be told of.
@@ -124,12 +129,13 @@ def compare(
             result.to_csv(table)
             result.report(page)
     over = 0 if limit is None else (result.changes["magnitude"] > limit).sum()
+    blind = None if limit is None else changes.cannot_pass(result.info, limit, comparing.after is not None)
     return Outcome(
         shown=result.to_json() if results.json else result,
         headline=changes.headline(result.changes, result.info),
         table=result.changes,
         written=[page, table],
-        alarm=f"{counted(over, 'change')} above the magnitude {limit:g}." if over else None,
+        alarm=f"{counted(over, 'change')} above the magnitude {limit:g}." if over else blind,
     )
 
 

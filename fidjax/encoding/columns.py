@@ -43,7 +43,7 @@ def kind_of(column: pd.Series, is_code: bool, date_order: str | None) -> str:
     return NUMBER if len(glanced) > _FEWEST_AMOUNTS and not np.isnan(_as_numbers(glanced)).any() else CATEGORY
 
 
-def _values(column: pd.Series, kind: str) -> Float[np.ndarray, "rows"]:
+def values_of(column: pd.Series, kind: str) -> Float[np.ndarray, "rows"]:
     """NaN for what is no number, or no date."""
     if kind != NUMBER:
         is_text, order = column.dtype.kind != "M", kind if kind in DATE_ORDERS else DAY_FIRST
@@ -74,5 +74,5 @@ def read_columns(
         if kind in (CATEGORY, CODE):
             columns[name], levels[name] = _levels(table[name], kind, (named or {}).get(name, ()))
         else:
-            columns[name] = _values(table[name], kind)
+            columns[name] = values_of(table[name], kind)
     return Profiles(columns, levels, frozenset(name for name, kind in kinds.items() if kind in (DATE, *DATE_ORDERS)))

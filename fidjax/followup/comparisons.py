@@ -16,7 +16,6 @@ from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
 from fidjax.followup.choice import Choice, is_id, single
-from fidjax.inference.contrasts import Contrast
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
 from fidjax.pipeline.leads.find import Lead
@@ -26,7 +25,6 @@ from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.game import own_oracle
 from fidjax.searches.options import Options
 from fidjax.searches.problems import pad
-from fidjax.tables.rows import Rows
 from fidjax.types import Column
 
 _KEYS = ["feature", "measure", "band_low", "band_high", "size_free", "direction"]

@@ -101,7 +101,9 @@ class Contrast(NamedTuple):
     @property
     def everyone(self) -> Sums:
         inside, outside = self
-        return Sums._make([*map(add, inside[:-1], outside[:-1]), inside.buckets and added(inside.buckets, outside.buckets)])
+        return Sums._make(
+            [*map(add, inside[:-1], outside[:-1]), inside.buckets and added(inside.buckets, outside.buckets)]
+        )
 
     @property
     def size(self) -> float:
@@ -123,3 +125,17 @@ class Contrast(NamedTuple):
     @property
     def overall(self) -> Estimate:
         return ratio_estimate(self.everyone)
+
+
+class Paired(Contrast):
+    """Two statistics of the same rows, which therefore share their buckets."""
+
+    @property
+    def difference(self) -> Estimate:
+        first, second = self.inside.buckets, self.outside.buckets
+        assert first and second
+        if not (count := min(side.effective_count for side in self)) >= MIN_ROWS:
+            return NOT_ESTIMABLE
+        value = self.inside.ratio - self.outside.ratio
+        # A change that is the same in every row has no error, and must still pass a test.
+        return _estimate(value, max(((first.influences - second.influences) ** 2).sum(), 1e-12 * value**2), count)

@@ -23,3 +23,14 @@ def magnitude(contrast: Contrast, deviation: float | None = None) -> float:
         deviation = np.sqrt(max(sum(side.products_about(middle, middle) / side.wwi for side in contrast) / 2, 0))
     moved = abs(first - second) * np.sqrt(inside.wi / inside.w)
     return float(min(moved / deviation, LARGEST_MAGNITUDE)) if deviation > 0 else 0.0
+
+
+def magnitude_of_shares(first: float, second: float) -> float:
+    """Cohen's d; or, where a share is small, a quarter of its log-odds ratio. So a rare thing counts if it triples.
+
+    Both shares get a fifth of a point more, so that one which hardly ever occurs cannot count by its ratio.
+    """
+    middle, shares = (first + second) / 2, np.clip([first, second], 0, 1)
+    plain = abs(first - second) / np.sqrt(middle * (1 - middle)) if 0 < middle < 1 else 0.0
+    by_ratio = np.ptp(np.log((shares + 0.002) / (1.002 - shares))) / 4
+    return float(min(max(plain, by_ratio), LARGEST_MAGNITUDE))

@@ -126,9 +126,13 @@ class AdditiveFitter:
         is_free = runtime.padded(np.column_stack([is_used, is_logit | True])[:, self._column], room, 1)
 
         def take(ids: np.ndarray) -> tuple[Fits]:
-            return (Fits(self._by_row(targets[ids]), self._by_row(counted[ids] * weights), is_free[ids], is_logit[ids]),)
+            return (
+                Fits(self._by_row(targets[ids]), self._by_row(counted[ids] * weights), is_free[ids], is_logit[ids]),
+            )
 
-        fitted: Fitted = runtime.map_blocks(fit_additive, len(targets), take, self._shared, block=_FITS_AT_ONCE, x64=False)
+        fitted: Fitted = runtime.map_blocks(
+            fit_additive, len(targets), take, self._shared, block=_FITS_AT_ONCE, x64=False
+        )
         found, heights = np.asarray(fitted.heights, float), [np.zeros((len(targets), axis.size)) for axis in self.axes]
         for column, (curve, places) in enumerate(zip(heights, self._places, strict=True)):
             curve[:, places] = found[:, np.flatnonzero(self._column == column)]

@@ -150,7 +150,9 @@ def fit_reference(basis: ReferenceBasis, inputs: Inputs, fitter: AdditiveFitter,
 
     features, information = heights[: len(inputs.features)], weights * link.variance(margins[FOLDS])
     people, cells = basis.attributes.terms(inputs.attributes), inputs.attributes.shape[1]
-    totals = [np.bincount(inputs.cell, information * own, cells) for own in _curves(features, inputs.features, inputs.fold)]
+    totals = [
+        np.bincount(inputs.cell, information * own, cells) for own in _curves(features, inputs.features, inputs.fold)
+    ]
     gram = people.T @ (np.bincount(inputs.cell, information, cells)[:, None] * people) + np.eye(people.shape[1])
     usual = np.linalg.solve(gram, people.T @ np.reshape(totals, (-1, cells)).T)
     return Reference(basis, link, centre + scale * intercepts, features, heights[len(features) :], usual)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fidjax.checks.flaws.column import Mask
-from fidjax.checks.leads.marks import excess
 from fidjax.checks.investigation.sample import space_of
+from fidjax.checks.leads.marks import excess
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.contrasts import Contrast
@@ -13,7 +13,6 @@ from fidjax.inference.multiplicity import holm
 from fidjax.inference.sums import Scores
 from fidjax.pipeline.leads.sizes import EXPECTED_ROWS, least_size
 from fidjax.searches.contrasts import Aim, Columns, strongest_rules
-from fidjax.searches.problems import Space
 from fidjax.tables.rows import Rows
 
 _AIM = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.1)

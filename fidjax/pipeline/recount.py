@@ -34,22 +34,22 @@ class Recounted(NamedTuple):
     share_left: float = np.nan
 
 
-def _is_counted(flaw: FoundFlaw) -> bool:
+def is_counted(flaw: FoundFlaw) -> bool:
     """Some values are round in any table, so heaping is sought afresh."""
     return flaw.sighting.mark is not None and flaw.kind != "heaped"
 
 
-def _is_same_story(old: FoundFlaw, new: FoundFlaw) -> bool:
+def is_same_story(old: FoundFlaw, new: FoundFlaw) -> bool:
     """A leak or a key may have another name by now."""
     if old.kind == "repeats":
         return new.kind == old.kind and (old.subject == "rows") == (new.subject == "rows")
     shared = len(set(old.columns) & set(new.columns))
     is_related = old.kind == "leak" or shared >= (2 if old.kind == "copy" else 1)
-    return new.kind == old.kind and is_related and _is_counted(new) == _is_counted(old)
+    return new.kind == old.kind and is_related and is_counted(new) == is_counted(old)
 
 
 def _sought_again(flaw: FoundFlaw, now: list[FoundFlaw], prepared: Prepared, columns: set[str]) -> Recounted:
-    if again := next((new for new in now if _is_same_story(flaw, new)), None):
+    if again := next((new for new in now if is_same_story(flaw, new)), None):
         if flaw.kind == "leak" and again.is_set_aside and not flaw.is_set_aside:
             return Recounted(GONE, f"The model no longer gets {listed(again.columns)}.")
         return Recounted(PERSISTS, again.summary)
@@ -99,7 +99,7 @@ def _counted_again(flaw: FoundFlaw, counts: Counts, successor: FoundFlaw | None)
     return Recounted(verdict, summary, counts.rows, size, counts.share, elsewhere, excess, earlier, left)
 
 
-def _lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
+def lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
     """The columns that it cannot be counted without."""
     levels = CATEGORY, CODE
     return [
@@ -110,16 +110,16 @@ def _lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
 def recount(prepared: Prepared, flaws: list[FoundFlaw], alpha: float) -> list[Recounted]:
     raw, now = prepared.scan.raw, table_flaws(prepared, alpha).found
     assert raw  # every recheck has a table
-    counted = {at: flaw for at, flaw in enumerate(flaws) if _is_counted(flaw) and not _lacking(flaw, raw.kinds)}
+    counted = {at: flaw for at, flaw in enumerate(flaws) if is_counted(flaw) and not lacking(flaw, raw.kinds)}
     counts = dict(
         zip(counted, count_in_table(prepared, [one.sighting for one in counted.values()], raw.kinds), strict=True)
     )
 
     def result(at: int, flaw: FoundFlaw) -> Recounted:
-        if not _is_counted(flaw):
+        if not is_counted(flaw):
             return _sought_again(flaw, now, prepared, set(raw.layout))
         if at not in counts:
-            return Recounted(CANNOT_TELL, f"The table lacks {listed(_lacking(flaw, raw.kinds))}, as the audit read it.")
+            return Recounted(CANNOT_TELL, f"The table lacks {listed(lacking(flaw, raw.kinds))}, as the audit read it.")
         return _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
 
     return [result(*one) for one in enumerate(flaws)]

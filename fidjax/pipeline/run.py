@@ -20,14 +20,14 @@ from fidjax.pipeline.details import DETAILED, Details
 from fidjax.pipeline.explain import Explained, explain
 from fidjax.pipeline.exposure import Exposed, exposed
 from fidjax.pipeline.flaws import Flaws, table_flaws
-from fidjax.pipeline.leads.find import Lead, Leads, find_leads, lead_sample
-from fidjax.pipeline.leads.told import Told
-from fidjax.pipeline.provenance import target_name
-from fidjax.pipeline.leads.details import LeadDetails, describe_leads
 from fidjax.pipeline.leads.context import refuse_impossible_checks
+from fidjax.pipeline.leads.details import LeadDetails, describe_leads
+from fidjax.pipeline.leads.find import Lead, Leads, find_leads, lead_sample
 from fidjax.pipeline.leads.suitability import Suitability, check_suitability
+from fidjax.pipeline.leads.told import Told
 from fidjax.pipeline.memorised import Examined, out_of_fold
 from fidjax.pipeline.prepare import Prepared, for_class, prepare
+from fidjax.pipeline.provenance import target_name
 from fidjax.pipeline.repeats import note_repeats
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.stability import findings_stability

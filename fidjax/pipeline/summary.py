@@ -12,9 +12,9 @@ from fidjax.models.reference import MAX_FEATURES
 from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.flaws import Scope
+from fidjax.pipeline.leads.context import additive_features
 from fidjax.pipeline.leads.find import Leads
 from fidjax.pipeline.leads.sizes import least_size
-from fidjax.pipeline.leads.context import additive_features
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.memorised import Examined
 from fidjax.pipeline.provenance import (

@@ -14,7 +14,7 @@ PICTURED = 12
 
 def render(comparison: ComparisonLike) -> str:
     changes = comparison.changes
-    pictured = changes.index[changes["check"] != "columns"][:PICTURED]
+    pictured = changes.index[~changes["check"].isin(["columns", "flaws"])][:PICTURED]
     return page(
         "comparison.html",
         info=comparison.info,

@@ -5,12 +5,12 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.changes.gauge import EVERYONE
+from fidjax.checks.flaws.flaw import EVERYWHERE
 from fidjax.encoding.subgroups import Rule
-from fidjax.inference.shifts import LARGEST_MAGNITUDE
 from fidjax.numerals import counted, rough_percent
-from fidjax.pipeline.changes.align import ColumnChange, Version
+from fidjax.pipeline.changes.align import Fact, Version
 from fidjax.pipeline.changes.run import Change, Compared
+from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.provenance import ModelFile, exact_levels, model_hash, today, versions
 from fidjax.results.keys import keys_of
 from fidjax.results.leads import LEAD_COLUMNS, typed_table
@@ -44,6 +44,8 @@ class ComparisonInfo(TypedDict):
     untested: int
     negligible: int
     least_size: float | None
+    detectable: float | None
+    stale: bool
     options: dict[str, float]
     versions: dict[str, str]
 
@@ -77,64 +79,82 @@ def info_of(before: Version, after: Version, compared: Compared, options: dict[s
         untested=compared.untested,
         negligible=compared.small,
         least_size=compared.least_size,
+        detectable=compared.detectable,
+        stale=compared.is_stale,
         options=options,
         versions=versions(),
     )
 
 
-def _of_column(change: ColumnChange, rows: int) -> dict[str, object]:
-    """It is a fact, and so has no interval."""
-    effect = change.is_there - change.was_there or np.nan
+def _of_fact(fact: Fact, rows: int) -> dict[str, object]:
+    """It has no interval."""
+    is_flaw = fact.kind != "columns"
     return {
-        "check": "columns",
-        "feature": change.feature,
+        "check": "flaws" if is_flaw else "columns",
+        "kind": fact.kind,
+        "feature": fact.feature,
         "subgroup": "everyone",
         "size": 1.0,
-        "effect": effect,
+        "effect": fact.is_there - fact.was_there or np.nan,
         "p_adjusted": 0.0,
-        "summary": f"For everyone, {change.statement}.",
-        "advice": "Check whether that is intended. Its values were not compared.",
-        "measure": "share with the column",
-        "in_subgroup": change.is_there,
-        "before": change.was_there,
+        "summary": f"{fact.statement[0].upper()}{fact.statement[1:]}."
+        if is_flaw
+        else f"For everyone, {fact.statement}.",
+        "advice": fact.advice,
+        "measure": fact.kind if is_flaw else "share with the column",
+        "in_subgroup": fact.is_there,
+        "before": fact.was_there and not is_flaw,
         "rows": rows,
-        "magnitude": LARGEST_MAGNITUDE,
+        "magnitude": fact.magnitude,
     }
 
 
 def _of_change(change: Change) -> dict[str, object]:
-    claim, told, effect = change.claim, change.told, change.told.effect
-    return {
-        "check": claim.gauge.check,
-        "feature": claim.gauge.feature,
-        "subgroup": str(claim.rule) or "everyone",
-        "size": change.size,
+    after, before, effect = change.figures
+    return change._asdict() | {
+        "subgroup": str(change.rule) or "everyone",
         "effect": effect.value,
         "ci_low": effect.value - effect.half_width,
         "ci_high": effect.value + effect.half_width,
-        "p_adjusted": change.p_adjusted,
-        "summary": change.summary,
-        "advice": told.advice,
-        "also": change.also,
-        "measure": told.measure,
-        "in_subgroup": told.after,
-        "elsewhere": told.elsewhere,
-        "rows": change.rows,
-        "stability": change.stability,
-        "magnitude": change.magnitude,
-        "before": told.before,
-        "elsewhere_before": told.elsewhere_before,
+        "in_subgroup": after,
+        "before": before,
+        "elsewhere": change.elsewhere[0],
+        "elsewhere_before": change.elsewhere[1],
     }
 
 
-def change_rules(compared: Compared) -> list[Rule]:
-    return [*(EVERYONE for _ in compared.column_changes), *(change.claim.rule for change in compared.changes)]
+def tidy_changes(compared: Compared, later_rows: int) -> tuple[pd.DataFrame, list[Rule], list[LeadDetails | None]]:
+    """The largest first, with each one's rule and the tables of its picture."""
+    found = sorted([*compared.facts, *compared.changes], key=lambda one: -round(one.magnitude, 9))
+    records = [_of_fact(one, later_rows) if isinstance(one, Fact) else _of_change(one) for one in found]
+    table, rules = typed_table(records, CHANGE_COLUMNS, 0), [getattr(one, "rule", EVERYWHERE) for one in found]
+    return (
+        table.assign(key=keys_of(table, rules, is_change=True)),
+        rules,
+        [getattr(one, "details", None) for one in found],
+    )
 
 
-def tidy_changes(compared: Compared, later_rows: int) -> pd.DataFrame:
-    records = [*(_of_column(one, later_rows) for one in compared.column_changes), *map(_of_change, compared.changes)]
-    table = typed_table(records, CHANGE_COLUMNS, 0)
-    return table.assign(key=keys_of(table, change_rules(compared), is_change=True))
+def _smaller(info: ComparisonInfo) -> str | None:
+    before, after = info["before"]["rows"], info["after"]["rows"]
+    if after >= 0.8 * before or info["detectable"] is None:
+        return None
+    return (
+        f"The later table is smaller, with {after:,} rows against {before:,}. It would show a change for everyone "
+        f"from a magnitude of about {info['detectable']:.2f}."
+    )
+
+
+def cannot_pass(info: ComparisonInfo, limit: float, has_two_tables: bool) -> str | None:
+    """Why finding no change above the limit would not show that the later table is sound."""
+    if info["stale"] and has_two_tables and "models" not in info["compared"]:
+        return "Could not check: the later table has the earlier one's rows. It may be the last file again."
+    if info["detectable"] is not None and info["detectable"] > limit > 0:
+        return (
+            f"Could not check: these rows would show only a change of a magnitude from about {info['detectable']:.2f}, "
+            f"and the gate asks for {limit:g}. Give more rows, or a higher limit."
+        )
+    return None
 
 
 def headline(changes: pd.DataFrame, info: ComparisonInfo) -> str:
@@ -142,6 +162,10 @@ def headline(changes: pd.DataFrame, info: ComparisonInfo) -> str:
     if not what and changes.empty:
         return "No change: both have the same rows, and there are no two models to compare."
     told = [f"{counted(len(changes), 'change')}." if len(changes) else f"No change is confirmed between {what}."]
+    told += filter(
+        None,
+        [_smaller(info), "The later table has the earlier one's rows." if info["stale"] and "tables" in what else None],
+    )
     if info["negligible"]:
         least = info["options"]["negligible"]
         told.append(f"{counted(info['negligible'], 'confirmed change')} below the magnitude {least:g} went unlisted.")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from fidjax.encoding.subgroups import Subgroup
-from fidjax.pipeline.leads.find import Lead
 from fidjax.pipeline.leads.backing import Mark
+from fidjax.pipeline.leads.find import Lead
 from fidjax.results.keys import keys_of
 
 _TEXT: tuple[str, ...] = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"

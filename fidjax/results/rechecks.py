@@ -5,7 +5,7 @@ import pandas as pd
 
 from fidjax.checks.leads.question import CannotTell
 from fidjax.inference.persistence import CANNOT_TELL, GONE, SHRANK, persistence
-from fidjax.numerals import counted, figure, rough_percent
+from fidjax.numerals import counted, rough_percent
 from fidjax.pipeline.recheck import Remeasured, Result
 from fidjax.pipeline.recount import Recounted
 from fidjax.results.flaws import FLAW

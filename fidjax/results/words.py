@@ -81,7 +81,9 @@ def instability(stability: float) -> str | None:
 
 def chance_of_recurring(stability: float) -> str | None:
     """None for a lead that nearly every split gives."""
-    return f"Another split would give it again {rough_percent(stability)} of the time." if stability < _UNSTABLE else None
+    return (
+        f"Another split would give it again {rough_percent(stability)} of the time." if stability < _UNSTABLE else None
+    )
 
 
 def aside(lead: pd.Series) -> str:

@@ -22,6 +22,8 @@ from fidjax.searches.edges import with_exact_dates
 from fidjax.searches.problems import Space, merged
 
 LEAST_Z = 3.5
+_OF_A_VAST_TABLE = 0.01
+"""An effect is held against 0 by taking its column as so small a part of a table in which nothing else has any."""
 
 Inside = Bool[np.ndarray, "cells"]
 Ids = Int[np.ndarray, "n"]
@@ -38,10 +40,12 @@ class Aim(NamedTuple):
     """The share of z² that a condition must add, beyond its charge."""
     splits_levels: bool = False
     """Also test each of a winner's levels alone: a constant level is diluted among others."""
+    is_from_zero: bool = False
+    """Whether a group's effect is held against 0, as a change is, and not against everyone's. Everyone is then a group."""
 
     @property
     def largest(self) -> float:
-        return 0.9 if self.is_wide else 0.6
+        return 1.0 if self.is_from_zero else 0.9 if self.is_wide else 0.6
 
 
 class Columns(NamedTuple):
@@ -86,16 +90,18 @@ def _without(columns: Columns, ids: Ids, groups: list[list[Inside]], keeps_first
     members = np.zeros((len(ids), most, totals.shape[1]), np.float32)
     for row, own in zip(members, groups, strict=True):
         row[: len(own)] = np.reshape(own, (len(own), totals.shape[1]))
-    plain = np.array([columns.trends[at] is None for at in ids])
+    is_centred = ~np.array([columns.aims[at].is_from_zero for at in ids], bool)[:, None]
+    plain = np.array([columns.trends[at] is None for at in ids], bool)
     for some in (np.flatnonzero(plain & bool(most)), *np.flatnonzero(~plain)[:, None]):
         trends = columns.trends[ids[some[0]]] if len(some) else None
         shared = np.ones((1, totals.shape[1]), np.float32) if trends is None else trends.T
-        terms = np.concatenate([members[some], np.broadcast_to(shared, (len(some), *shared.shape))], 1, dtype=float)
+        terms = np.concatenate([members[some], shared * is_centred[some, None]], 1, dtype=float)
         gram = (terms * shares[some, None]) @ terms.swapaxes(1, 2) + 1e-9 * np.eye(terms.shape[1])
         effects = np.linalg.solve(gram, terms @ totals[some, :, None])
         effects[:, : int(keeps_first)] = 0
         totals[some] -= shares[some] * (effects.swapaxes(1, 2) @ terms)[:, 0]
-    return Amounts(totals - shares * totals.sum(1, keepdims=True), shares)
+    part = np.where(is_centred, 1, _OF_A_VAST_TABLE)
+    return Amounts((totals - is_centred * shares * totals.sum(1, keepdims=True)) * part**0.5, shares * part)
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,14 @@ class _Search:
         binned = Amounts(*(np.ascontiguousarray(merged(owner, np.transpose(own)).T) for own in left))  # type: ignore[arg-type]
         # No single condition may be small enough. So the first may have any size, and the next cut the rule down.
         any_size = Band(self.least * ones, ones, ones > 0)
-        goals = Goals(column, 1.0 * sign, any_size, price * ones, np.full(len(ones), self.depth), self.columns.allowed[ids[column]])
+        goals = Goals(
+            column,
+            1.0 * sign,
+            any_size,
+            price * ones,
+            np.full(len(ones), self.depth),
+            self.columns.allowed[ids[column]],
+        )
         loose = Climb.of(self.space.binned, binned, goals).run(min(self.depth, 2))
         prices = price + penalty * np.maximum(loose.values, 0) ** 2
         climb = loose.toward(goals._replace(band=any_size._replace(high=largest), price=prices))
@@ -126,7 +139,13 @@ class _Search:
         order = np.lexsort((lowest_bin, climb.lengths, -climb.values.round(6), column))
         best = order[np.unique(column[order], return_index=True)[1]]
         best, winners = best[climb.values[best] >= LEAST_Z], [None] * len(ids)
-        found = zip(column[best], climb.built(best), climb.members(best)[:, owner], (climb.values * climb.goals.sign)[best], strict=True)
+        found = zip(
+            column[best],
+            climb.built(best),
+            climb.members(best)[:, owner],
+            (climb.values * climb.goals.sign)[best],
+            strict=True,
+        )
         by_place = {at: Winner(ids[at], *winner) for at, *winner in found}
         return [by_place.get(at, none) for at, none in enumerate(winners)]
 
@@ -134,14 +153,22 @@ class _Search:
         found, active = [list[Winner]() for _ in self.columns.aims], np.flatnonzero(self.columns.totals.any(1))
         while len(active):
             left = _without(self.columns, active, [[winner.inside for winner in found[at]] for at in active])
-            winners = [one for one in self.best(active, left) if one and all(one.rule != other.rule for other in found[one.column])]
+            winners = [
+                one
+                for one in self.best(active, left)
+                if one and all(one.rule != other.rule for other in found[one.column])
+            ]
             for winner in winners:
                 found[winner.column].append(winner)
-            active = np.array([one.column for one in winners if len(found[one.column]) < self.columns.aims[one.column].groups], int)
+            active = np.array(
+                [one.column for one in winners if len(found[one.column]) < self.columns.aims[one.column].groups], int
+            )
         return found
 
     def _each_beside_the_others(self, winners: list[Winner], found: list[list[Winner]]) -> Amounts:
-        groups = [[one.inside, *(other.inside for other in found[one.column] if other.rule != one.rule)] for one in winners]
+        groups = [
+            [one.inside, *(other.inside for other in found[one.column] if other.rule != one.rule)] for one in winners
+        ]
         return _without(self.columns, np.array([one.column for one in winners], int), groups, keeps_first=True)
 
     def polished(self, found: list[list[Winner]]) -> list[list[Winner]]:
@@ -169,16 +196,23 @@ class _Search:
     def single_levels(self, found: list[list[Winner]]) -> Iterator[Winner]:
         """Each level of each attribute is tried by itself, whatever the search preferred."""
         ids, aims = np.arange(len(found)), self.columns.aims
-        whole, rest = (_without(self.columns, ids, [[one.inside for one in own][:kept] for own in found]) for kept in (0, None))
+        whole, rest = (
+            _without(self.columns, ids, [[one.inside for one in own][:kept] for own in found]) for kept in (0, None)
+        )
         for attribute, bins in enumerate(self.space.bins.values()):
             if bins.edges is not None:
                 continue
-            sizes, shares = np.bincount(bins.codes, self.space.share), merged(bins.codes, np.transpose(whole.information))  # type: ignore[arg-type]
+            sizes, shares = (
+                np.bincount(bins.codes, self.space.share),
+                merged(bins.codes, np.transpose(whole.information)),
+            )  # type: ignore[arg-type]
             z_whole, z_rest = (z_scores(merged(bins.codes, np.transpose(own.totals)), shares) for own in (whole, rest))
             is_strong = (np.maximum(np.abs(z_whole), np.abs(z_rest)) >= LEAST_Z) & (sizes >= self.least)[:, None]
             for level, at in np.argwhere(is_strong[: len(bins.levels)] & self.columns.allowed[:, attribute]).tolist():
                 rule = Rule((Levels(bins.attribute, (bins.levels[level],)),))
-                is_split = aims[at].splits_levels and any(_names(one.rule, bins.attribute, bins.levels[level]) for one in found[at])
+                is_split = aims[at].splits_levels and any(
+                    _names(one.rule, bins.attribute, bins.levels[level]) for one in found[at]
+                )
                 z = (z_whole if is_split else z_rest)[level, at]
                 if abs(z) >= LEAST_Z and np.sign(z) in aims[at].signs and sizes[level] <= aims[at].largest:
                     yield Winner(at, rule, self.space.inside(rule), z)
@@ -186,8 +220,13 @@ class _Search:
 
 def _names(rule: Rule, attribute: str, level: object) -> bool:
     """Whether it is a set of several levels of that attribute, and takes in this one."""
-    first, *others = rule.conditions
-    is_set = isinstance(first, Levels) and not others and first.attribute == attribute and (first.excluded or len(first.levels) > 1)
+    first, *others = rule.conditions or (None,)
+    is_set = (
+        isinstance(first, Levels)
+        and not others
+        and first.attribute == attribute
+        and (first.excluded or len(first.levels) > 1)
+    )
     return is_set and (level in first.levels) != first.excluded  # type: ignore[union-attr]
 
 
@@ -203,5 +242,7 @@ def search_contrasts(space: Space, columns: Columns, least: float, is_rough: boo
     search = _Search(space, columns, least, SLOTS)
     found = search.one_after_another()
     found = found if is_rough else search.to_the_day(search.polished(found))
-    winners = {(one.column, one.rule): one for one in (*search.single_levels(found), *(one for own in found for one in own))}
+    winners = {
+        (one.column, one.rule): one for one in (*search.single_levels(found), *(one for own in found for one in own))
+    }
     return sorted(winners.values(), key=lambda winner: winner.column)

@@ -148,3 +148,9 @@ def day_numbers(column: pd.Series) -> Float[np.ndarray, "rows"]:
 
 def day_text(number: float) -> str:
     return str(_EPOCH + np.timedelta64(int(np.floor(number)), "D"))
+
+
+def as_days(numbers: Float[np.ndarray, "rows"]) -> np.ndarray:
+    """The reverse of `day_numbers`."""
+    days = np.where(np.isnan(numbers), np.timedelta64("NaT", "D"), np.nan_to_num(numbers).astype("m8[D]"))
+    return np.datetime64(0, "s") + days

@@ -1,1 +1,1 @@
-"""What changed between two tables, or between two models: what is measured, the search for groups, and the folding."""
+"""What a comparison asks. It takes the leads' questions, and holds a group's later rows against its earlier ones."""

@@ -96,7 +96,9 @@ def _flaw(
         after, gravity = f"{after} That merely follows {reason}.", 0.04
         advice = "Most likely it does not apply to those rows. If it does, find out why it was not recorded."
     elif place or group:
-        gravity += 0.25 * (place.explained * (place.column.is_batch or place.column.role is Role.ATTRIBUTE) if place else 1)
+        gravity += 0.25 * (
+            place.explained * (place.column.is_batch or place.column.role is Role.ATTRIBUTE) if place else 1
+        )
         advice = "Unless it does not apply there, find out why it was not recorded. A model can learn from the gap."
     if is_informative and not follows and table.target not in (None, place and place.column):
         after, gravity = f"{after} The target differs in the blank rows.", gravity + 0.05
@@ -109,7 +111,10 @@ def _flaw(
         picture = partial(pictures.shares, table, place.column, first.is_blank, f"without {first.name}", place.chosen)
     if group:
         picture = partial(pictures.in_group, table, group, first.is_blank, f"without {first.name}")
-    sighting, moved = (Levels(first.name, (None,)), where, beside), partial(_flaw, table, columns, None, None, is_informative)
+    sighting, moved = (
+        (Levels(first.name, (None,)), where, beside),
+        partial(_flaw, table, columns, None, None, is_informative),
+    )
     return Flaw("missing", columns, gravity, tell, advice, picture, *sighting, may_hit_a_group=not follows, moved=moved)
 
 

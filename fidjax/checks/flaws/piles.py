@@ -247,7 +247,14 @@ def pile_flaws(table: BinnedTable, piles: list[Pile], told: list[Column]) -> Ite
     stories, batches = _stories(piles), table.where(lambda column: column.is_batch and column not in told)
     heads = [story[0] for story in stories[:_MOST_PILES]]
     queries = [
-        Query(one.rows, batches & table.besides(one.column, table.target), ~one.column.is_blank, False, LIMITS.telling_place) for one in heads
+        Query(
+            one.rows,
+            batches & table.besides(one.column, table.target),
+            ~one.column.is_blank,
+            False,
+            LIMITS.telling_place,
+        )
+        for one in heads
     ]
     places = find_places(table, queries, lambda at, place, _: _is_telling(heads[at], place))
     for story, found in zip(stories, [*places, *([] for _ in stories[_MOST_PILES:])], strict=True):

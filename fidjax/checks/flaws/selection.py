@@ -122,7 +122,12 @@ def changed_mix_flaws(table: BinnedTable) -> Iterator[Flaw]:
     attributes = [one for one in table.attributes if one in table.paired and not one.is_time and len(one.values) > 1]
     asked = [(attribute, group) for attribute in attributes for group in _groups(attribute)][:_MOST_GROUPS]
     queries = [
-        Query(~group.holds(table.profiles), times & (table.explained[attribute] < _FOLLOWS), ~attribute.is_blank, least_explained=_CHANGED)
+        Query(
+            ~group.holds(table.profiles),
+            times & (table.explained[attribute] < _FOLLOWS),
+            ~attribute.is_blank,
+            least_explained=_CHANGED,
+        )
         for attribute, group in asked
     ]
 

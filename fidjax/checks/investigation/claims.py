@@ -14,8 +14,7 @@ from fidjax.checks.investigation.scoring import INSIDE, histograms
 from fidjax.checks.leads.question import Group, Question, Stage, Verdict
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.contrasts import Contrast
-from fidjax.inference.magnitudes import magnitude
-from fidjax.searches.contrasts import LEAST_Z, Columns, Inside, Winner, search_contrasts, strongest_rules
+from fidjax.searches.contrasts import LEAST_Z, Aim, Columns, Inside, Winner, search_contrasts, strongest_rules
 from fidjax.searches.edges import abruptness
 
 LEAST_MAGNITUDE = 0.15
@@ -27,6 +26,7 @@ _Z_IF_PEOPLE_REPEAT = 4.5
 """The held-out rows are then of the same people, so the search itself must be sure."""
 _WEIGHTS = {Stage.MODEL: 0.4, Stage.CONTEXT: 0.4}
 _IF_OPEN = 0.5
+_OF_CHANGES = Aim(is_from_zero=True)
 
 
 class Problem(NamedTuple):
@@ -57,7 +57,7 @@ class Claim:
     @property
     def harm(self) -> float:
         """How much is wrong for how many. What may be a fact of life, or is only the model's doing, counts for less."""
-        weight = _IF_OPEN if self.is_open else _WEIGHTS.get(self.question.stage, 1)
+        weight = 1 if self.sums.earlier else _IF_OPEN if self.is_open else _WEIGHTS.get(self.question.stage, 1)
         return self.magnitude * self.size**0.5 * weight
 
     @property
@@ -80,13 +80,18 @@ class _Summed(NamedTuple):
 def _summed(sample: Sample, problems: Sequence[Problem]) -> list[_Summed]:
     questions = list(dict.fromkeys(problem.question for problem in problems))
     formulas = [question.formula(sample.rows) for question in questions]
-    by_question = dict(zip(questions, zip(sample.by_piece(formulas), sample.design_effects(formulas), strict=True), strict=True))
+    by_cell = dict(zip(questions, sample.by_piece(formulas), strict=True))
+    by_bucket = dict(zip(questions, sample.by_bucket(formulas), strict=False))
 
     def of(problem: Problem) -> _Summed:
-        by_piece, design_effect = by_question[problem.question]
-        cells, variance = (sums := sample.in_view(by_piece, problem.view)).searched()
+        cells, variance = (sums := sample.in_view(by_cell[problem.question], problem.view)).searched()
+        if by_bucket and variance:
+            # The same rows on both sides of a change make its noise smaller. Otherwise, groups can only add to it.
+            totals = sample.in_view(by_bucket[problem.question], problem.view).searched()[0][0]
+            totals = totals - totals.mean() if problem.view.earlier else totals
+            return _Summed(sums, cells, max(totals @ totals, variance * (1e-6 if problem.view.earlier else 1)), 1.0)
         overdispersion = sample.overdispersion(sums, cells, variance)
-        return _Summed(sums, cells, variance * design_effect * overdispersion, overdispersion)
+        return _Summed(sums, cells, variance * overdispersion, overdispersion)
 
     return list(map(of, problems))
 
@@ -98,13 +103,15 @@ def _columns(sample: Sample, problems: Sequence[Problem], summed: list[_Summed])
     return Columns(
         totals=np.array([one.cells[0] / (np.sqrt(one.variance) or np.inf) for one in summed]),
         information=np.array([one.cells[1] for one in summed]),
-        aims=[question.aim for question in questions],
+        aims=[_OF_CHANGES if problem.view.earlier else problem.question.aim for problem in problems],
         allowed=np.array([allowed[question] for question in questions]),
         trends=[trends[question] for question in questions],
     )
 
 
-def _rivals(sample: Sample, problems: Sequence[Problem], summed: list[_Summed], found: list[Winner]) -> Iterator[Winner]:
+def _rivals(
+    sample: Sample, problems: Sequence[Problem], summed: list[_Summed], found: list[Winner]
+) -> Iterator[Winner]:
     known = {(winner.column, winner.rule) for winner in found}
     for at, (problem, own) in enumerate(zip(problems, summed, strict=True)):
         for rule in (rule for rule in problem.rivals if (at, rule) not in known and own.variance):
@@ -122,7 +129,9 @@ class _Sighting(NamedTuple):
     abruptness: Callable[[], float]
 
 
-def _sighting(sample: Sample, problem: Problem, own: _Summed, winner: Winner, floor: float, is_rough: bool) -> _Sighting | None:
+def _sighting(
+    sample: Sample, problem: Problem, own: _Summed, winner: Winner, floor: float, is_rough: bool
+) -> _Sighting | None:
     """None if the winner is too slight or too gradual to be worth a histogram."""
     contrast, question, ease = own.sums.contrast(winner.inside), problem.question, _ROUGHLY if is_rough else 1
     size = question.magnitude(contrast, sample.rows.context)
@@ -144,7 +153,9 @@ def _claims(sample: Sample, problems: Sequence[Problem], judge: Judge, floor: fl
     layouts = {question: question.layout(sample.rows) for question in dict.fromkeys(one.question for one in asked)}
     sides = [sample.sides(one.winner.inside, problem.view) for one, problem in zip(sightings, asked, strict=True)]
     counted = histograms([layouts[problem.question] for problem in asked], sides, sample.rows.weights)
-    for (winner, contrast, size, sharpness), problem, side, histogram in zip(sightings, asked, sides, counted, strict=True):
+    for (winner, contrast, size, sharpness), problem, side, histogram in zip(
+        sightings, asked, sides, counted, strict=True
+    ):
         (at, rule, inside, z), own = winner, summed[winner.column]
         rows = lambda side=side: side() == INSIDE  # noqa: E731
         cells = sample.space.profiles, inside, own.cells
@@ -163,7 +174,11 @@ def accepted(question: Question, group: Group) -> Verdict | None:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def claims_of(
-    sample: Sample, problems: Sequence[Problem], judge: Judge = accepted, floor: float = LEAST_MAGNITUDE, is_rough: bool = False
+    sample: Sample,
+    problems: Sequence[Problem],
+    judge: Judge = accepted,
+    floor: float = LEAST_MAGNITUDE,
+    is_rough: bool = False,
 ) -> list[Claim]:
     """One search of all the problems, with a verdict on each winner whose magnitude passes the `floor`."""
     spans = runtime.spans(len(problems), 160 * len(sample.space.mass))
@@ -176,11 +191,14 @@ def find_claims(
     """A rough search finds the groups that differ, and says which question suits each. That one then draws the group."""
     sighted, claims, asked = claims_of(sample, problems, judge, floor, is_rough=True), list[Claim](), set[object]()
     for _ in range(2):
-        by_key: dict[object, list[Claim]] = {}
-        for claim in (one for one in sighted if one.question.key not in asked):
-            by_key.setdefault(claim.question.key, []).append(claim)
-        again = [Problem(own[0].question, own[0].problem.view, tuple(dict.fromkeys(one.rule for one in own))) for own in by_key.values()]
-        sighted, asked = claims_of(sample, again, judge, floor), asked | by_key.keys()
+        again: dict[object, Problem] = {}
+        for claim in sighted:
+            # A change must not be lost if its diagnosis fails, so the question that saw it is asked again too.
+            for question in (claim.question, claim.problem.question)[: 2 if claim.sums.earlier else 1]:
+                known = again.get(question.key, Problem(question, claim.problem.view))
+                again[question.key] = known._replace(rivals=tuple(dict.fromkeys((*known.rivals, claim.rule))))
+        sighted = claims_of(sample, [problem for key, problem in again.items() if key not in asked], judge, floor)
+        asked |= again.keys()
         claims += [claim for claim in sighted if claim.question.key == claim.problem.question.key]
     return sorted(claims, key=lambda claim: claim.rank)
 
@@ -189,12 +207,14 @@ def find_claims(
 def best_single_condition(sample: Sample, claim: Claim) -> Rule | None:
     """What the claim's search finds if a rule may name only one attribute."""
     columns = _columns(sample, [claim.problem], _summed(sample, [claim.problem]))
-    return strongest_rules(sample.space, columns._replace(aims=[claim.question.aim._replace(signs=(claim.sign,))]), sample.least, 1)[0]
+    return strongest_rules(
+        sample.space, columns._replace(aims=[claim.question.aim._replace(signs=(claim.sign,))]), sample.least, 1
+    )[0]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def people_repeat(sample: Sample, questions: Sequence[Question]) -> bool:
+def people_repeat(sample: Sample, problems: Sequence[Problem]) -> bool:
     """Whether the cells are overdispersed in the target's level, or else in half of the first few columns."""
-    asked = [one for one in questions if one.kind == "level"] or [one for one in questions if one.kind == "shifted"][:8]
-    factors = [own.overdispersion for own in _summed(sample, list(map(Problem, asked)))]
+    levels, ranks = ([one for one in problems if one.question.kind == kind] for kind in ("level", "shifted"))
+    factors = [own.overdispersion for own in _summed(sample, levels or ranks[:8])]
     return bool(factors) and bool(np.median(factors) > 2)

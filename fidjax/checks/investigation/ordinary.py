@@ -35,11 +35,17 @@ def explained_shares(claims: list[Claim], sample: Sample) -> Float[np.ndarray, "
     assert rows.context.basis
     names, fitter = list(rows.context.basis.features.axes), fitter_of(rows)
     marks, counted = np.zeros((len(claims), len(rows)), np.float32), np.zeros((len(claims), len(rows)), bool)
-    inside, is_used = np.array([claim.inside for claim in claims])[:, sample.cell], np.zeros((len(claims), len(fitter.axes)), bool)
+    inside, is_used = (
+        np.array([claim.inside for claim in claims])[:, sample.cell],
+        np.zeros((len(claims), len(fitter.axes)), bool),
+    )
     for at, claim in enumerate(claims):
         _, (codes,), tables = claim.question.formula(rows)
         assert tables is not None
-        marks[at], counted[at] = tables[0][codes] - claim.sums.contrast(claim.inside).outside.ratio, tables[1][codes] > 0
+        marks[at], counted[at] = (
+            tables[0][codes] - claim.sums.contrast(claim.inside).outside.ratio,
+            tables[1][codes] > 0,
+        )
         kin = _kin(claim, claims, sample)
         is_used[at, : len(names)] = [name not in kin for name in names]
     *_, predicted = fitter(marks, counted & ~inside, is_used, np.zeros(len(claims), bool))

@@ -60,6 +60,12 @@ class CellSums(NamedTuple):
         return cells, variance * (variance > 1e-13 * sum(whole.wwuu for whole in wholes))
 
 
+def _weighting(sums: CellSums) -> Float[np.ndarray, "cells"]:
+    """Each cell's mean weight, by which its noise grows faster than its information."""
+    squares, information = (sum(side.field(name) for side in sums if side) for name in ("wwi", "wi"))
+    return squares / np.maximum(information, 1e-300)
+
+
 def space_of(profiles: Profiles, weights: Float[np.ndarray, "rows"]) -> tuple[Space, Int[np.ndarray, "rows"]]:
     """The cells that rules can tell apart, and each row's."""
     cells, cell = coarsened(profiles, weights).distinct()
@@ -81,15 +87,14 @@ class Sample:
         return self.piece * len(self.space.mass) + self.cell
 
     def by_piece(self, formulas: Sequence[Formula]) -> list[PlaceSums]:
-        found = sums_of(formulas, self._place, self.pieces * len(self.space.mass), self.rows.weights)
-        return [one._replace(sums=np.ascontiguousarray(one.sums)) for one in found]
+        return sums_of(formulas, self._place, self.pieces * len(self.space.mass), self.rows.weights)
 
     def in_view(self, sums: PlaceSums, view: View) -> CellSums:
         by_piece = sums.sums.reshape(self.pieces, -1)
 
         def of(pieces: tuple[int, ...]) -> PlaceSums:
             total = by_piece[pieces[0]] if len(pieces) == 1 else 1.0 * np.bincount(pieces, None, self.pieces) @ by_piece
-            return sums._replace(sums=total.reshape(len(self.space.mass), -1))
+            return sums._replace(sums=total.reshape(-1, sums.sums.shape[1]))
 
         return CellSums(of(view.pieces), of(view.earlier) if view.earlier else None)
 
@@ -99,17 +104,11 @@ class Sample:
         by_place[list(view.earlier)] = np.where(inside, AGAINST, NEITHER)
         return partial(np.take, by_place.ravel(), self._place)
 
-    def design_effects(self, formulas: Sequence[Formula]) -> Float[np.ndarray, "formulas"]:
-        """How many times the variance of a total is that for independent rows, where they come in `groups`."""
+    def by_bucket(self, formulas: Sequence[Formula]) -> list[PlaceSums]:
+        """As `by_piece`, with the buckets of `groups` for cells. There are none for independent rows."""
         if (buckets := self.rows.rows.buckets) is None:
-            return np.ones(len(formulas))
-
-        def of(sums: PlaceSums) -> float:
-            whole = sums.of(None)
-            totals = sums.field("wu") - np.nan_to_num(whole.ratio) * sums.field("wi")
-            return max(totals @ totals / whole.squared_residuals, 1) if whole.squared_residuals > 0 else 1
-
-        return np.array(list(map(of, sums_of(formulas, buckets, BUCKETS, self.rows.weights))))
+            return []
+        return sums_of(formulas, self.piece * BUCKETS + buckets, self.pieces * BUCKETS, self.rows.weights)
 
     @cached_property
     def _neighbours(self) -> Int[np.ndarray, "2 pairs"]:
@@ -132,7 +131,7 @@ class Sample:
         pairs = self._neighbours[:, (cells[1] > 0)[self._neighbours].all(0)]
         if pairs.shape[1] < _FEWEST_PAIRS or not variance:
             return 1.0
-        (scores, information), noise = cells[:, pairs], sum(side.field("wwi") for side in sums if side)
+        (scores, information), noise = cells[:, pairs], cells[1] * _weighting(sums)
         spread = (variance / noise.sum() * noise[pairs] / information**2).sum(0)
         ratio = float(np.minimum(np.diff(scores / information, axis=0)[0] ** 2 / spread, 30).mean())
         return ratio if ratio > max(_OVERDISPERSED, 1 + 6 / pairs.shape[1] ** 0.5) else 1.0

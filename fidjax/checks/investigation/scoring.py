@@ -53,11 +53,13 @@ def _batches(formulas: Sequence[Formula]) -> Iterator[tuple[list[int], Statistic
         yield ids, Statistic(scores, tuple(map(_stacked, zip(*rows, strict=True))), shared, has_information=True)
 
 
-def sums_of(formulas: Sequence[Formula], places: Int[np.ndarray, "rows"], count: int, weights: np.ndarray) -> list[PlaceSums]:
+def sums_of(
+    formulas: Sequence[Formula], places: Int[np.ndarray, "rows"], count: int, weights: np.ndarray
+) -> list[PlaceSums]:
     found = {}
     for ids, statistic in _batches(formulas):
         sums, fields = sums_by_place(statistic, places, count, weights)
-        found |= {at: PlaceSums(own, fields) for at, own in zip(ids, sums, strict=False)}
+        found |= {at: PlaceSums(np.ascontiguousarray(own), fields) for at, own in zip(ids, sums, strict=False)}
     return [found[at] for at in range(len(formulas))]
 
 
@@ -73,7 +75,9 @@ def histograms(
         if ids := [at for at, layout in enumerate(layouts) if (layout.amounts is not None) == has_amounts]:
             places = _Stacked([partial(_place, layouts[at], sides[at]) for at in ids], np.dtype(np.uint16))
             amounts = map(_stacked, zip(*(layouts[at].amounts or () for at in ids), strict=True))
-            sums = sum_powers(Statistic(histogram_scores, (places, *amounts)), None, NEITHER * PLACES, weights, (Power(1, 1),))
+            sums = sum_powers(
+                Statistic(histogram_scores, (places, *amounts)), None, NEITHER * PLACES, weights, (Power(1, 1),)
+            )
             by_side = sums.reshape(*sums.shape[:2], NEITHER, PLACES).swapaxes(1, 2)
             found |= dict(zip(ids, map(Histogram, by_side), strict=False))
     return [found[at] for at in range(len(layouts))]
@@ -114,5 +118,7 @@ def evidence_of(tests: Sequence[Test], part: Part, rows: RowCache) -> list[Evide
     layouts = [test.question.layout(rows) for test in tests]
     return [
         as_evidence(own, histogram._replace(people=_people(layout, side, rows)))
-        for own, histogram, layout, side in zip(contrasts, histograms(layouts, sides, rows.weights), layouts, sides, strict=True)
+        for own, histogram, layout, side in zip(
+            contrasts, histograms(layouts, sides, rows.weights), layouts, sides, strict=True
+        )
     ]

@@ -14,6 +14,7 @@ from fidjax.checks.investigation.sample import Sample, View
 from fidjax.checks.investigation.scoring import as_evidence, histograms
 from fidjax.checks.investigation.stories import overlap
 from fidjax.checks.investigation.verdicts import Tested, p_value, widened
+from fidjax.checks.leads.question import Question
 from fidjax.inference.contrasts import Contrast
 from fidjax.searches.stability import RESAMPLES, SAME_SUBGROUP
 
@@ -31,23 +32,29 @@ def _variance_factor(real: Contrast, resampled: Contrast) -> float:
     """The real test may allow for `groups`, and may have had more held-out rows than the sample does."""
     independent = Contrast(*(side._replace(buckets=None) for side in real)).difference.error
     design_effect = (real.difference.error / independent) ** 2 if independent > 0 else 1
-    return max(design_effect, 1) * min(resampled.everyone.rows / real.everyone.rows * 1.1, 1)
+    return design_effect * min(resampled.everyone.rows / real.everyone.rows * 1.1, 1)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def stabilities(
-    leads: Sequence[Tested], sample: Sample, views: Sequence[tuple[View, View]], judge: Judge = accepted, floor: float = LEAST_MAGNITUDE
+    leads: Sequence[Tested],
+    sample: Sample,
+    views: Callable[[Question], list[tuple[View, View]]],
+    judge: Judge = accepted,
+    floor: float = LEAST_MAGNITUDE,
 ) -> Float[np.ndarray, "leads"]:
-    """`sample` has the training and the held-out rows, in folds. `views` are the two sides of each split."""
-    rivals: Callable[[Claim], tuple] = lambda claim: () if claim.rule.conditions else (claim.rule,)  # noqa: E731
-    asked = {Problem(one.claim.question, view, rivals(one.claim)): None for one in leads for view, _ in views}
+    """`sample` has the training and the held-out rows, in folds. `views` gives the two sides of each split."""
+    splits_of = [views(lead.claim.question) for lead in leads]
+    asked = {
+        Problem(one.claim.question, view): None for one, own in zip(leads, splits_of, strict=True) for view, _ in own
+    }
     found: dict[tuple[object, View], list[Claim]] = {}
     for claim in claims_of(sample, list(asked), judge, floor):
         if claim.question.fault == claim.problem.question.fault:
             found.setdefault((claim.problem.question, claim.problem.view), []).append(claim)
 
     again = []
-    for (at, lead), (training, held_out) in itertools.product(enumerate(leads), views):
+    for at, lead, (training, held_out) in ((at, leads[at], split) for at, own in enumerate(splits_of) for split in own):
         others = [one for one in found.get((lead.claim.question, training), ()) if one.sign == lead.claim.sign]
         best = max(others, key=lambda one: overlap(one, lead.claim, sample), default=None)
         if best and overlap(best, lead.claim, sample) >= SAME_SUBGROUP:
@@ -56,12 +63,19 @@ def stabilities(
     questions = [lead.claim.question for lead in leads]
     named = [{None: one.formula(sample.rows), **one.tested_formulas(sample.rows)} for one in questions]
     summed = iter(sample.by_piece([formula for own in named for formula in own.values()]))
-    sums, layouts = [{name: next(summed) for name in own} for own in named], [one.layout(sample.rows) for one in questions]
+    sums, layouts = (
+        [{name: next(summed) for name in own} for own in named],
+        [one.layout(sample.rows) for one in questions],
+    )
     sides = [sample.sides(inside, view) for _, inside, view in again]
     confirmed = np.zeros(len(leads))
-    for (at, inside, view), histogram in zip(again, histograms([layouts[one[0]] for one in again], sides, sample.rows.weights), strict=True):
+    for (at, inside, view), histogram in zip(
+        again, histograms([layouts[one[0]] for one in again], sides, sample.rows.weights), strict=True
+    ):
         claim, real, _, level = leads[at]
-        evidence = as_evidence({name: sample.in_view(own, view).contrast(inside) for name, own in sums[at].items()}, histogram)
+        evidence = as_evidence(
+            {name: sample.in_view(own, view).contrast(inside) for name, own in sums[at].items()}, histogram
+        )
         p = p_value(claim, evidence, sample.rows.context, floor)
         confirmed[at] += widened(p, _variance_factor(real.main, evidence.main)) <= level
-    return confirmed / len(views)
+    return confirmed / len(splits_of[0])

@@ -37,9 +37,9 @@ def overlap(one: Claim, other: Claim, sample: Sample) -> float:
 def _fades(claim: Claim, head: Claim) -> bool:
     """Whether its effect fades once rows are compared only with those on the same side of the head's rule.
 
-    A change needs no other side, so it must show outside the head's group.
+    Beside another change, a change must show outside the head's group.
     """
-    sides = (~head.inside,) if claim.sums.earlier else (head.inside, ~head.inside)
+    sides = (~head.inside,) if head.sums.earlier else (head.inside, ~head.inside)
     strata = [one for side in sides if (one := claim.sums.contrast(claim.inside, side).difference).error > 0]
     if not strata:
         return True
@@ -47,6 +47,22 @@ def _fades(claim: Claim, head: Claim) -> bool:
     left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
     whole = abs(claim.sums.contrast(claim.inside).difference.value)
     return left < _EFFECT_LEFT * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
+
+
+def _stands_out(claim: Claim, head: Claim) -> bool:
+    """Whether a change is far larger in its group than in the rest of the head's."""
+    own, rest = (claim.sums.contrast(side).difference for side in (claim.inside, head.inside & ~claim.inside))
+    beyond = claim.sign * (own.value - rest.value)
+    return bool(
+        beyond >= max(0.6 * abs(own.value), LEAST_Z * np.hypot(own.error, rest.error))
+        and claim.size < SAME_GROUP * head.size
+    )
+
+
+def _stage(claim: Claim, sample: Sample) -> Stage:
+    """A comparison asks of the target as of any column."""
+    target = sample.rows.context.target
+    return Stage.TARGET if target and claim.question.feature == target.name else claim.question.stage
 
 
 @dataclass(frozen=True)
@@ -62,9 +78,27 @@ class _Relations:
         first, second = head.question, claim.question
         if Stage.CONTEXT in (first.stage, second.stage):
             return first.kind == second.kind and (first.kind == "proxy" or first.feature == second.feature)
-        return first.feature == second.feature or any({first.feature, second.feature} <= set(own) for own in self.copies)
+        return first.feature == second.feature or any(
+            {first.feature, second.feature} <= set(own) for own in self.copies
+        )
+
+    def _absorbs_change(self, head: Claim, claim: Claim) -> bool:
+        first, second = head.question, claim.question
+        if first.stage is Stage.PEOPLE:
+            return _fades(claim, head)
+        is_of_target = _stage(claim, self.sample) is Stage.TARGET
+        if self._is_of_one_thing(head, claim) or (is_of_target and _stage(head, self.sample) is Stage.TARGET):
+            may_be_own = head.is_open or (not claim.is_open and first.kind != second.kind)
+            return _fades(claim, head) and not (may_be_own and first.stage is second.stage and _stands_out(claim, head))
+        # No fault in a feature moves the target itself, nor another feature.
+        is_downstream = second.stage is not Stage.RECORDING and (
+            first.stage < second.stage or first.stage is Stage.EFFECT
+        )
+        return is_downstream and _fades(claim, head)
 
     def absorbs(self, head: Claim, claim: Claim) -> bool:
+        if claim.sums.earlier:
+            return self._absorbs_change(head, claim)
         is_same, is_sure = overlap(head, claim, self.sample) >= SAME_GROUP, not head.is_open
         first, second = head.question, claim.question
         if self._is_of_one_thing(head, claim):
@@ -74,7 +108,9 @@ class _Relations:
         if second.stage is Stage.CONTEXT:
             return is_same and is_sure and first.stage is Stage.RECORDING and first.feature == second.feature
         if first.stage is second.stage:
-            return is_same and (first.kind == second.kind or first.stage is not Stage.RECORDING)  # as a form that was skipped
+            return is_same and (
+                first.kind == second.kind or first.stage is not Stage.RECORDING
+            )  # as a form that was skipped
         if second.stage is Stage.RECORDING or first.stage is Stage.CONTEXT:
             return False
         # A fault in a column or in the labels upsets all that is predicted in its group, but not by more than itself.
@@ -109,7 +145,9 @@ def _with_few_levels(stories: list[Story]) -> list[Story]:
 def merge_related(claims: list[Claim], sample: Sample, copies: Collection[Collection[Name]] = ()) -> list[Story]:
     """Causes come before what may follow from them; and within a stage, the best-drawn group comes first."""
     stories, relations = list[Story](), _Relations(sample, copies)
-    for claim in sorted(claims, key=lambda claim: (claim.question.stage, -round(claim.z * (0.8 if claim.is_open else 1), 6))):
+    for claim in sorted(
+        claims, key=lambda claim: (claim.question.stage, -round(claim.z * (0.8 if claim.is_open else 1), 6))
+    ):
         if story := next((story for story in stories if relations.absorbs(story.head, claim)), None):
             story.merged.append(claim)
         else:

@@ -87,7 +87,10 @@ class ColumnBins:
         reached = (counts * ~np.isin(values, singles)).cumsum()
         cuts = np.unique(np.searchsorted(reached, _QUANTILES * reached[-1])) if len(values) else np.zeros(0, int)
         # A round edge reads better, and is nobody's value.
-        spans = [values[at] if is_date else shortest_decimal(*values[[at, at + 1, at]]) for at in cuts[cuts < len(values) - 1]]
+        spans = [
+            values[at] if is_date else shortest_decimal(*values[[at, at + 1, at]])
+            for at in cuts[cuts < len(values) - 1]
+        ]
         edges = np.unique(np.concatenate([spans, singles, np.nextafter(singles, -np.inf)]))
         places, bins = np.searchsorted(edges, values), len(edges) + 1
         rows, means = np.bincount(places, counts, bins), np.append(edges, edges[-1:].sum() + 1)
@@ -128,7 +131,9 @@ class ColumnBins:
         return self.levels[place] if self.levels is not None else float(self.edges[place])
 
     def text(self, value: float | str, digits: int = 6) -> str:
-        return repr(value) if isinstance(value, str) else day_text(value) if self.is_date else figure(value, digits=digits)
+        return (
+            repr(value) if isinstance(value, str) else day_text(value) if self.is_date else figure(value, digits=digits)
+        )
 
     def by_place(self, of_bins: np.ndarray, of_others: float = 0.0) -> ByPlace:
         """A table for all places, with 0 for the blanks."""
@@ -173,6 +178,10 @@ class ColumnBins:
             of_place[used] = bar = np.unique(self.spans(mass, _BARS, singled_out)[used], return_inverse=True)[1]
             count = bar.max(initial=-1) + 1
             labels = [self._span_label(used[bar == at], at == 0, at == count - 1) for at in range(count)]
-            values = None if self.is_date else np.bincount(bar, (mass[used] * self.values[used])) / np.bincount(bar, mass[used])
+            values = (
+                None
+                if self.is_date
+                else np.bincount(bar, (mass[used] * self.values[used])) / np.bincount(bar, mass[used])
+            )
         of_place[BLANK] = len(labels)
         return Bars(of_place, [*labels, "(missing)"], values)

@@ -81,6 +81,8 @@ class LeadContext:
     """Whether there is an audited model that predicts the target."""
     is_users_model: bool = False
     """Whether that is not the default one."""
+    compares: bool = False
+    """Whether a group is held against its earlier self. A share then counts by its ratio too."""
     known_levels: Mapping[Name, frozenset[str]] = field(default_factory=dict)
     """Those that the model's encoders know."""
 

@@ -12,7 +12,15 @@ from scipy.special import ndtri, xlogy
 
 from fidjax.checks.leads.bins import OTHER, ColumnBins
 
-DEFAULT, CAP, FLOOR, UNIT, SHIFTED, SCATTERED, OWN_CODES = "default", "cap", "floor", "unit", "shifted", "scattered", "unusual"
+DEFAULT, CAP, FLOOR, UNIT, SHIFTED, SCATTERED, OWN_CODES = (
+    "default",
+    "cap",
+    "floor",
+    "unit",
+    "shifted",
+    "scattered",
+    "unusual",
+)
 
 _TILTS = np.linspace(-1.5, 1.5, 25)
 """In standard deviations. An ordinary difference is seldom larger."""

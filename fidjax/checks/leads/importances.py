@@ -84,7 +84,7 @@ class OfImportances(Question):
     is_of_a_class = True
 
     def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
-        return magnitude(contrast, context.output_deviation)
+        return magnitude(contrast, context.output_deviation if context.explained else None)
 
     def shown(self, figure_: float) -> str:
         return figure(figure_)
@@ -181,7 +181,9 @@ class Use(Backed):
             f"everyone's ({interval(factor.value, factor.half_width)}), against {multiple(outside)} elsewhere. "
             "The data shows the same effect"
         )
-        return Wording(statement, "The model learnt this from the table. Decide whether it is real, and fair to act on.")
+        return Wording(
+            statement, "The model learnt this from the table. Decide whether it is real, and fair to act on."
+        )
 
 
 class Direct(Backed):
@@ -230,7 +232,9 @@ class Direct(Backed):
             f"the model uses {self.feature} itself to {'raise' if gap > 0 else 'lower'} its output, by "
             f"{with_unit(gap, context)}. The data shows the same effect"
         )
-        return Wording(statement, f"Decide whether the model may use {self.feature}, and whether the target is fair to them.")
+        return Wording(
+            statement, f"Decide whether the model may use {self.feature}, and whether the target is fair to them."
+        )
 
 
 def _carried_by(name: Name) -> str:
@@ -272,10 +276,14 @@ class Proxy(OfImportances):
         return [str(self.value)] if self.value else list(context.kinds)
 
     def formula(self, rows: RowCache) -> Formula:
-        return mean(rows.kept("carried", lambda: sum(map(rows.usual_importance, self._possible(rows.context)), np.zeros(1))))
+        return mean(
+            rows.kept("carried", lambda: sum(map(rows.usual_importance, self._possible(rows.context)), np.zeros(1)))
+        )
 
     def layout(self, rows: RowCache) -> Layout:
-        return Layout(rows.codes(self.feature) if self.feature in rows.context.curves else np.zeros(len(rows), np.uint8))
+        return Layout(
+            rows.codes(self.feature) if self.feature in rows.context.curves else np.zeros(len(rows), np.uint8)
+        )
 
     def side_formulas(self, rows: RowCache) -> dict[str, Formula]:
         own = [name for names in rows.context.attributes.values() for name in names]
@@ -331,7 +339,9 @@ class Proxy(OfImportances):
             f"{with_unit(whole, context, predicted.difference.value if predicted else None)}, "
             f"and {self.name} carries {rough_percent(shares[self.feature])} of that gap"
         ) + "".join(f", {spoken(name)} {rough_percent(shares[name])}" for name in others)
-        advice = f"Decide whether {self.name} is a fair reason for the gap. Leaving out the attributes would not close it."
+        advice = (
+            f"Decide whether {self.name} is a fair reason for the gap. Leaving out the attributes would not close it."
+        )
         return Wording(statement, advice)
 
     def picture(self, evidence: Evidence, context: LeadContext) -> Picture:

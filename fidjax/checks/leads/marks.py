@@ -77,7 +77,9 @@ class Missing(Recording):
     def propose(cls, sample: RowCache) -> Iterator[Self]:
         for name, bins in sample.context.bins.items():
             if is_worth_a_search(bins.counts[BLANK], len(sample)):
-                yield cls(name, None, () if bins.is_number else tuple(filter(is_placeholder, sample.distinct(name).values)))
+                yield cls(
+                    name, None, () if bins.is_number else tuple(filter(is_placeholder, sample.distinct(name).values))
+                )
 
     @classmethod
     def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
@@ -92,7 +94,9 @@ class Missing(Recording):
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         written = f" (written as {listed(self.placeholders, 2)})" if self.placeholders else ""
-        advice = "Unless it does not apply to them, find out why it was not recorded, and what the model does with the gap."
+        advice = (
+            "Unless it does not apply to them, find out why it was not recorded, and what the model does with the gap."
+        )
         return Wording(f"{self.name} is missing{written} in {shares(evidence.main)}", advice)
 
 
@@ -137,7 +141,9 @@ class OutsideOf(Recording):
     def with_examples(self, group: Group) -> Self:
         column, sample = group.sample.distinct(self.feature), group.sample
         marked = group.rows() & np.append(self._is_odd(column), False)[column.index]
-        people = pd.Series(shared_people(column.index[marked], len(column.values), sample.rows.keys[marked]), column.values)
+        people = pd.Series(
+            shared_people(column.index[marked], len(column.values), sample.rows.keys[marked]), column.values
+        )
         return replace(self, examples=tuple(people[people >= FEWEST_PEOPLE].nlargest(2).index))
 
     def accept(self, group: Group) -> Verdict | None:
@@ -182,7 +188,9 @@ class OwnCodes(OutsideOf):
     @classmethod
     def of(cls, name: Name, sample: RowCache, inside: Mask) -> Self:
         column = sample.distinct(name)
-        own, others = (np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside))
+        own, others = (
+            np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside)
+        )
         is_usual = (others / max(others.sum(), 1) > 0.02 * own / max(own.sum(), 1)) & (others > 0)
         return cls(name, None, frozenset(column.values[is_usual]))
 
@@ -196,7 +204,9 @@ class OwnCodes(OutsideOf):
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         readings = "Either these levels are their own, or they stand for the usual ones in another coding."
-        return Wording(self._has("a value that others seldom have", evidence), "Compare the two lists of levels.", readings)
+        return Wording(
+            self._has("a value that others seldom have", evidence), "Compare the two lists of levels.", readings
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,10 +257,12 @@ class Digits(Recording):
         if 1 - finer < max((5 if group.is_rough else 20) * (1 - rounder), 0.15):
             return None
         codes = group.sample.codes(self.feature)[group.rows() == (group.sign > 0)]
-        return Verdict(self) if np.count_nonzero(np.bincount(codes, None, PLACES)[:OTHER] >= FEWEST_PEOPLE) > 3 else None
+        return (
+            Verdict(self) if np.count_nonzero(np.bincount(codes, None, PLACES)[:OTHER] >= FEWEST_PEOPLE) > 3 else None
+        )
 
     @property
-    def _round(self) -> str:
+    def round_values(self) -> str:
         return "whole numbers" if self.value == 1 else f"multiples of {figure(self.value)}"
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
@@ -258,10 +270,10 @@ class Digits(Recording):
         is_rounded = evidence.main.difference.value > 0
         statement = (
             f"{self.name} {'is rounded' if is_rounded else 'has more digits'}: {inside} of its values are "
-            f"{self._round}, against {outside} elsewhere"
+            f"{self.round_values}, against {outside} elsewhere"
         )
         how = "guessed, rounded or put in a smaller unit" if is_rounded else "estimated, converted or mixed with noise"
         return Wording(statement, f"Check whether it was {how} for them.")
 
     def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
-        return Picture(str(self.feature), labelled("other values", self._round))
+        return Picture(str(self.feature), labelled("other values", self.round_values))

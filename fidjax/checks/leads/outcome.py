@@ -87,7 +87,7 @@ class AgainstPrediction(OfOutcome):
         return rows.y
 
     def learnt(self, sample: RowCache) -> Self:
-        return replace(self, edges=np.unique(np.quantile(self.predicted(sample), np.arange(1, _POINTS) / _POINTS)))
+        return replace(self, edges=np.unique(np.nanquantile(self.predicted(sample), np.arange(1, _POINTS) / _POINTS)))
 
     @classmethod
     def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
@@ -102,7 +102,7 @@ class AgainstPrediction(OfOutcome):
         assert self.edges is not None
         predicted, drawn = self.predicted(rows), self.drawn(rows)
         place = np.where(np.isfinite(drawn), np.searchsorted(self.edges, predicted), NOWHERE).astype(np.uint8)
-        return Layout(place, (np.nan_to_num(drawn - self._centre()), predicted - self._centre(), predicted))
+        return Layout(place, (np.nan_to_num(drawn - self._centre()), *[np.nan_to_num(predicted - self._centre())] * 2))
 
     def _picture(self, evidence: Evidence, across: str, drawn: str) -> Picture:
         mass, _, totals, _ = evidence.histogram.sums[:, :, :_POINTS].sum(0)
@@ -185,7 +185,9 @@ class Level(AgainstPrediction):
 
     def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
         """A rare class that is halved has moved few rows. So log-odds count as they would for a common class."""
-        in_log_odds = abs(contrast.inside.ratio - contrast.outside.ratio) if context.target and context.target.is_class else 0
+        in_log_odds = (
+            abs(contrast.inside.ratio - contrast.outside.ratio) if context.target and context.target.is_class else 0
+        )
         return max(magnitude(contrast), min(0.3 * in_log_odds, 1))
 
     def is_about_a_step(self, group: Group) -> bool:
@@ -212,7 +214,9 @@ class Level(AgainstPrediction):
 
     def _gap(self, evidence: Evidence, target: Target) -> str:
         observed = self._observed(evidence)
-        return "{}, against {}".format(*_observed_and_expected(target, observed, observed - self.figures(evidence).effect.value))
+        return "{}, against {}".format(
+            *_observed_and_expected(target, observed, observed - self.figures(evidence).effect.value)
+        )
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         assert context.target
@@ -319,7 +323,9 @@ class Errors(AgainstPrediction):
     def propose(cls, sample: RowCache) -> Iterator[Self]:
         """Nobody deploys the default model. A regression's errors still say where the target is noisy."""
         if sample.context.is_users_model or (sample.context.has_predictions and not sample.target.is_class):
-            yield from (cls(None, among).learnt(sample) for among in ((0.0, 1.0) if sample.target.is_class else (None,)))
+            yield from (
+                cls(None, among).learnt(sample) for among in ((0.0, 1.0) if sample.target.is_class else (None,))
+            )
 
     def learnt(self, sample: RowCache) -> Self:
         return replace(super().learnt(sample), is_class=sample.target.is_class)
@@ -338,7 +344,11 @@ class Errors(AgainstPrediction):
         return mean(errors := self.drawn(rows), np.isfinite(errors))
 
     def layout(self, rows: RowCache) -> Layout:
-        return Layout(np.nan_to_num(self.drawn(rows), nan=NOWHERE).astype(np.uint8)) if self.is_class else super().layout(rows)
+        return (
+            Layout(np.nan_to_num(self.drawn(rows), nan=NOWHERE).astype(np.uint8))
+            if self.is_class
+            else super().layout(rows)
+        )
 
     def accept(self, group: Group) -> Verdict | None:
         return Verdict(self) if group.contrast.inside.ratio >= _WORSE * group.contrast.outside.ratio else None

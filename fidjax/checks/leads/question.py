@@ -20,7 +20,7 @@ from fidjax.encoding.subgroups import Rule
 from fidjax.engine.questions import lookup_scores, slope_scores
 from fidjax.engine.sums import ScoreFunction
 from fidjax.inference.contrasts import Contrast, Estimate
-from fidjax.inference.magnitudes import magnitude
+from fidjax.inference.magnitudes import magnitude, magnitude_of_shares
 from fidjax.models.additive import ByRow
 from fidjax.numerals import rough_percent
 from fidjax.searches.contrasts import Aim
@@ -140,10 +140,12 @@ class Picture(NamedTuple):
 class Stage(IntEnum):
     """From cause to consequence. Of two leads in one group, the earlier may explain the later."""
 
+    PEOPLE = auto()
     RECORDING = auto()
     EFFECT = auto()
     TARGET = auto()
     MODEL = auto()
+    OUTPUT = auto()
     CONTEXT = auto()
     """No fault, but worth knowing."""
 
@@ -225,6 +227,9 @@ class Question(ABC):
 
     def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
         """The size of its effect, in standard deviations."""
+        if context.compares and self.measure.startswith("share") and min(side.wi for side in contrast) > 0:
+            counted = contrast.everyone.wi / contrast.everyone.w
+            return magnitude_of_shares(*(side.ratio for side in contrast)) * counted**0.5
         return magnitude(contrast)
 
     @abstractmethod

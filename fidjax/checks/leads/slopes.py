@@ -83,13 +83,15 @@ class Factors(NamedTuple):
     rest: Estimate
     usual: Estimate
     """The other side's own slope."""
+    differences: tuple[Estimate, Estimate]
+    """The group's two slopes less the other side's."""
 
     @classmethod
     def of(cls, contrast: Contrast, histogram: Histogram, link: Link) -> "Factors":
         """The score's own error, over what it would be at a dispersion of 1, allows for weights, groups and misfit."""
         difference, sums = contrast.difference, histogram.sums[:, :, :NOWHERE]
         if not (difference.error > 0 and sums[:, 0].sum(1).all()):
-            return cls(NOT_ESTIMABLE, NOT_ESTIMABLE, NOT_ESTIMABLE)
+            return cls(NOT_ESTIMABLE, NOT_ESTIMABLE, NOT_ESTIMABLE, (NOT_ESTIMABLE, NOT_ESTIMABLE))
         unit = contrast.everyone.w / contrast.everyone.rows
         inflation = difference.error / np.sqrt(sum(unit / side.wi for side in contrast))
         (inside, own_errors), (outside, errors) = (_slopes(side / unit, link) for side in sums)
@@ -97,7 +99,10 @@ class Factors(NamedTuple):
             factors = inside / outside
             spreads = inflation * np.hypot(own_errors, factors * errors) / np.abs(outside)
         own, rest = (Estimate(factors[at], spreads[at], difference.degrees_of_freedom) for at in (1, 2))
-        return cls(own, rest, Estimate(outside[1], inflation * errors[1], difference.degrees_of_freedom))
+        gaps = zip(inside - outside, inflation * np.hypot(own_errors, errors), strict=True)
+        _, own_gap, rest_gap = (Estimate(*gap, difference.degrees_of_freedom) for gap in gaps)
+        usual = Estimate(outside[1], inflation * errors[1], difference.degrees_of_freedom)
+        return cls(own, rest, usual, (own_gap, rest_gap))
 
 
 @dataclass(frozen=True, eq=False)
@@ -288,9 +293,13 @@ class _Standard(NamedTuple):
     def of(cls, name: Name, context: LeadContext) -> "_Standard":
         bins = context.bins[name]
         counts = bins.counts[: len(bins)]
-        values = bins.values.clip(*bins.values[np.searchsorted(counts.cumsum(), np.array([0.005, 0.995]) * counts.sum())])
+        values = bins.values.clip(
+            *bins.values[np.searchsorted(counts.cumsum(), np.array([0.005, 0.995]) * counts.sum())]
+        )
         values = values - np.average(values, weights=counts)
-        return cls(name, bins.by_place(values / (np.sqrt(np.average(values**2, weights=counts)) or 1)).astype(np.float32))
+        return cls(
+            name, bins.by_place(values / (np.sqrt(np.average(values**2, weights=counts)) or 1)).astype(np.float32)
+        )
 
     def __call__(self, rows: RowCache) -> ByRow:
         return self.scores[rows.codes(self.name)]
@@ -339,7 +348,9 @@ class Agreement(Slope):
             own, *partners = (column(rows) for column in self.columns)
             expected = self.slopes.astype(np.float32) @ np.array(partners)
             place = normal_bins(expected, 0, 1, _ACROSS) * np.uint8(_DOWN)
-            return Layout(np.where(rows.codes(self.feature) == BLANK, np.uint8(NOWHERE), place), (own, expected, own**2))
+            return Layout(
+                np.where(rows.codes(self.feature) == BLANK, np.uint8(NOWHERE), place), (own, expected, own**2)
+            )
 
         return rows.kept(("layout", self.key), compute)
 

@@ -127,14 +127,18 @@ class Default(_Pile):
 
     def formula(self, rows: RowCache) -> Formula:
         place = rows.context.bins[self.feature].place_of(self.value)
-        return lookup(rows.codes(self.feature), 1.0 * (PLACE == place), _KNOWN)
+        return lookup(rows.codes(self.feature), 1.0 * (place == PLACE), _KNOWN)
 
     def reading(self, group: Group, found: Diagnosis, bins: ColumnBins) -> bool | None:
         """Life makes piles at a level, or at the low end of a count. A pile at any other number was put there."""
         inside, outside = group.histogram.mass[:, found.place] / group.histogram.mass[:, :BLANK].sum(1)
         is_whole = found.share >= (_ROUGHLY if group.is_rough else 0.97)
         if not bins.is_number or bins.distinct <= 2:
-            return True if is_whole and not (bins.distinct == 2 and _follows_from_cells(self.feature, group.sample)) else None
+            return (
+                True
+                if is_whole and not (bins.distinct == 2 and _follows_from_cells(self.feature, group.sample))
+                else None
+            )
         is_lowest = not bins.counts[: found.place].any() and self.value in (0, 1)
         if outside <= 0.02 * inside and not (is_lowest and bins.counts[found.place + 1 : BLANK].argmax() < 3):
             return False
@@ -162,7 +166,11 @@ class Cap(_Pile):
             counts = bins.counts[: len(bins)]
             beyond = counts[:: -cls.side].cumsum()[:: -cls.side] - counts
             piles = counts * bins.is_single * (beyond >= 0.05 * counts.sum()) * (beyond <= 0.8 * counts.sum())
-            yield from (cls(name, bins.value_at(at)) for at in np.argsort(-piles, kind="stable")[:3] if piles[at] >= 0.02 * counts.sum())
+            yield from (
+                cls(name, bins.value_at(at))
+                for at in np.argsort(-piles, kind="stable")[:3]
+                if piles[at] >= 0.02 * counts.sum()
+            )
 
     def _beyond(self, rows: RowCache) -> np.ndarray:
         return self.side * (PLACE - rows.context.bins[self.feature].place_of(self.value))
@@ -205,7 +213,10 @@ class Unit(OfValues):
 
     def reading(self, group: Group, found: Diagnosis, bins: ColumnBins) -> bool | None:
         """Some groups do have three times as much of a thing. Hardly any has twelve times, with the same spread."""
-        own, usual = (bins.values[np.searchsorted(side.cumsum(), 0.6 * side.sum())] for side in group.histogram.mass[:, : len(bins)])
+        own, usual = (
+            bins.values[np.searchsorted(side.cumsum(), 0.6 * side.sum())]
+            for side in group.histogram.mass[:, : len(bins)]
+        )
         factor = np.exp(abs(np.log(abs(own / usual)))) if own and usual else 1.0
         if super().reading(group, found, bins) is None:
             return None
@@ -246,10 +257,17 @@ class Shifted(OfValues):
         is_apart = abs(inside @ (outside.cumsum() - outside / 2) - 0.5) >= (0.4 if group.is_rough else 0.48)
         return True if is_apart and self.feature not in group.sample.context.kinds and not bins.is_date else None
 
+    def medians(self, evidence: Evidence, context: LeadContext) -> tuple[str, ...]:
+        """To the nearest bin."""
+        bins = context.bins[self.feature]
+        medians = [
+            bins.values[np.searchsorted(side.cumsum(), side.sum() / 2)]
+            for side in evidence.histogram.mass[:, : len(bins)]
+        ]
+        return tuple(bins.text(round(value)) for value in medians) if bins.is_date else figure_pair(*medians, digits=2)
+
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
-        bins, way = context.bins[self.feature], "higher" if evidence.main.difference.value > 0 else "lower"
-        sides = evidence.histogram.mass[:, : len(bins)]
-        medians = figure_pair(*(bins.values[np.searchsorted(side.cumsum(), side.sum() / 2)] for side in sides), digits=2)
+        medians, way = self.medians(evidence, context), "higher" if evidence.main.difference.value > 0 else "lower"
         statement = "{} lies in a {} range: typically {}, against {} elsewhere".format(self.name, way, *medians)
         readings = "Either it really is so for them, or it has another zero, sign or definition."
         return Wording(statement, "Check how it is defined for them.", readings)

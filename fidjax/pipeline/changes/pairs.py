@@ -1,25 +1,28 @@
 """Two sets of rows that are measured alike: two tables under one model, or two models on one table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from fidjax.checks.changes.gauge import Gauge, Stack
-from fidjax.checks.changes.links import link_gauges
-from fidjax.checks.changes.outputs import importance_gauges, prediction_gauges
-from fidjax.checks.changes.values import Population, value_gauges
+from fidjax.checks.changes.questions import LATER, importance_questions, model_questions, table_questions
+from fidjax.checks.leads.context import RowCache
+from fidjax.checks.leads.question import Question
 from fidjax.checks.protocol import NO_IMPORTANCES
 from fidjax.errors import InputError, listed
 from fidjax.models.model import Model
 from fidjax.notices import note
 from fidjax.pipeline.changes.align import Common, Version
+from fidjax.pipeline.changes.columns import as_decimals
 from fidjax.pipeline.explain import Explained, by_notion, is_classifier, settings_like
-from fidjax.pipeline.leads.study import additive_features
+from fidjax.pipeline.leads.context import additive_features
 from fidjax.pipeline.prepare import Prepared
+from fidjax.tables.cutting import cut
 from fidjax.tables.frames import mix
 from fidjax.tables.parts import Parts, View
 from fidjax.tables.rows import Rows, uniforms
+from fidjax.tables.variants import without_variants
 from fidjax.types import Name
 
 TESTED_SHARE = 0.5
@@ -32,8 +35,10 @@ class Pair:
     before: Parts
     after: Parts
     """Like `before`, with the same columns, and a split of the comparison's own."""
+    common: Common
+    """With the columns that these rows have."""
     is_paired: bool
-    gauges: Callable[[Stack], Iterator[Gauge]]
+    questions: Callable[[RowCache], list[Question]]
     additive: list[Name]
     """The importances, if they add up to the output."""
     unit: str
@@ -48,6 +53,22 @@ class _Alike:
     mean_weight: float
     is_grouped: bool
     seed: int
+    side: int
+    """0 for the earlier, and 1 for the later."""
+    table: int
+    """The same for the table that its rows are of. Two models share one."""
+
+    def _sensitive(self, rows: Rows) -> pd.DataFrame:
+        table = without_variants(rows.sensitive.rename(columns=str)[list(self.common.kinds)], self.common.spellings)
+        return table.assign(
+            **{name: as_decimals(column) for name, column in table.items() if column.dtype == np.float32}
+        )
+
+    def _features(self, rows: Rows) -> pd.DataFrame:
+        columns = {name: reading(rows.features[name], self.table) for name, reading in self.common.readings.items()}
+        if outcome := self.common.outcome:
+            columns[self.common.target] = rows.target if outcome.positive else as_decimals(rows.target)
+        return pd.DataFrame(columns | {LATER: bool(self.side)}, rows.features.index)
 
     def __call__(self, rows: Rows) -> Rows:
         rows, common = rows.where(rows.weights > 0), self.common
@@ -59,16 +80,18 @@ class _Alike:
             groups=groups,
             held=uniforms(rows.keys, self.seed, 7) < TESTED_SHARE,
             weights=rows.weights / self.mean_weight,
-            sensitive=rows.sensitive.rename(columns=str)[list(common.kinds)],
-            features=rows.features[list(common.schema.kinds)],
+            sensitive=self._sensitive(rows),
+            features=self._features(rows),
             importances=rows.importances.reindex(columns=self.importances, fill_value=0.0),
             targets=rows.targets.set_axis([common.target], axis=1) if common.outcome else absent,
         )
 
 
-def _alike(prepared: Prepared, common: Common, importances: list[Name], is_grouped: bool, seed: int) -> View:
+def _alike(
+    prepared: Prepared, common: Common, importances: list[Name], is_grouped: bool, seed: int, *sides: int
+) -> View:
     training = prepared.census.training if prepared.census else None
-    return _Alike(common, importances, training.mass / training.rows if training else 1.0, is_grouped, seed)
+    return _Alike(common, importances, training.mass / training.rows if training else 1.0, is_grouped, seed, *sides)
 
 
 def _without_predictions(rows: Rows) -> Rows:
@@ -120,7 +143,9 @@ def _importances(before: Explained, after: Explained) -> list[Name]:
 
 
 def _plain_parts(version: Version) -> Parts:
-    parts, features = version.prepared.parts, version.prepared.features
+    """With every feature, also those that the default model set aside."""
+    request, features = version.prepared.request, version.prepared.features
+    parts = cut(replace(request.roles, importances=None), request.split, request.chunk_rows, request.client)
     return parts.viewed(features.groups.with_levels) if features and features.groups.one_hot else parts
 
 
@@ -160,21 +185,22 @@ def two_tables(before: Version, after: Version, common: Common, seed: int) -> Pa
         names = _importances(before.explained, after.explained)
         sides = [own.parts.viewed(_without_predictions) for own in (before.explained, after.explained)]
 
-    def gauges(stack: Stack) -> Iterator[Gauge]:
-        yield Population(None)
-        yield from value_gauges(stack)
-        yield from link_gauges(stack)
+    def questions(sample: RowCache) -> list[Question]:
+        asked = table_questions(sample)
         if model is not None and before.explained:
-            yield from prediction_gauges(stack, is_classifier(before.prepared, before.explained), common.outcome)
-        if names:
-            yield from importance_gauges(stack)
+            has_classes, has_errors = (
+                is_classifier(before.prepared, before.explained),
+                sample.context.target is not None,
+            )
+            asked += model_questions(sample, has_classes, has_errors)
+        return asked + importance_questions(sample, is_paired=False)
 
     is_grouped = any(own.prepared.parts.roles.groups for own in versions)
     earlier, later = (
-        side.viewed(_alike(own.prepared, common, names, is_grouped, seed))
-        for side, own in zip(sides, versions, strict=True)
+        sides[at].viewed(_alike(own.prepared, common, names, is_grouped, seed, at, at))
+        for at, own in enumerate(versions)
     )
-    return Pair(earlier, later, False, gauges, *_scale(before, names))
+    return Pair(earlier, later, common, False, questions, *_scale(before, names))
 
 
 def _scale(before: Version, names: list[Name]) -> tuple[list[Name], str]:
@@ -234,14 +260,16 @@ def two_models(before: Version, after: Version, common: Common, has_same_rows: b
     if has_memorised and common.outcome:
         note("A model was fitted on these rows, so the two models' errors are not compared.")
 
-    def gauges(stack: Stack) -> Iterator[Gauge]:
-        if has_models:
-            yield from prediction_gauges(stack, all(kinds), None if has_memorised else common.outcome)
-        if names:
-            yield from importance_gauges(stack)
+    def questions(sample: RowCache) -> list[Question]:
+        has_errors = sample.context.target is not None and not has_memorised
+        of_outputs = model_questions(sample, all(kinds), has_errors) if has_models else []
+        return of_outputs + importance_questions(sample, is_paired=True)
 
-    alike = _alike(table.prepared, common, names, True, seed)
+    audited = table.prepared.features.audited if table.prepared.features else []
+    common = replace(common, readings={name: own for name, own in common.readings.items() if name in audited})
+    alike = [_alike(table.prepared, common, names, True, seed, side, int(table is after)) for side in (0, 1)]
     first, second = (
-        (own.parts if has_models else own.parts.viewed(_without_predictions)).viewed(alike) for own in (earlier, later)
+        (own.parts if has_models else own.parts.viewed(_without_predictions)).viewed(view)
+        for own, view in zip((earlier, later), alike, strict=True)
     )
-    return Pair(first, second, True, gauges, *_scale(before, names))
+    return Pair(first, second, common, True, questions, *_scale(before, names))

@@ -43,7 +43,9 @@ def adjusted_marks(backings: dict[int, Backing], alpha: float) -> dict[int, Mark
     distinct = np.unique([p for p in rounded.values() if not np.isnan(p)])
     is_backed = dict(zip(distinct.tolist(), (holm(distinct) <= alpha).tolist(), strict=True))
     return {
-        id: Mark(is_backed.get(rounded[id]), share.value, share.value - share.half_width, share.value + share.half_width)
+        id: Mark(
+            is_backed.get(rounded[id]), share.value, share.value - share.half_width, share.value + share.half_width
+        )
         for id, (_, share) in backings.items()
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.investigation.ordinary import fitter_of
-from fidjax.checks.investigation.scoring import histograms
+from fidjax.checks.investigation.scoring import INSIDE, NEITHER, histograms
 from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
 from fidjax.checks.leads.bins import ColumnBins
 from fidjax.checks.leads.context import LeadContext, RowCache, Scale, Target
@@ -24,6 +24,7 @@ from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.request import Request
+from fidjax.tables.dates import as_days
 from fidjax.tables.rows import Rows
 from fidjax.tables.schema import Kind
 from fidjax.types import Name
@@ -91,7 +92,9 @@ def first_context(
         checks=checks,
         kinds=prepared.kinds,
         schema=features.schema,
-        columns=[name for name in features.audited if name not in owned and features.schema.kinds[name] is not Kind.DATE],
+        columns=[
+            name for name in features.audited if name not in owned and features.schema.kinds[name] is not Kind.DATE
+        ],
         attributes={name: features.groups.whole_among(own) for name, own in suitability.attributes.items()},
         explained=additive,
         unit=explained.description["unit"] if explained else "",
@@ -118,7 +121,9 @@ def with_basis(rows: RowCache, seed: int) -> RowCache:
     context = rows.context
     if len(context.columns) > MAX_FEATURES:
         note(f"The reference model has the first {MAX_FEATURES:,} of the {len(context.columns):,} features.")
-    return rows.under(replace(context, basis=reference_basis(rows.rows, context.columns, context.schema, context.kinds, seed)))
+    return rows.under(
+        replace(context, basis=reference_basis(rows.rows, context.columns, context.schema, context.kinds, seed))
+    )
 
 
 def _log_offset(y: np.ndarray) -> float | None:
@@ -146,15 +151,17 @@ def with_target(rows: RowCache, outcome: Outcome) -> RowCache:
     return rows.under(replace(rows.context, target=Target(name, outcome, plain, logarithms)))
 
 
-def with_curves(rows: RowCache) -> RowCache:
-    """Each feature's mean importance by bin. A bin without rows has the feature's overall mean."""
-    context, everyone = rows.context, np.zeros(len(rows), np.uint8)
+def with_curves(rows: RowCache, counted: np.ndarray | bool = True) -> RowCache:
+    """Each feature's mean importance by bin, in the `counted` rows. A bin without any has the overall mean."""
+    context, everyone = rows.context, np.full(len(rows), np.where(counted, INSIDE, NEITHER), np.uint8)
     if not context.explained:
         return rows
     names = [name for name in context.columns if name in context.explained]
     layouts = [Layout(rows.codes(name), (rows.importance(name),) * 3) for name in names]
     sums = (one.sums[0] for one in histograms(layouts, [lambda: everyone] * len(names), rows.weights))
-    curves = [np.where(mass > 0, totals / np.maximum(mass, 1e-300), totals.sum() / mass.sum()) for mass, totals, *_ in sums]
+    curves = [
+        np.where(mass > 0, totals / np.maximum(mass, 1e-300), totals.sum() / mass.sum()) for mass, totals, *_ in sums
+    ]
     output = rows.importance(*context.explained)
     deviation = float(np.sqrt(rows.mean((output - rows.mean(output)) ** 2)))
     return rows.under(replace(context, curves=dict(zip(names, curves, strict=True)), output_deviation=deviation))
@@ -177,8 +184,16 @@ def date_rows(prepared: Prepared) -> DateRows | None:
     raw, features = prepared.scan.raw, prepared.features
     if raw is None or features is None:
         return None
-    names = {name: origin.name for name, origin in raw.layout.items() if origin.field == "features" and name in raw.profiles.dates}
+    names = {
+        name: origin.name
+        for name, origin in raw.layout.items()
+        if origin.field == "features" and name in raw.profiles.dates
+    }
     table = raw.rows.features.copy(deep=False)
     for name, own in names.items():
-        table[own] = pd.to_timedelta(raw.profiles.columns[name].clip(-100_000, 100_000), "D").to_numpy() + np.datetime64(0, "s")
-    return DateRows(list(names.values()), features.groups.with_levels(replace(raw.rows, features=table))) if names else None
+        table[own] = as_days(raw.profiles.columns[name])
+    return (
+        DateRows(list(names.values()), features.groups.with_levels(replace(raw.rows, features=table)))
+        if names
+        else None
+    )

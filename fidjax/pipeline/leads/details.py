@@ -50,7 +50,9 @@ class LeadDetails(NamedTuple):
     drawn: str
 
 
-def _by_bar(histogram: Histogram, picture: Picture) -> tuple[Float[np.ndarray, "2 amounts bars"], Float[np.ndarray, "2 bars"]]:
+def _by_bar(
+    histogram: Histogram, picture: Picture
+) -> tuple[Float[np.ndarray, "2 amounts bars"], Float[np.ndarray, "2 bars"]]:
     """The sums, and the people."""
     assert histogram.people is not None
     is_in_bar = picture.bars.of_place[:, None] == np.arange(len(picture.bars.labels))
@@ -75,7 +77,9 @@ def dependence_of(histogram: Histogram, picture: Picture) -> pd.DataFrame:
     means = sums[side, min(1, sums.shape[1] - 1), bar] / sums[side, 0, bar] + picture.offset
     figures = {"mean": means, "rows": 1.0 * people[side, bar]}
     if values is None:
-        return pd.DataFrame({"inside": side == 0, "level": pd.Series([labels[at] for at in bar], dtype=object), **figures})
+        return pd.DataFrame(
+            {"inside": side == 0, "level": pd.Series([labels[at] for at in bar], dtype=object), **figures}
+        )
     return pd.DataFrame({"inside": side == 0, "value": values[bar], **figures, "span": 1.0 * bar})
 
 

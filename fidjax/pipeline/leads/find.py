@@ -29,7 +29,14 @@ from fidjax.numerals import rough_percent
 from fidjax.pipeline.explain import plain_unit_of
 from fidjax.pipeline.flaws import Flaws
 from fidjax.pipeline.leads.backing import Mark, backing_tests, marks_of
-from fidjax.pipeline.leads.context import additive_features, date_rows, first_context, learnt, outcome_for_leads, with_bins
+from fidjax.pipeline.leads.context import (
+    additive_features,
+    date_rows,
+    first_context,
+    learnt,
+    outcome_for_leads,
+    with_bins,
+)
 from fidjax.pipeline.leads.sizes import EXPECTED_ROWS, least_size
 from fidjax.pipeline.leads.suitability import Suitability
 from fidjax.pipeline.leads.told import Told
@@ -97,7 +104,9 @@ def _with_honest_errors(examined: Examined, rows: RowCache) -> RowCache:
     if (context.target.is_class and not context.is_users_model) or not overfits(examined):
         return rows
     if not examined.prepared.is_fitted_here:
-        note("The model has memorised its training rows, so the groups that it serves badly were sought by the reference model's errors.")
+        note(
+            "The model has memorised its training rows, so the groups that it serves badly were sought by the reference model's errors."
+        )
     expected = context.target.plain.reference.link.mean(rows.terms.margin)
     return replace(rows, rows=replace(rows.rows, predicted=np.column_stack([expected, expected > 0.5])))
 
@@ -111,7 +120,9 @@ def lead_sample(examined: Examined, suitability: Suitability, flaws: Flaws) -> R
     checks = allowed_checks(request.checks, prepared.features is not None, outcome is not None, is_additive)
     if prepared.features is None or not checks or not prepared.kinds:
         return None
-    rows = request.split.drawn(tallied.sample, lead_share(len(prepared.parts.roles.feature_names), prepared.parts.count))
+    rows = request.split.drawn(
+        tallied.sample, lead_share(len(prepared.parts.roles.feature_names), prepared.parts.count)
+    )
     if len(rows) < tallied.counts.training:
         note(f"Leads were sought on a sample of {len(rows):,} training rows, and measured on all held-out rows.")
     context = first_context(prepared, explained, suitability, checks)
@@ -130,7 +141,9 @@ def _samples(training: RowCache, held_out: Rows, least: float, seed: int) -> tup
     rows = Gathered((training.rows, replace(held_out, features=features))).joined()
     space, cell = space_of(Profiles.of(rows.sensitive, training.context.kinds), rows.weights)
     folds = (FOLDS * uniforms(rows.keys, seed, 8)).astype(int)
-    return Sample(training, space, cell[: len(training)], least), Sample(RowCache(training.context, rows), space, cell, least, folds, FOLDS)
+    return Sample(training, space, cell[: len(training)], least), Sample(
+        RowCache(training.context, rows), space, cell, least, folds, FOLDS
+    )
 
 
 def _study_of_dates(examined: Examined, main: RowCache, flaws: Flaws, seed: int) -> Study | None:
@@ -153,13 +166,19 @@ def _also(story: Story, tested: dict[Claim, Tested], sample: Sample) -> str | No
     """What else shows in the same group, once for each column or measure."""
 
     def topic(claim: Claim) -> tuple[Stage, object]:
-        return claim.question.stage, claim.question.measure if claim.question.feature is None else claim.question.feature
+        return (
+            claim.question.stage,
+            claim.question.measure if claim.question.feature is None else claim.question.feature,
+        )
 
     told: dict[tuple[Stage, object], str] = {}
     for claim in story.merged:
         if topic(claim) != topic(story.head) and overlap(story.head, claim, sample) >= SAME_GROUP:
             statement = claim.question.describe(tested[claim].evidence, sample.rows.context).statement
-            told.setdefault(topic(claim), f"There, {statement}." if claim.rule == story.head.rule else f"Where {claim.rule}, {statement}.")
+            told.setdefault(
+                topic(claim),
+                f"There, {statement}." if claim.rule == story.head.rule else f"Where {claim.rule}, {statement}.",
+            )
     sentences, more = list(told.values())[:_ALSO], [str(subject) for _, subject in list(told)[_ALSO:]]
     if more:
         sentences.append(f"It shows in {', '.join(more)} too.")
@@ -172,9 +191,9 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
     """`others` are measured in the same pass."""
     sample, context = study.sample, study.sample.rows.context
     with step("Seeking leads"):
-        questions = [question for question in proposed(sample.rows) if not told.is_repeated(question)]
-        claims = shortlist(without_ordinary(find_claims(sample, list(map(Problem, questions))), sample))
-    if people_repeat(sample, questions):
+        problems = [Problem(question) for question in proposed(sample.rows) if not told.is_repeated(question)]
+        claims = shortlist(without_ordinary(find_claims(sample, problems), sample))
+    if people_repeat(sample, problems):
         note(
             "Rows with the same attributes are more alike than chance allows, as when people have several rows. The "
             "leads' tests allow for that, but the findings' do not. If there is a column for the person, give it as "
@@ -184,17 +203,24 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
         evidence = study.evidence([*(Test(claim.question, claim.rule) for claim in claims), *others])
     p = [p_value(one, own, context, LEAST_MAGNITUDE) for one, own in zip(claims, evidence, strict=False)]
     passed = significant(claims, evidence[: len(claims)], p, alpha)
-    tested = {one.claim: one for one in passed if np.isfinite(one.claim.question.figures(one.evidence).effect.half_width)}
+    tested = {
+        one.claim: one for one in passed if np.isfinite(one.claim.question.figures(one.evidence).effect.half_width)
+    }
     stories = [story for story in merge_related(list(tested), sample, told.copies) if not told.covers(story.head)]
     with step("Splitting again"):
         views = [(View(training), View(held)) for training, held in splits(study.pooled.rows.rows.held.mean(), seed)]
         heads = [tested[story.head] for story in stories]
-        shares = stabilities(heads, study.pooled, views) if heads else []
+        shares = stabilities(heads, study.pooled, lambda _: views) if heads else []
 
     def lead(story: Story, head: Tested, stability: float) -> Lead:
-        wording, check = head.claim.question.describe(head.evidence, context), check_of(head.claim.question, context.checks)
+        wording, check = (
+            head.claim.question.describe(head.evidence, context),
+            check_of(head.claim.question, context.checks),
+        )
         words = _sentence(head, wording), wording.advice
-        return Lead(study, head.claim, head.evidence, check, *words, head.p_adjusted, _also(story, tested, sample), stability)
+        return Lead(
+            study, head.claim, head.evidence, check, *words, head.p_adjusted, _also(story, tested, sample), stability
+        )
 
     untested = int(np.isnan(p).sum()) + len(passed) - len(tested)
     return Leads(list(map(lead, stories, heads, shares)), {}, list(tested), untested), evidence[len(claims) :]
@@ -215,7 +241,9 @@ def find_leads(
     backings = backing_tests(rows, findings, searched)
     dates = None if told.is_later_class else _study_of_dates(examined, rows, told.flaws, options.seed)
     alpha = options.alpha * (1 - _SHARE_OF_DATES if dates else 1)
-    main, backed = _investigate(Study(*samples, tallied.held_out.total), told, list(backings.values()), alpha, options.seed)
+    main, backed = _investigate(
+        Study(*samples, tallied.held_out.total), told, list(backings.values()), alpha, options.seed
+    )
     of_dates = _investigate(dates, told, [], options.alpha - alpha, options.seed)[0] if dates else Leads()
     shares = (main, alpha / options.alpha), (of_dates, _SHARE_OF_DATES)
     leads = [lead._replace(p_adjusted=lead.p_adjusted / share) for own, share in shares for lead in own.leads]

@@ -52,9 +52,13 @@ class Told:
         question = claim.question
         subject = self.target if question.feature is None else question.feature
         for flaw in (one for one in self.flaws.found if subject in one.columns and one.sighting.mark):
-            if question.stage is Stage.CONTEXT or (flaw.kind in ("impossible", "heaped") and flaw.kind != question.fault):
+            if question.stage is Stage.CONTEXT or (
+                flaw.kind in ("impossible", "heaped") and flaw.kind != question.fault
+            ):
                 continue
-            is_its_value = isinstance(mark := flaw.sighting.mark, Levels) and question.value in set(mark.levels) - {None}
+            is_its_value = isinstance(mark := flaw.sighting.mark, Levels) and question.value in set(mark.levels) - {
+                None
+            }
             is_of_values = flaw.kind != "selection" or question.stage is not Stage.RECORDING
             if (is_its_value and claim.is_open) or (is_of_values and self._is_in_its_place(flaw, claim)):
                 return True
