@@ -40,7 +40,8 @@ def _info(info: Json) -> Json:
         "mismatches": [],
         "exact_levels": [name for name, kind in info["sensitive"].items() if kind == "category"],
     }
-    settings = _filled(info.get("settings", _settings(info)), {"missing": [], "prediction": None})
+    unknown = dict.fromkeys(("prediction", "decimal", "sheet", "encoding", "columns", "dates"))
+    settings = _filled(info.get("settings", _settings(info)), {"missing": [], **unknown})
     return _filled(info, added) | {"settings": settings}
 
 

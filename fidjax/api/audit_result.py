@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from rich.console import Group
 
 from fidjax.api.rechecking import Given, Listed, recheck
@@ -31,8 +31,10 @@ from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
 from fidjax.results import overview, saved, views, words
 from fidjax.results.flaws import tidy_flaws
+from fidjax.results.known import Known, comments_on_verdicts, entries_of, known_items, open_items, starter
 from fidjax.results.leads import tidy_leads, with_marks
-from fidjax.results.members import members_in, rows_of_place
+from fidjax.results.marked import rows_of_flaw, rows_of_lead
+from fidjax.results.members import members_in, reading_as_before, rows_of_place
 from fidjax.results.rounding import rounded_candidates, rounded_leads, without_pictures
 from fidjax.results.table import write_csv
 from fidjax.runtime import running
@@ -61,7 +63,7 @@ class Audit:
         - `where`: a rule on any columns, or "everyone".
         - `rows`, `share`: the rows that show it, and their share of the table.
         - `most_affected`: the sensitive subgroup that it hits most, if held-out rows confirm one; or None.
-        - `summary`, `advice`, `key`: as for a lead.
+        - `summary`, `advice`, `key`, `known`: as for a lead.
     leads : DataFrame
         What is worth a person's time, ranked by how much is wrong for how many, with context last. Its index is the
         lead's id, which is none of the candidates'. Figures come from held-out rows.
@@ -77,6 +79,7 @@ class Audit:
         - `stability`: the share of 20 other splits in which much the same group is found, and confirmed.
         - `summary`, `advice`, `also`: one sentence, what to check next, and the leads that were folded into it.
         - `key`: its check, column and group in outline, which stay the same in a recheck and in later audits.
+        - `known`: the comment that `known` has for that key; None if it has none, or if the lead has grown.
     candidates : DataFrame
         A row for each feature × measure × band × direction, whose index is the candidate's id. What cannot be
         estimated is NaN. Figures come from held-out rows, unless their name begins with ``train_``.
@@ -289,12 +292,45 @@ class Audit:
         >>> audit.members(audit.findings.index[0], {"age": [25, 65]})
         array([0., 1.])
         """
-        missing = self.info["settings"]["missing"]
+        reading = reading_as_before(self.info, table)
         if flaw := self._flaw(id):
-            return rows_of_place(table, flaw.sighting.where, flaw.kinds, missing)
+            return rows_of_place(table, flaw.sighting.where, flaw.kinds, reading)
         for run in self._runs[:1]:
             check_not_features(table, run.prepared.request.roles)
-        return members_in(table, self.subgroup(id), self.info["sensitive"], self.info["exact_levels"], missing)
+        return members_in(table, self.subgroup(id), self.info["sensitive"], self.info["exact_levels"], reading)
+
+    def rows(self, id: int, table: TableLike) -> Bool[np.ndarray, "rows"]:
+        """Mark the rows that show a flaw or a lead, such as its blanks, where `members` gives its whole group.
+
+        Where no single row can show it, as with a leak or a weaker effect, all rows of the group are marked.
+
+        Parameters
+        ----------
+        id : int
+            From the index of `flaws` or `leads`.
+        table : table or path
+            Any rows that have its columns, and those of its group.
+
+        Returns
+        -------
+        array of shape (rows,)
+            True or False.
+
+        Examples
+        --------
+        >>> import fidjax
+        >>> table = {"debt": [1.0, None, 2.5, 4.0] * 100, "age": range(400)}
+        >>> audit = fidjax.audit(table)
+        >>> audit.rows(audit.flaws.index[0], table)[:4]
+        array([False,  True, False, False])
+        """
+        reading = reading_as_before(self.info, table)
+        if flaw := self._flaw(id):
+            return rows_of_flaw(table, flaw, reading)
+        if id not in self.leads.index:
+            raise InputError(f"{id} is a finding or a candidate, which no single row shows. Use members for its group.")
+        definition = dict(zip(self.leads.index, self._definitions, strict=False)).get(id)
+        return rows_of_lead(table, self.leads.loc[id], definition, self.members(id, table) > 0, self.info, reading)
 
     def evaluate(self, mask: Column, all_rows: bool = False) -> pd.DataFrame:
         """Measure every feature's held-out FID in a subgroup of your own.
@@ -426,6 +462,7 @@ class Audit:
         background: TableLike | None = None,
         threshold: float | None = None,
         offset: Column | None = None,
+        known: Known = None,
         client: "Client | None" = None,
         device: str | None = None,
         memory: int | str | None = None,
@@ -461,6 +498,8 @@ class Audit:
             The deployed cut-off.
         offset : column name, or a value for each row, optional
             A term that is added to the model's margin.
+        known : path or dict, optional
+            As for `fidjax.audit`. What was known to the audit still is.
         client : dask.distributed.Client, optional
             A cluster to work on.
         device : str, optional
@@ -476,8 +515,9 @@ class Audit:
         -------
         DataFrame
             A row for each lead and then each flaw, with its id and its `key`. A flaw's `check` is "flaw". The `verdict`
-            is "persists", "shrank", "gone" or "cannot tell", and the `summary` says why. The figures are named as in
-            `leads`, and are of the new rows. `effect_before` is the audit's, and `share_left` is the part that remains.
+            is "persists", "shrank", "gone", "now marked as missing" or "cannot tell", and the `summary` says why. The
+            figures are named as in `leads`, and are of the new rows. `effect_before` is the audit's, and `share_left`
+            is the part that remains.
 
         Examples
         --------
@@ -486,7 +526,7 @@ class Audit:
         >>> spoilt = task.X.assign(x2=task.X["x2"].mask(task.X["sex"] == "male"))
         >>> audit = fidjax.audit(spoilt, task.y, sensitive=["age", "sex"], checks=["recording"], method="marginal")
         >>> audit.recheck(task.X)[["key", "verdict"]].to_numpy().tolist()
-        [['recording: x2: sex = male', 'gone'], ['missing: x2: sex = male', 'gone']]
+        [['missing: x2: sex = male', 'gone']]
         """
         given = Given(
             X, y, model, sensitive, weights, groups, ignore, importances, background, threshold, offset, client
@@ -496,8 +536,13 @@ class Audit:
             for id, definition in zip(self.leads.index, self._definitions, strict=False)
         ]
         live = next((run.prepared.request for run in self._runs), None)
+        listed = Listed(self.leads, leads, self.flaws, self._flaws, list(self.candidates["feature"].unique()))
+        entries = entries_of(known)
         with running(device, memory, progress, worker_device):
-            return recheck(Listed(self.leads, leads, self.flaws, self._flaws), self.info, live, given)
+            verdicts = recheck(listed, self.info, live, given)
+            return verdicts.assign(
+                known=comments_on_verdicts(verdicts, [self.leads, self.flaws], entries, self.info["rows"])
+            )
 
     def save(self, path: str | Path) -> None:
         """Write the audit for `fidjax.load`, without its rows and without pickle.
@@ -566,8 +611,8 @@ class Audit:
         Returns
         -------
         str
-            An object with the `flaws`, the `leads`, a `summary`, the `findings`, the `group_metrics`, the `notes` and
-            `info`. What cannot be estimated is null.
+            An object with the `flaws`, the `leads`, the `known` ones of both, a `summary`, the `findings`, the
+            `group_metrics`, the `notes` and `info`. What cannot be estimated is null.
 
         Examples
         --------
@@ -578,8 +623,9 @@ class Audit:
         """
         shown = self._for_files()
         content = {
-            "flaws": saved.records(self.flaws.reset_index()),
-            "leads": saved.records(shown.leads.reset_index()),
+            "flaws": saved.records(open_items(self.flaws).reset_index()),
+            "leads": saved.records(open_items(shown.leads).reset_index()),
+            "known": saved.records(known_items(self.flaws, shown.leads).reset_index()),
             "summary": overview.in_short(self.flaws, shown.leads, shown.candidates, self.info),
             "findings": saved.records(shown.findings.reset_index()),
             "group_metrics": saved.records(self.group_metrics),
@@ -587,6 +633,23 @@ class Audit:
             "info": self.info,
         }
         return json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
+
+    def to_known(self) -> str:
+        """Give a file of known keys to start from, with an entry for each flaw and each lead.
+
+        Returns
+        -------
+        str
+            TOML text. Keep the entries that you have looked into, and give the file as `known`.
+
+        Examples
+        --------
+        >>> import fidjax
+        >>> audit = fidjax.audit({"debt": [1.0, None, 2.5, 4.0] * 100, "age": range(400)})
+        >>> audit.to_known().splitlines()[-3:]
+        ['["missing: debt: everyone"]', 'comment = "Not looked into yet."', 'extent = 0.25']
+        """
+        return starter([self.flaws, self._for_files().leads], self.info["rows"])
 
     def _check_harmless(self, path: str | Path) -> None:
         check_harmless([path], [one for run in self._runs for one in run.prepared.request.roles.paths])

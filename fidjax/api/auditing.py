@@ -16,6 +16,7 @@ from fidjax.errors import InputError
 from fidjax.explainers.settings import Notion, explain_settings
 from fidjax.pipeline.request import Seeks
 from fidjax.pipeline.run import run_audits
+from fidjax.results.known import Known, entries_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
@@ -55,6 +56,7 @@ def audit(
     package: bool = False,
     fit_rows: int | None = None,
     checks: Collection[str] | None = None,
+    known: Known = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
     measure: str = "both",
@@ -103,6 +105,7 @@ def audit(
     if importances is not None and notion == "linear":
         raise InputError("LIN-FID uses no importances. Leave them out, or choose another notion.")
     options.check_suits(is_linear=notion == "linear")
+    entries = entries_of(known)
     with running(device, memory, progress, worker_device) as notes:
         settings = explain_settings(notion, background, output, target_class, samples, package, seed)
         request = table_request(
@@ -127,4 +130,4 @@ def audit(
         request = replace(
             request, fit_rows=fit_rows, chunk_rows=chunk_rows, client=client, checks=named_checks(checks), resume=folder
         )
-        return audit_of(run_audits(replace(request, seeks=Seeks.FLAWS), options), notes, alpha)
+        return audit_of(run_audits(replace(request, seeks=Seeks.FLAWS), options), notes, alpha, entries)

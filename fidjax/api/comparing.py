@@ -10,6 +10,7 @@ from fidjax.notices import note
 from fidjax.pipeline.changes.align import Version
 from fidjax.pipeline.changes.run import run_comparison
 from fidjax.results.changes import info_of, tidy_changes
+from fidjax.results.known import Entries, Known, comments_on_changes, entries_of, note_unmatched
 
 NEGLIGIBLE = 0.05
 
@@ -23,12 +24,14 @@ def check_options(alpha: float, negligible: float, seed: int) -> None:
 
 
 def comparison_of(
-    before: Version, after: Version, notes: list[str], alpha: float, negligible: float, seed: int
+    before: Version, after: Version, notes: list[str], alpha: float, negligible: float, seed: int, entries: Entries
 ) -> Comparison:
     """`notes` is the list that is being collected."""
     compared = run_comparison(before, after, alpha, negligible, seed)
     info = info_of(before, after, compared, {"alpha": alpha, "negligible": negligible, "seed": int(seed)})
     changes, rules, details = tidy_changes(compared, after.prepared.parts.count)
+    changes["known"] = comments_on_changes(changes, entries)
+    note_unmatched([key for key, entry in entries.items() if entry.extent is None], changes["key"].tolist())
     inputs = [path for own in (before, after) for path in own.prepared.request.roles.paths]
     return Comparison(changes, info, list(notes), rules, details, inputs)
 
@@ -52,6 +55,7 @@ def compare(
     alpha: float = 0.05,
     negligible: float = NEGLIGIBLE,
     seed: int = 0,
+    known: Known = None,
     progress: bool = False,
 ) -> Comparison:
     """Find the subgroups and the columns that changed between two audits' tables, or between their models.
@@ -79,6 +83,7 @@ def compare(
     ['recording: x2: sex = male']
     """
     check_options(alpha, negligible, seed)
+    entries = entries_of(known)
     for name, given in (("before", before), ("after", after)):
         if not isinstance(given, Audit):
             raise InputError(f"{name} must be an Audit, not {type(given).__name__}. Make one with fidjax.audit.")
@@ -88,4 +93,4 @@ def compare(
     with after._runs[0].resumed(progress) as notes:
         if before.info["classes"]:
             note("Of several classes, all shares are compared, but only the first one's links and predictions.")
-        return comparison_of(earlier, later, notes, alpha, negligible, seed)
+        return comparison_of(earlier, later, notes, alpha, negligible, seed, entries)

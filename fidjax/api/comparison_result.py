@@ -17,6 +17,7 @@ from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.results import changes as words_of_changes
 from fidjax.results import saved, views, words
 from fidjax.results.changes import ComparisonInfo
+from fidjax.results.known import known_items, open_items
 from fidjax.results.members import members_in
 from fidjax.results.table import write_csv
 from fidjax.types import TableLike
@@ -186,7 +187,8 @@ class Comparison:
         Returns
         -------
         str
-            An object with the `changes`, a `summary`, the `notes` and `info`. What cannot be estimated is null.
+            An object with the `changes`, the `known` ones, a `summary`, the `notes` and `info`. What cannot be
+            estimated is null.
 
         Examples
         --------
@@ -197,7 +199,8 @@ class Comparison:
         '1 change.'
         """
         content = {
-            "changes": saved.records(self.changes.reset_index()),
+            "changes": saved.records(open_items(self.changes).reset_index()),
+            "known": saved.records(known_items(self.changes).reset_index()),
             "summary": words_of_changes.headline(self.changes, self.info),
             "notes": general_notes(self.notes),
             "info": self.info,

@@ -6,6 +6,7 @@ from fidjax.api.audit_result import Audit
 from fidjax.api.several_classes import AuditOfClasses
 from fidjax.checks.leads import Definition
 from fidjax.pipeline.run import Run
+from fidjax.results.known import Entries, comments, note_unmatched
 from fidjax.results.leads import lead_record, tidy_leads
 from fidjax.results.table import tidy
 
@@ -34,9 +35,21 @@ def _of_one(run: Run, notes: list[str], classes: int) -> Audit:
     return audit
 
 
-def audit_of(runs: list[Run], notes: list[str], alpha: float) -> Audit:
-    """There is a run for each class, or just one. They share `alpha`."""
+def _set_apart(audit: Audit, entries: Entries) -> None:
+    flaws = audit.flaws
+    of_flaws = comments(flaws, entries, audit.info["rows"])
+    audit._flaws = [flaw._replace(known=comment) for flaw, comment in zip(audit._flaws, of_flaws, strict=True)]
+    audit.leads["known"] = comments(audit.leads, entries)
+    of_audits = [key for key, entry in entries.items() if entry.magnitude is None]
+    note_unmatched(of_audits, [*flaws["key"], *audit.leads["key"]])
+
+
+def audit_of(runs: list[Run], notes: list[str], alpha: float, entries: Entries) -> Audit:
+    """There is a run for each class, or just one. They share `alpha`. `notes` is the list that is being collected."""
     audits = [_of_one(run, notes, len(runs)) for run in runs]
-    for audit in audits:
-        audit.info["options"]["alpha"] = alpha
-    return audits[0] if len(audits) == 1 else AuditOfClasses.of(audits)
+    for one in audits:
+        one.info["options"]["alpha"] = alpha
+    audit = audits[0] if len(audits) == 1 else AuditOfClasses.of(audits)
+    _set_apart(audit, entries)
+    audit.notes = list(notes)
+    return audit

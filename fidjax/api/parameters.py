@@ -24,6 +24,9 @@ PARAMETERS = {
         and the leads about errors. There are then no importances.""",
     "missing": """list or dict, optional
         Values that stand for a missing one: in all columns, or by column, as ``{"cholesterol": [0]}``.""",
+    "known": """path or dict, optional
+        The keys that a person has looked into, each with a comment: a TOML file, or ``{key: comment}``. Those items
+        are set apart in every view, unless they have grown.""",
     "model": """estimator or function, optional
         A fitted model or pipeline, or a function of a batch of rows. An unfitted estimator is copied and fitted
         on the training rows. By default, gradient boosting is fitted, or a forest for a small table.""",

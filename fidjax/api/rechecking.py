@@ -14,13 +14,14 @@ from fidjax.explainers.settings import NOTIONS, ExplainSettings, explain_setting
 from fidjax.models.fitting import needs_fitting
 from fidjax.models.opening import outputs_of, recorded_inputs
 from fidjax.notices import note
-from fidjax.pipeline.flaws import FoundFlaw
+from fidjax.pipeline.flaws import FoundFlaw, table_flaws
 from fidjax.pipeline.prepare import prepare
 from fidjax.pipeline.provenance import Settings
-from fidjax.pipeline.recheck import Earlier, SavedLead, run_recheck
-from fidjax.pipeline.recount import recount
+from fidjax.pipeline.recheck import Earlier, Result, SavedLead, run_recheck
+from fidjax.pipeline.recount import new_among, recount
 from fidjax.pipeline.request import Request, Seeks
 from fidjax.pipeline.summary import Info, of_class
+from fidjax.results.members import reading_as_before
 from fidjax.results.rechecks import tidy_flaw_recheck, tidy_recheck
 from fidjax.results.table import stacked
 from fidjax.tables.opening import open_source
@@ -60,6 +61,7 @@ class Listed(NamedTuple):
     saved_leads: list[SavedLead]
     flaws: pd.DataFrame
     found_flaws: list[FoundFlaw]
+    features: list[Name]
 
 
 def _as_before(given: Column | None, name: Name | None, table: Source, argument: str | None = None) -> Column | None:
@@ -110,10 +112,10 @@ def codes_of(info: Info) -> list[Name]:
 def _request(given: Given, info: Info, live: Request | None, wants_model: bool) -> Request:
     saved, seed = info["settings"], info["options"]["seed"]
     groups = saved["groups"] if given.groups is None else given.groups
-    reading = reading_for(
-        None, codes_of(info), [*saved["ignore"], *as_names(given.ignore)], groups, (), saved["missing"]
+    roles = reading_for(None, codes_of(info), [*saved["ignore"], *as_names(given.ignore)], groups)
+    table = open_source(
+        given.X, "X", replace(reading_as_before(info, given.X), codes=roles.codes, ignored=roles.ignored)
     )
-    table = open_source(given.X, "X", reading)
     columns = table.empty.columns
     y = _as_before(_as_before(given.y, saved["y"], table), info["target"], table)
     model = live.estimator if given.model is None and live else given.model
@@ -149,19 +151,13 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
     return replace(request, client=given.client, fit_rows=saved["fit_rows"], seeks=Seeks.KEY)
 
 
-def _of_leads(
-    table: pd.DataFrame, leads: list[SavedLead], info: Info, live: Request | None, given: Given
-) -> pd.DataFrame:
+def _remeasured(
+    leads: list[SavedLead], features: list[Name], info: Info, live: Request | None, given: Given
+) -> list[Result]:
     wants_model = any(lead.needs_model or lead.needs_importances for lead in leads)
-    earlier = Earlier(info["sensitive"], info["target_class"], info["unit"])
+    earlier = Earlier(info["sensitive"], info["target_class"], info["unit"], features)
     known_levels = levels_by_attribute(*(lead.rule for lead in leads))
-    request = replace(_request(given, info, live, wants_model), known_levels=known_levels)
-    return tidy_recheck(table, run_recheck(request, leads, earlier))
-
-
-def _of_flaws(listed: Listed, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
-    request = replace(_request(given, info, live, wants_model=False), seeks=Seeks.FLAWS)
-    return tidy_flaw_recheck(listed.flaws, recount(prepare(request), listed.found_flaws, info["options"]["alpha"]))
+    return run_recheck(replace(_request(given, info, live, wants_model), known_levels=known_levels), leads, earlier)
 
 
 def recheck(listed: Listed, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
@@ -169,11 +165,16 @@ def recheck(listed: Listed, info: Info, live: Request | None, given: Given) -> p
     table, leads = listed.leads, listed.saved_leads
     if len(table) and not leads:
         raise InputError("This audit was saved without the definitions of its leads. Audit its table again.")
+    if not (leads or listed.found_flaws):
+        return tidy_recheck(table, [], [])
+    prepared = prepare(replace(_request(given, info, live, wants_model=False), seeks=Seeks.FLAWS))
+    now = table_flaws(prepared, info["options"]["alpha"]).found
+    # Where no flaws were sought, a slight one may have been there all along.
+    new = [flaw for flaw in new_among(now, listed.found_flaws) if info["examined"] or flaw.share >= 0.5]
+    results = [tidy_flaw_recheck(listed.flaws, recount(prepared, listed.found_flaws, now))]
     classes = [name or next(iter(info["classes"]), None) for name in table["target_class"]]
-    results = []
     for name in dict.fromkeys(classes):
         places = [at for at, own in enumerate(classes) if own == name]
-        results.append(_of_leads(table.iloc[places], [leads[at] for at in places], of_class(info, name), live, given))
-    if listed.found_flaws:
-        results.append(_of_flaws(listed, info, live, given))
-    return stacked([*results, tidy_recheck(table[:0], [])]).sort_index()
+        measured = _remeasured([leads[at] for at in places], listed.features, of_class(info, name), live, given)
+        results.append(tidy_recheck(table.iloc[places], measured, new))
+    return stacked(results).sort_index()

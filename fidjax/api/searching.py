@@ -12,6 +12,7 @@ from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings
 from fidjax.pipeline.request import Request, Seeks
 from fidjax.pipeline.run import run_audits
+from fidjax.results.known import Known, entries_of
 from fidjax.runtime import running
 from fidjax.searches.custom import Search
 from fidjax.searches.options import Options, OracleMaker, Sizes
@@ -40,6 +41,7 @@ def search(
     sensitive: TableLike,
     *,
     checks: Collection[str] | None = None,
+    known: Known = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
     measure: str = "both",
@@ -88,6 +90,7 @@ def search(
     ['age > 60']
     """
     options = Options(method, oracle, measure, sizes, part, "linear", alpha, negligible, max_rules, game, seed=seed)
+    entries = entries_of(known)
     with running(device, memory, progress, worker_device) as notes:
         reading = reading_for(encoding, categorical, ignore, groups)
         source, carried = open_importances(importances, reading)
@@ -104,4 +107,4 @@ def search(
             feature_groups=grouping,
             seeks=Seeks.FLAWS,
         )
-        return audit_of(run_audits(request, options), notes, alpha)
+        return audit_of(run_audits(request, options), notes, alpha, entries)

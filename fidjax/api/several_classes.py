@@ -118,4 +118,5 @@ class AuditOfClasses(Audit):
 
     def _for_files(self) -> Audit:
         shown = self.of([audit._for_files() for audit in self._audits.values()])
-        return replace(shown, info=self.info, notes=general_notes(self.notes))
+        leads = shown.leads.assign(known=self.leads["known"])
+        return replace(shown, info=self.info, notes=general_notes(self.notes), leads=leads, _flaws=self._flaws)

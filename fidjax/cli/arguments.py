@@ -6,18 +6,18 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class TableFlags:
-    ignore: list[str] | None
-    categorical: list[str] | None
-    weights: str | None
-    groups: str | None
-    holdout: str
-    missing: list[str] | None
-    decimal: str | None
-    sheet: str | None
-    feature_groups: list[str] | None
-    encoding: str | None
-    columns: list[str] | None
-    dates: str | None
+    ignore: list[str] | None = None
+    categorical: list[str] | None = None
+    weights: str | None = None
+    groups: str | None = None
+    holdout: str = "0.2"
+    missing: list[str] | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    feature_groups: list[str] | None = None
+    encoding: str | None = None
+    columns: list[str] | None = None
+    dates: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class ResultFlags:
     json: bool
     fail_above: float | None = None
     """A finding's share, or a change's magnitude."""
+    known: Path | None = None
+    fail_on_new: bool = False
 
 
 @dataclass(frozen=True)

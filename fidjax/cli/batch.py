@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from fidjax import runtime
 from fidjax.cli.arguments import ResultFlags
 from fidjax.cli.jobs import Job, command_of, read_jobs
 from fidjax.cli.outcome import Outcome, tell
-from fidjax.cli.workplace import AUDIT_FILES, CHANGE_FILES, RECHECK_FILE, check_writable
+from fidjax.cli.workplace import AUDIT_FILES, CHANGE_FILES, RECHECK_FILE, SAVED, check_writable, saved_audit
 from fidjax.errors import InputError
 from fidjax.files import all_or_none, replacing
 from fidjax.notices import show_progress
@@ -103,6 +104,13 @@ def _on_cluster(client: "Client", app: typer.Typer, jobs: list[Job], out: Path, 
             yield _failure(futures[future], error)
 
 
+def _unless_stale(job: Job, failed: dict[Path, str]) -> Job:
+    """`failed` has the jobs that have just failed, by the audit that each would have saved."""
+    name = job.saved and failed.get(saved_audit(job.saved).resolve())
+    mistake = f"Its audit, the job {name!r}, has just failed. What that job saved earlier is out of date."
+    return replace(job, mistake=mistake) if name else job
+
+
 def _results(app: typer.Typer, jobs: list[Job], out: Path, again: bool, scheduler: str | None) -> Iterator[JobResult]:
     """Rechecks come last, since they may read what the audits save."""
     with ExitStack() as stack:
@@ -112,11 +120,18 @@ def _results(app: typer.Typer, jobs: list[Job], out: Path, again: bool, schedule
 
             client = stack.enter_context(connect(scheduler))
         stack.enter_context(show_progress(True))
-        for is_recheck in (False, True):
-            own = [job for job in jobs if (job.command == "recheck") == is_recheck]
-            yield from (
+
+        def run(own: list[Job]) -> Iterator[JobResult]:
+            return (
                 _on_cluster(client, app, own, out, again) if client else (run_job(app, one, out, again) for one in own)
             )
+
+        failed = {}
+        for result in run([job for job in jobs if job.command != "recheck"]):
+            if result.status == FAILED:
+                failed[(out / result.name / SAVED).resolve()] = result.name
+            yield result
+        yield from run([_unless_stale(job, failed) for job in jobs if job.command == "recheck"])
 
 
 def _print(results: list[JobResult]) -> None:
@@ -142,7 +157,9 @@ def run_batch(app: typer.Typer, file: Path, flags: ResultFlags, again: bool, sch
     _check_outputs(file, jobs, flags.out)
     for result in _results(app, jobs, flags.out.absolute(), again, scheduler):
         by_name[result.name] = result
-        tell(f"[{len(by_name)}/{len(jobs)}] {result.name}: {result.status}{' (unchanged)' * result.is_skipped}")
+        tell(
+            f"[{len(by_name)}/{len(jobs)}] {result.name}: {result.status}{' (unchanged)' if result.is_skipped else ''}"
+        )
     results = [by_name[job.name] for job in jobs]
     with all_or_none(), replacing(flags.out / "batch.html") as draft:
         write_csv(batch_table(results), flags.out / "batch.csv")

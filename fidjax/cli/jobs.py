@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import re
 import tomllib
 from collections import Counter
@@ -15,13 +16,16 @@ import typer
 from typer.core import TyperCommand
 
 from fidjax._version import __version__
-from fidjax.cli.workplace import sha256_of
+from fidjax.cli.workplace import saved_audit, sha256_of
 from fidjax.errors import InputError, check_choice, listed, suggestion
+from fidjax.tables.folders import list_folder
 from fidjax.types import Json
 
 COMMANDS = "audit", "search", "compare", "recheck"
 _SET_BY_BATCH = "out", "json", "scheduler", "worker_device"
 _SAFE_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
+_LONGEST_NAME = 255
+"""In bytes, as most file systems have it."""
 
 
 class _Flag(NamedTuple):
@@ -52,6 +56,15 @@ def _parameters(app: typer.Typer, name: str) -> dict[str, _Flag]:
     }
 
 
+def _content_of(path: Path) -> Json:
+    """What a reader would read there: a file; or a folder's parts in their order, and the columns that it adds."""
+    if not path.is_dir():
+        return sha256_of(path) if path.is_file() else None
+    folder = list_folder(path, ())
+    keys = {name: list(map(str, values.to_pylist())) for name, values in folder.keys.items()}
+    return [(os.path.relpath(file, path), sha256_of(file)) for file in folder.files], keys, str(folder.schema)
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -62,11 +75,15 @@ class Job:
     mistake: str | None = None
     """In its own entry, which fails it and no other."""
 
+    @property
+    def saved(self) -> Path | None:
+        """The audit that a recheck reads."""
+        return self.inputs[0] if self.command == "recheck" and self.inputs else None
+
     def fingerprint(self) -> str:
         """Of all that its results depend on. Files count by their content, since a copy has another date."""
-        files = [file for path in self.inputs for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-        contents = [(file.name, sha256_of(file)) for file in files if file.is_file()]
-        paths = set(map(str, self.inputs))
+        read = [saved_audit(path) if path == self.saved else path for path in self.inputs]
+        contents, paths = list(map(_content_of, read)), set(map(str, self.inputs))
         words = [Path(word).name if word in paths else word for word in self.words]  # so that the folder may move
         return hashlib.sha256(json.dumps([__version__, self.command, words, contents]).encode()).hexdigest()
 
@@ -124,26 +141,45 @@ def _content(path: Path) -> tuple[dict[str, Json], list[dict[str, Json]]]:
     return first, others
 
 
+def _is_safe(name: str) -> bool:
+    is_short = len(name.encode(errors="replace")) <= _LONGEST_NAME
+    return is_short and bool(_SAFE_NAME.fullmatch(name)) and name.casefold() not in ("batch.csv", "batch.html")
+
+
 def _name(entry: dict[str, Json], number: int) -> str:
     """It names the job's folder."""
     if "name" not in entry:
         table = Path(str(entry.get("after", entry.get("file", "")))).name.partition(".")[0]
-        return table if _SAFE_NAME.fullmatch(table) else f"job-{number}"
-    if not _SAFE_NAME.fullmatch(name := str(entry.pop("name"))) or name.casefold() in ("batch.csv", "batch.html"):
+        return table if _is_safe(table) else f"job-{number}"
+    if not _is_safe(name := str(entry.pop("name"))):
         raise InputError(
-            f"The job name {name!r} cannot be a folder's. Use up to 100 letters, digits, spaces and - _ . +"
+            f"The job name {name!r} cannot be a folder's. Use up to 100 letters, digits, spaces and - _ . + (and at "
+            f"most {_LONGEST_NAME} bytes)."
         )
     return name
 
 
+def _check_defaults(app: typer.Typer, defaults: dict[str, Json], entries: dict[str, dict[str, Json]]) -> None:
+    """A job skips a default that its command lacks. But a gate that is skipped would pass a job unchecked."""
+    commands = {name: str((defaults | entry).get("command", "audit")) for name, entry in entries.items()}
+    flags = {name: _parameters(app, command) for name, command in commands.items() if command in COMMANDS}
+    for key in (key for key in defaults if key != "command"):
+        if flags and not any(key in own for own in flags.values()):
+            remedy = suggestion(key, sorted({flag for own in flags.values() for flag in own}))
+            raise InputError(f"No job here can use {key!r}, which is under [defaults]. {remedy}")
+    for name, own in flags.items():
+        gates = [key for key in defaults if key.startswith("fail-")]
+        if gates and not any(key.startswith("fail-") and key in own for key in defaults | entries[name]):
+            raise InputError(
+                f"The job {name!r} cannot use {listed(gates)}, which is under [defaults], and would pass unchecked. "
+                f"Give it a gate of fidjax {commands[name]}, or move the default into the jobs that it is for."
+            )
+
+
 def read_jobs(app: typer.Typer, path: Path) -> list[Job]:
     defaults, entries = _content(path)
-    known = {"command", *(key for command in COMMANDS for key in _parameters(app, command))}
-    for key in defaults.keys() - known:
-        raise InputError(
-            f"No command has the flag {key!r}, which is under [defaults]. {suggestion(key, sorted(known))}"
-        )
     names = [_name(entry, number) for number, entry in enumerate(entries, 1)]
     if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
         raise InputError(f"Several jobs are called {listed(repeated)}, and would share a folder. Give each a name.")
+    _check_defaults(app, defaults, dict(zip(names, entries, strict=True)))
     return [_job(app, name, entry, defaults, path.parent) for name, entry in zip(names, entries, strict=True)]

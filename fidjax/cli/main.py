@@ -47,6 +47,7 @@ def audit(
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
     paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
+    known: o.Known = None, fail_on_new: o.FailOnNew = False,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None,
     threshold: o.Threshold = None, offset: o.Offset = None, feature_groups: o.FeatureGroup = None,
@@ -64,7 +65,7 @@ def audit(
         model_missing,
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
-    results = ResultFlags(out, json, fail_above)
+    results = ResultFlags(out, json, fail_above, known, fail_on_new)
     machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     return run.audit(
         file, target, sensitive, prediction, importances, link, seed, table, explaining, searching, results, machine
@@ -110,6 +111,7 @@ def search(
     alpha: o.Alpha = 0.05, negligible: o.Negligible = 0.01, max_rules: o.MaxRules = 1_000_000,
     paper_constants: o.Preset = False, checks: o.Checks = None, seed: o.Seed = 0,
     out: o.Out = OUT, json: o.Json = False, fail_above: o.FailAbove = None,
+    known: o.Known = None, fail_on_new: o.FailOnNew = False,
     device: o.Device = None, memory: o.Memory = None, chunk_rows: o.ChunkRows = None,
     scheduler: o.Scheduler = None, feature_groups: o.FeatureGroup = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
@@ -122,7 +124,7 @@ def search(
         ignore, categorical, weights, groups, holdout, missing, decimal, sheet, feature_groups, encoding, columns, dates
     )
     searching = SearchFlags(method, measure, sizes, part, alpha, negligible, max_rules, paper_constants, checks)
-    results = ResultFlags(out, json, fail_above)
+    results = ResultFlags(out, json, fail_above, known, fail_on_new)
     machine = MachineFlags(device, memory, chunk_rows, scheduler, worker_device)
     return run.search(file, data, sensitive, seed, table, searching, results, machine)
 
@@ -139,7 +141,7 @@ def compare(
     notion: o.Notion = None, output: o.Output = None, target_class: o.Class = None, background: o.Background = None,
     samples: o.Samples = None, threshold: o.Threshold = None, offset: o.Offset = None,
     alpha: o.ChangeAlpha = 0.05, negligible: o.LeastMagnitude = 0.05, seed: o.Seed = 0,
-    out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None,
+    out: o.Out = OUT, json: o.Json = False, fail_on_change: o.FailOnChange = None, known: o.Known = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
     worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
@@ -155,7 +157,7 @@ def compare(
         model_missing,
     )
     comparing = CompareFlags(before, after, after_model, alpha, negligible, seed)
-    results = ResultFlags(out, json, fail_on_change)
+    results = ResultFlags(out, json, fail_on_change, known)
     machine = MachineFlags(device, memory, None, scheduler, worker_device)
     return review.compare(comparing, target, sensitive, table, explaining, results, machine)
 
@@ -166,7 +168,7 @@ def recheck(
     groups: o.Groups = None, missing: o.Missing = None, decimal: o.Decimal = None, sheet: o.Sheet = None,
     model: o.Model = None, allow_pickle: o.AllowPickle = False, importances: o.Importances = None,
     background: o.Background = None, threshold: o.Threshold = None, offset: o.Offset = None,
-    out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None,
+    out: o.Out = OUT, json: o.Json = False, fail_unless_gone: o.FailUnlessGone = None, known: o.Known = None,
     device: o.Device = None, memory: o.Memory = None, scheduler: o.Scheduler = None,
     encoding: o.Encoding = None, columns: o.Columns = None, dates: o.Dates = None,
     worker_device: o.WorkerDevice = None, model_missing: o.ModelMissing = None,
@@ -178,7 +180,7 @@ def recheck(
     explaining = ModelFlags(
         model, allow_pickle, None, None, None, background, None, False, None, threshold, offset, model_missing
     )
-    results = ResultFlags(out, json)
+    results = ResultFlags(out, json, known=known)
     machine = MachineFlags(device, memory, None, scheduler, worker_device)
     return review.recheck(saved, file, target, importances, fail_unless_gone, table, explaining, results, machine)
 
@@ -212,6 +214,26 @@ def batch(
     from fidjax.cli.batch import run_batch
 
     raise typer.Exit(run_batch(app, file, ResultFlags(out, json), again, scheduler))
+
+
+@app.command()
+def rows(
+    saved: o.Saved,
+    id: Annotated[str, typer.Argument(help="A flaw's or a lead's id, or its key.", show_default=False)],
+    file: o.File,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("rows.csv"),
+    decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    dates: o.Dates = None,
+) -> None:
+    """Write the rows of a table that show a flaw or a lead, with their row numbers."""
+    from fidjax.cli.rows import write_rows
+
+    write_rows(
+        saved, id, file, out, TableFlags(decimal=decimal, sheet=sheet, encoding=encoding, columns=columns, dates=dates)
+    )
 
 
 @app.command()

@@ -93,9 +93,13 @@ FailOnChange = Annotated[
     float | None,
     _option("Results", "Exit with 1 if a change's magnitude is larger: 0.2 is small, 0.8 large.", metavar="SIZE"),
 ]
+FailOnNew = Annotated[
+    bool, _option("Results", "Exit with 1 if there is a flaw or a lead that is not known.", "--fail-on-new")
+]
+Known = Annotated[Path | None, _option("Results", "A TOML file of the keys that you have looked into.", metavar="FILE")]
 FailUnlessGone = Annotated[
     list[str] | None,
-    _option("Results", "Exit with 1 unless these are gone: ids, checks, all (leads), or flaws.", metavar="ID,CHECK"),
+    _option("Results", "Exit with 1 unless these are gone: ids, checks, leads, flaws, or all.", metavar="ID,CHECK"),
 ]
 
 Device = Annotated[str | None, _option("Machine", "cpu, gpu, or one device as gpu:0.", metavar="NAME")]

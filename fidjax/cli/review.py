@@ -9,7 +9,6 @@ from pathlib import Path
 import fidjax
 from fidjax.api.audit_result import Audit
 from fidjax.api.comparing import check_options, comparison_of
-from fidjax.api.rechecking import codes_of
 from fidjax.api.requests import table_request
 from fidjax.checks.leads import LEAD_CHECKS
 from fidjax.cli import translate
@@ -19,12 +18,14 @@ from fidjax.cli.workplace import CHANGE_FILES, RECHECK_FILE, SAVED, check_writab
 from fidjax.errors import InputError, check_choice, check_columns
 from fidjax.explainers.settings import explain_settings
 from fidjax.files import all_or_none
-from fidjax.inference.persistence import GONE
+from fidjax.inference.persistence import MENDED
 from fidjax.notices import general_notes, step
 from fidjax.numerals import counted
 from fidjax.pipeline.changes.align import Version
+from fidjax.pipeline.recount import OF_VALUES
 from fidjax.pipeline.request import Request, Seeks
 from fidjax.results import changes, rechecks, saved, views
+from fidjax.results.known import entries_of, open_items
 from fidjax.results.table import write_csv
 from fidjax.tables.roles import Sampling
 from fidjax.tables.sources import Source
@@ -101,7 +102,8 @@ def compare(
 ) -> Outcome:
     limit, has_two_models = results.fail_above, comparing.after_model is not None
     _check_comparable(comparing, model, limit)
-    inputs = comparing.before, comparing.after, model.model, comparing.after_model, model.background
+    inputs = comparing.before, comparing.after, model.model, comparing.after_model, model.background, results.known
+    entries = entries_of(results.known)
     check_writable(results.out, CHANGE_FILES, inputs)
     with working(machine) as work:
         first = translate.open_table(comparing.before, data)
@@ -121,14 +123,14 @@ def compare(
         # A single model is the yardstick, and a table that it cannot read is a change to be told of.
         after = version(second, replace(model, model=comparing.after_model))
         negligible = comparing.negligible if limit is None else min(comparing.negligible, limit)
-        result = comparison_of(before, after, work.notes, comparing.alpha, negligible, comparing.seed)
+        result = comparison_of(before, after, work.notes, comparing.alpha, negligible, comparing.seed, entries)
         result.info["before"]["model_file"] = model_file(model.model)
         result.info["after"]["model_file"] = model_file(comparing.after_model)
         with step("Writing the report"), all_or_none():
             page, table = (results.out / name for name in CHANGE_FILES)
             result.to_csv(table)
             result.report(page)
-    over = 0 if limit is None else (result.changes["magnitude"] > limit).sum()
+    over = 0 if limit is None else (open_items(result.changes)["magnitude"] > limit).sum()
     blind = None if limit is None else changes.cannot_pass(result.info, limit, comparing.after is not None)
     return Outcome(
         shown=result.to_json() if results.json else result,
@@ -142,8 +144,12 @@ def compare(
 def _watched(audit: Audit, given: list[str] | None) -> list[int]:
     """The ids of the leads and flaws that must be gone."""
     leads, flaws = audit.leads, audit.flaws
-    choices = {"all": leads.index, "flaws": flaws.index}
-    choices |= {check: leads.index[leads["check"] == check] for check in LEAD_CHECKS}
+    choices = {"all": [*leads.index, *flaws.index], "leads": list(leads.index), "flaws": list(flaws.index)}
+    choices |= {check: list(leads.index[leads["check"] == check]) for check in LEAD_CHECKS}
+    # A fault that a flaw tells is no lead.
+    of_target = flaws["columns"].map(lambda names: audit.info["target"] in names).astype(bool)
+    choices["recording"] += list(flaws.index[flaws["kind"].isin([*OF_VALUES, "heaped"])])
+    choices["outcome"] += list(flaws.index[of_target])
     choices |= {str(id): [id] for id in (*leads.index, *flaws.index)}
     for name in (names := translate.names_in(given)):
         check_choice("lead or check", name, list(choices))
@@ -162,15 +168,11 @@ def recheck(
     machine: MachineFlags,
 ) -> Outcome:
     audit = fidjax.load(saved_audit(earlier))
-    watched, settings = _watched(audit, must_be_gone), audit.info["settings"]
-    codes = [*codes_of(audit.info), settings["groups"]]
-    ignored = list(map(str, settings["ignore"]))
-    check_writable(
-        results.out, [RECHECK_FILE], [saved_audit(earlier), file, importances, model.model, model.background]
-    )
+    watched = _watched(audit, must_be_gone)
+    inputs = saved_audit(earlier), file, importances, model.model, model.background, results.known
+    check_writable(results.out, [RECHECK_FILE], inputs)
     with working(machine) as work:
-        data = replace(data, missing=[*settings["missing"], *(data.missing or ())])
-        table = translate.open_table(file, data, [name for name in codes if isinstance(name, str)], ignored)
+        table = translate.open_as_before(file, data, audit.info)
         keywords = translate.table_keywords(table, data)
         verdicts = audit.recheck(
             table,
@@ -183,13 +185,16 @@ def recheck(
             background=model.background,
             threshold=model.threshold,
             offset=model.offset,
+            known=results.known,
             client=work.client,
         )
     write_csv(verdicts, path := results.out / RECHECK_FILE)
-    headline, left = rechecks.headline(verdicts), verdicts[verdicts.index.isin(watched) & (verdicts["verdict"] != GONE)]
+    headline, listed = rechecks.headline(verdicts), open_items(verdicts)
+    left = listed[listed.index.isin(watched) & ~listed["verdict"].isin(MENDED)]
     content = {
-        "leads": saved.records(verdicts.loc[audit.leads.index].reset_index()),
-        "flaws": saved.records(verdicts.loc[audit.flaws.index].reset_index()),
+        "leads": saved.records(open_items(verdicts.loc[audit.leads.index]).reset_index()),
+        "flaws": saved.records(open_items(verdicts.loc[audit.flaws.index]).reset_index()),
+        "known": saved.records(verdicts.drop(listed.index).reset_index()),
         "summary": headline,
         "notes": general_notes(work.notes),
     }

@@ -7,14 +7,17 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import fidjax
 from fidjax.api.audit_result import Audit
 from fidjax.api.inputs import named_classes
+from fidjax.checks.leads import CONTEXT_CHECKS
 from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
 from fidjax.cli.outcome import Outcome, tell
-from fidjax.cli.workplace import AUDIT_FILES, SAVED, check_writable, model_file, saved_audit, working
-from fidjax.files import all_or_none
+from fidjax.cli.workplace import AUDIT_FILES, KNOWN_START, SAVED, check_writable, model_file, saved_audit, working
+from fidjax.files import all_or_none, replacing
 from fidjax.notices import step
+from fidjax.numerals import counted
 from fidjax.results import overview
 from fidjax.results.flaws import FLAW
+from fidjax.results.known import open_items
 from fidjax.results.table import stacked
 from fidjax.tables.checkpoints import shared_folder
 from fidjax.tables.sources import FrameSource
@@ -27,9 +30,26 @@ _PLANTED = {
 }
 
 
-def _alarm(result: Audit, limit: float | None) -> str | None:
-    over = 0 if limit is None else (result.findings["share"] > limit).sum()
-    return f"{over} finding(s) are above {limit} of the total importance." if over else None
+def _alarm(result: Audit, flags: ResultFlags) -> str | None:
+    told, limit = list[str](), flags.fail_above
+    if limit is not None and (over := (result.findings["share"] > limit).sum()):
+        told.append(f"{over} finding(s) are above {limit} of the total importance.")
+    flaws, leads = len(open_items(result.flaws)), (~open_items(result.leads)["check"].isin(CONTEXT_CHECKS)).sum()
+    if flags.fail_on_new and (flaws or leads):
+        told.append(f"Not known, or grown: {counted(flaws, 'flaw')} and {counted(leads, 'lead')}.")
+    return " ".join(told) or None
+
+
+def _blindness(result: Audit, flags: ResultFlags) -> str | None:
+    """Why a gate that was asked for cannot judge."""
+    if flags.fail_above is not None and result.candidates["p_adjusted"].isna().all():
+        remedy = "Hold out more rows." if len(result.candidates) else "Give --sensitive, and --target or --model."
+        return f"--fail-above cannot pass an audit that tested nothing. {remedy}"
+    if flags.fail_on_new and result.info["untested_leads"] is None:
+        return "Could not check: --fail-on-new cannot pass an audit in which no lead could be tested. Give more rows."
+    if flags.fail_on_new and result.info["examined"] is None and not result.info["checks"]:
+        return "Could not check: --fail-on-new needs the table's own columns. Give --data."
+    return None
 
 
 def _written(result: Audit, flags: ResultFlags) -> Outcome:
@@ -39,21 +59,21 @@ def _written(result: Audit, flags: ResultFlags) -> Outcome:
         for table in tables:
             result.to_csv(out / f"{table}.csv", table)
         result.report(out / "report.html")
-    is_blind = flags.fail_above is not None and result.candidates["p_adjusted"].isna().all()
+        with replacing(out / KNOWN_START) as draft:
+            draft.write_text(result.to_known(), "utf-8")
     headlines = (
         overview.flaws_headline(result.flaws, result.info),
         overview.leads_headline(result.leads, result.info),
         overview.headline(result.candidates, result.info),
     )
     flaws = result.flaws.rename(columns={"where": "subgroup", "share": "size"}).assign(check=FLAW)
-    remedy = "Hold out more rows." if len(result.candidates) else "Give --sensitive, and --target or --model."
     return Outcome(
         shown=result.to_json() if flags.json else result,
         headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
         table=stacked([flaws.assign(feature=[names[0] for names in flaws["columns"]]), result._for_files().leads]),
         written=[out / name for name in AUDIT_FILES],
-        alarm=_alarm(result, flags.fail_above),
-        error=f"--fail-above cannot pass an audit that tested nothing. {remedy}" if is_blind else None,
+        alarm=_alarm(result, flags),
+        error=_blindness(result, flags),
     )
 
 
@@ -72,7 +92,7 @@ def audit(
     machine: MachineFlags,
 ) -> Outcome:
     options = translate.search_keywords(searching)
-    check_writable(results.out, AUDIT_FILES, [file, importances, model.model, model.background])
+    check_writable(results.out, AUDIT_FILES, [file, importances, model.model, model.background, results.known])
     with shared_folder(results.out / _PARTS) as own_parts, working(machine) as work:
         explaining = translate.model_keywords(model, importances)
         table = translate.open_table(file, data, named_classes(target, explaining["model"]))
@@ -86,6 +106,7 @@ def audit(
             linear=translate.linear_settings(searching),
             seed=seed,
             resume=results.out / _PARTS,
+            known=results.known,
             chunk_rows=machine.chunk_rows,
             client=work.client,
             **translate.table_keywords(table, data),
@@ -111,13 +132,14 @@ def search(
     machine: MachineFlags,
 ) -> Outcome:
     options = translate.search_keywords(searching)
-    check_writable(results.out, AUDIT_FILES, [file, features])
+    check_writable(results.out, AUDIT_FILES, [file, features, results.known])
     with working(machine) as work:
         table = translate.open_table(features or file, data)
         result = fidjax.search(
             file if features else table,
             translate.sensitive_columns(table, sensitive),
             features=table if features else None,
+            known=results.known,
             seed=seed,
             chunk_rows=machine.chunk_rows,
             client=work.client,

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from fidjax.api.rechecking import codes_of
 from fidjax.checks.leads import named_checks
 from fidjax.cli.arguments import ModelFlags, SearchFlags, TableFlags
 from fidjax.engine import PAPER_GAME, PAPER_LINEAR, GameSettings, LinearSettings
 from fidjax.errors import InputError, check_columns
 from fidjax.models.files import load_model
 from fidjax.pipeline.stored import description_of
+from fidjax.pipeline.summary import Info
+from fidjax.results.members import reading_as_before
 from fidjax.searches.options import Options, Sizes
 from fidjax.tables.markers import check_markers
 from fidjax.tables.opening import open_source
@@ -79,6 +83,22 @@ def open_table(path: Path, flags: TableFlags, codes: Collection[str] = (), ignor
     table = open_source(path, "the table", reading)
     check_markers(reading.missing, table.empty.columns)
     return table
+
+
+def open_as_before(path: Path, flags: TableFlags, info: Info) -> Source:
+    """As a saved audit read its table, but for what the flags say."""
+    before, settings = reading_as_before(info, path), info["settings"]
+    flags = replace(
+        flags,
+        missing=[*before.missing, *(flags.missing or ())],
+        decimal=flags.decimal or before.decimal,
+        sheet=flags.sheet or before.sheet,
+        encoding=flags.encoding or before.encoding,
+        columns=flags.columns or list(before.columns or ()),
+        dates=flags.dates or before.dates,
+    )
+    codes = [name for name in (*codes_of(info), settings["groups"]) if isinstance(name, str)]
+    return open_table(path, flags, codes, list(map(str, settings["ignore"])))
 
 
 def column(table: Source, name: str | None, role: str) -> str | None:

@@ -18,8 +18,8 @@ from fidjax.pipeline.provenance import ModelFile
 if TYPE_CHECKING:
     from distributed import Client
 
-SAVED = "audit.fidjax"
-AUDIT_FILES = "report.html", "flaws.csv", "leads.csv", "findings.csv", "group_metrics.csv", SAVED
+SAVED, KNOWN_START = "audit.fidjax", "known-start.toml"
+AUDIT_FILES = "report.html", "flaws.csv", "leads.csv", "findings.csv", "group_metrics.csv", KNOWN_START, SAVED
 CHANGE_FILES = "changes.html", "changes.csv"
 RECHECK_FILE = "recheck.csv"
 

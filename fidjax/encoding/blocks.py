@@ -23,7 +23,7 @@ def _is_one_hot(table: pd.DataFrame) -> bool:
     return bool(np.isin(values, (0, 1)).all() and values.sum(1).max() <= 1)
 
 
-def _levels(block: pd.DataFrame, name: Name) -> pd.Series:
+def block_levels(block: pd.DataFrame, name: Name) -> pd.Series:
     """The name of the column that is 1, less the prefix that `get_dummies` gives."""
     values = numbers(block, f"The group {name!r}")
     levels = np.array([*(str(column).removeprefix(f"{name}_") for column in block), _NONE, _SEVERAL, None], object)
@@ -96,7 +96,7 @@ class FeatureGroups:
 
     def with_levels(self, rows: Rows) -> Rows:
         """The members stay among the features, since the model takes them."""
-        levels = [_levels(rows.features[self.members[name]], name).rename(name) for name in self.one_hot]
+        levels = [block_levels(rows.features[self.members[name]], name).rename(name) for name in self.one_hot]
         return replace(rows, features=pd.concat([rows.features, *levels], axis=1)) if levels else rows
 
     def view(self, rows: Rows) -> Rows:

@@ -107,7 +107,7 @@ class Levels:
         return f"{name} {'not ' * self.excluded}in {{{', '.join(words)}}}"
 
 
-def is_multiple(values: Float[np.ndarray, "n"], step: float) -> Bool[np.ndarray, "n"]:
+def is_multiple(values: Float[np.ndarray, "n"], step: float | Float[np.ndarray, "steps 1"]) -> np.ndarray:
     """With room for values that were stored in single precision."""
     steps = values / step
     return np.abs(steps - np.round(steps)) <= 1e-9 + 2e-7 * np.abs(steps)

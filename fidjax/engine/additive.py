@@ -55,14 +55,14 @@ def fit_additive(
     """By Polak and Ribière's conjugate gradients, with a Newton step along each direction."""
     terms, is_logit = basis.terms(), fits.is_logit[:, None]
 
-    def dot(first: Array, second: Array) -> Float[Array, "fits 1"]:
-        return (first * second).sum(1, keepdims=True)
+    def dot(first: AnyArray, second: AnyArray) -> Float[Array, "fits 1"]:
+        return jnp.sum(first * second, 1, keepdims=True)
 
     def step(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         heights, margin, direction, last_slope, last_size = state
         mean = jnp.where(is_logit, jax.nn.sigmoid(margin), margin)
         variance = jnp.where(is_logit, jnp.maximum(mean * (1 - mean), _LEAST_VARIANCE), 1)
-        slope = fits.is_free * ((fits.weights * (fits.target - mean)) @ terms.T - heights @ penalty)
+        slope = jnp.where(fits.is_free, (fits.weights * (fits.target - mean)) @ terms.T - heights @ penalty, 0)
         scaled = fits.is_free * (slope @ preconditioner)
         direction = scaled + jnp.maximum(dot(scaled, slope - last_slope) / last_size, 0) * direction
         change = direction @ terms

@@ -7,6 +7,8 @@ from fidjax.inference.contrasts import Estimate
 from fidjax.inference.estimates import LEVEL
 
 PERSISTS, SHRANK, GONE, CANNOT_TELL = "persists", "shrank", "gone", "cannot tell"
+MARKED_MISSING = "now marked as missing"
+MENDED = GONE, MARKED_MISSING
 _NEXT_TO_NOTHING = 0.25
 """Like the next two, a share of the earlier effect. An ordinary difference can remain once a fault is mended."""
 _RULED_OUT = 0.5

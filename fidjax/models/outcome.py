@@ -16,6 +16,8 @@ from fidjax.tables.frames import as_code, factorise, is_number, label, numbers
 from fidjax.tables.rows import Rows
 
 _SCALED_ROWS = 50_000
+_FEW_STRANGERS = 0.02
+"""Of the rows, the share whose class a model may lack. More suggests another coding."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ def outcome_of(target: pd.Series, model: Model | None, target_class: object) -> 
         return Outcome(levels[model.selection.column])
     if names == ["0", "1"] and model.selection.column == 1 and _are_rates(target):
         return Outcome(None)  # its probability predicts the rate
+    strangers = [level for level in levels if level not in names]
+    if target.dropna().map(label).isin(strangers).mean() <= _FEW_STRANGERS:
+        note(f"The target holds {listed(strangers)}, which the model never predicts. Those rows count as of no class.")
+        return Outcome(names[model.selection.column])
     raise InputError(
         f"The target holds {listed(levels)}, but the model's classes are {listed(names)}. Code them alike."
     )

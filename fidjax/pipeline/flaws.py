@@ -45,6 +45,8 @@ class FoundFlaw(NamedTuple):
     summary: str
     advice: str
     details: FlawDetails
+    known: str | None = None
+    """What a person who looked into it has said."""
 
 
 class Scope(TypedDict):

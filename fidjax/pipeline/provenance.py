@@ -15,6 +15,7 @@ from fidjax.pipeline.explain import Explained
 from fidjax.pipeline.prepare import Prepared
 from fidjax.tables.fingerprints import HASH_DIGITS, Fingerprints
 from fidjax.tables.frames import factorise, label
+from fidjax.tables.reading import Reading
 from fidjax.tables.rows import Role
 from fidjax.types import Name
 
@@ -50,6 +51,11 @@ class Settings(TypedDict):
     offset: PlainName | None
     prediction: PlainName | None
     missing: list[str]
+    decimal: str | None
+    sheet: str | None
+    encoding: str | None
+    columns: list[str] | None
+    dates: str | None
     background_rows: int | None
     samples: int | None
     fit_rows: int | None
@@ -116,6 +122,7 @@ def settings_of(prepared: Prepared) -> Settings:
     others = [role for role in (given.target, given.weights, given.groups) if role and role.source is table]
     used = {*roles.feature_names, *(role.columns[0] for role in others)}
     background = explaining.background if explaining else None
+    reading = table.reading if table else given.sensitive.source.reading if given.sensitive else Reading()
     return Settings(
         y=column(given.target),
         weights=column(given.weights),
@@ -131,7 +138,12 @@ def settings_of(prepared: Prepared) -> Settings:
         threshold=None if threshold is None else float(threshold),
         offset=None if offset is None else plain_name(offset),
         prediction=None if request.prediction is None else plain_name(request.prediction),
-        missing=list(request.roles.sensitive.source.reading.missing if request.roles.sensitive else ()),
+        missing=list(reading.missing),
+        decimal=reading.decimal,
+        sheet=reading.sheet,
+        encoding=reading.encoding,
+        columns=None if reading.columns is None else list(reading.columns),
+        dates=reading.dates,
         background_rows=None if background is None else len(background),
         samples=None if not explaining or explaining.samples is None else int(explaining.samples),
         fit_rows=None if request.fit_rows is None else int(request.fit_rows),

@@ -3,36 +3,45 @@
 The stages are an audit's, without its searches. What is fitted here predicts each row out of fold.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from fidjax.checks.investigation.scoring import Test, evidence_of
 from fidjax.checks.leads import LEAD_CHECKS, Definition
 from fidjax.checks.leads.context import LeadContext, RowCache
 from fidjax.checks.leads.importances import Unused
-from fidjax.checks.leads.question import CannotTell, Evidence, Question
+from fidjax.checks.leads.marks import Missing
+from fidjax.checks.leads.question import CannotTell, Evidence, Question, Stage
 from fidjax.encoding.profiles import Kinds
 from fidjax.encoding.subgroups import Rule
 from fidjax.encoding.table import Encoder
+from fidjax.errors import listed
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.models.reference import folds_of
 from fidjax.notices import step
-from fidjax.pipeline.explain import explain
-from fidjax.pipeline.leads.context import date_rows, first_context, learnt, with_bins
+from fidjax.pipeline.explain import explain, explainer_of
+from fidjax.pipeline.leads.context import date_rows, first_context, learnt, with_bins, with_curves
 from fidjax.pipeline.leads.suitability import check_suitability
 from fidjax.pipeline.memorised import Examined, out_of_fold
 from fidjax.pipeline.modelling import refit_model
 from fidjax.pipeline.prepare import Prepared, prepare
 from fidjax.pipeline.request import Request
 from fidjax.pipeline.sampling import lead_share
+from fidjax.pipeline.soundness import Soundness, soundness
 from fidjax.pipeline.tally import tally
 from fidjax.searches.options import Options
 from fidjax.tables.parts import Parts, View
 from fidjax.tables.rows import Rows
 from fidjax.types import Name
+
+_HALVES = (0, 1), (2, 3), (0, 2), (1, 3)
+"""Of the four folds."""
 
 
 class SavedLead(NamedTuple):
@@ -59,13 +68,15 @@ class Earlier(NamedTuple):
     kinds: Kinds
     target_class: str | None
     unit: str
+    features: Collection[Name]
 
 
 class Remeasured(NamedTuple):
     question: Question
     evidence: Evidence
-    is_of_new_fit: bool
-    """Whether it is about the importances of a model that the recheck fitted."""
+    soundness: Soundness
+    fit_noise: float
+    """The standard error that fitting the model again adds to the effect."""
 
 
 Result = Remeasured | CannotTell | Unused
@@ -117,7 +128,51 @@ def _question(lead: SavedLead, sample: RowCache, has_model: bool, earlier: Earli
     inside = (lead.rule.members(profiles) > 0)[cell]
     if min(inside.sum(), (~inside).sum()) < MIN_ROWS:
         raise CannotTell("too few rows are in the group, or outside it")
-    return lead.definition.question.again(lead.feature, lead.definition.value, sample, inside)
+    try:
+        return lead.definition.question.again(lead.feature, lead.definition.value, sample, inside)
+    except Unused:
+        is_absent = lead.feature not in (*context.schema.kinds, *context.explained, *context.kinds)
+        if is_absent and (new := [name for name in context.explained if name not in earlier.features]):
+            raise CannotTell(f"{lead.feature} is not among the features, and may now be called {listed(new)}") from None
+        raise
+
+
+def _fit_noise(prepared: Prepared, sample: RowCache, tests: list[Test]) -> Float[np.ndarray, "tests"]:
+    """Fits on half of the rows scatter around the whole fit as much as that scatters from one table to the next."""
+    (features, model, settings), encoder = prepared.fitted, Encoder(prepared.kinds, [], {})
+    folds = folds_of(features.sample, settings.seed)
+
+    def effects(rows: RowCache) -> list[float]:
+        evidence = evidence_of(tests, encoder(rows.rows), rows)
+        return [test.question.figures(own).effect.value for test, own in zip(tests, evidence, strict=True)]
+
+    def of_half(half: tuple[int, int]) -> list[float]:
+        copy = refit_model(model, features, features.sample.where(np.isin(folds, half)))
+        importances = explainer_of(copy, features, settings, len(sample))(sample.rows)
+        return effects(with_curves(RowCache(sample.context, sample.rows.with_importances(importances))))
+
+    with step("Fitting the model on halves"):
+        return np.sqrt(np.mean((np.array(list(map(of_half, _HALVES))) - effects(sample)) ** 2, axis=0))
+
+
+def _measured(
+    tests: dict[int, Test], context: LeadContext, evidence_for: Callable[[list[Test]], list[Evidence]]
+) -> dict[int, Remeasured]:
+    """By the lead's place. A lead about a column has the column looked at as a whole too."""
+    of_blanks = {
+        at: Test(Missing(test.question.feature), test.subgroup)
+        for at, test in tests.items()
+        if test.question.stage <= Stage.EFFECT and test.question.feature in context.bins
+    }
+    evidence = evidence_for([*tests.values(), *of_blanks.values()]) if tests else []
+    sound = {
+        at: soundness(own, context.bins[test.question.feature])
+        for (at, test), own in zip(of_blanks.items(), evidence[len(tests) :], strict=True)
+    }
+    return {
+        at: Remeasured(test.question, own, sound.get(at, Soundness()), 0.0)
+        for (at, test), own in zip(tests.items(), evidence, strict=False)
+    }
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -148,14 +203,17 @@ def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> l
         except (CannotTell, Unused) as reason:
             results[at] = reason
 
-    (asked, asked_of_dates), learnt_context = (list(own.values()) for own in tests), sample.context
+    def on_all_rows(asked: list[Test], context: LeadContext = sample.context) -> list[Evidence]:
+        weighted = parts.viewed(Rows.with_weight)
+        return weighted.total(lambda part: evidence_of(asked, encoder(part), RowCache(context, part)), "Measuring")
 
-    def of_part(part: Rows) -> list[Evidence]:
-        return evidence_of(asked, encoder(part), RowCache(learnt_context, part))
-
-    evidence = parts.viewed(Rows.with_weight).total(of_part, "Measuring the leads") if asked else []
-    if of_dates and asked_of_dates:
-        evidence += evidence_of(asked_of_dates, encoder(of_dates.rows), of_dates)
-    for (at, test), seen in zip((tests[0] | tests[1]).items(), evidence, strict=True):
-        results[at] = Remeasured(test.question, seen, prepared.is_fitted_here and leads[at].needs_importances)
-    return [results[at] for at in range(len(leads))]
+    measured = _measured(tests[0], sample.context, on_all_rows)
+    if of_dates:
+        measured |= _measured(
+            tests[1], of_dates.context, partial(evidence_of, part=encoder(of_dates.rows), rows=of_dates)
+        )
+    of_fit = {at: test for at, test in tests[0].items() if prepared.is_fitted_here and leads[at].needs_importances}
+    if of_fit and request.roles.importances is None:
+        noises = zip(of_fit, _fit_noise(prepared, sample, list(of_fit.values())), strict=True)
+        measured |= {at: measured[at]._replace(fit_noise=noise) for at, noise in noises}
+    return [measured[at] if at in measured else results[at] for at in range(len(leads))]

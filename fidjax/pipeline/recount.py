@@ -6,18 +6,21 @@ import numpy as np
 
 from fidjax.checks.flaws.flaw import EVERYWHERE, Counts
 from fidjax.encoding.columns import CATEGORY, CODE
+from fidjax.encoding.subgroups import Levels
 from fidjax.errors import listed
 from fidjax.inference.estimates import MIN_ROWS
-from fidjax.inference.persistence import CANNOT_TELL, GONE, PERSISTS, SHRANK
+from fidjax.inference.persistence import CANNOT_TELL, GONE, MARKED_MISSING, PERSISTS, SHRANK
 from fidjax.numerals import rough_percent
-from fidjax.pipeline.flaws import FoundFlaw, count_in_table, table_flaws
+from fidjax.pipeline.flaws import FoundFlaw, count_in_table
 from fidjax.pipeline.prepare import Prepared
 
 _NEXT_TO_NONE, _MOST = 0.1, 0.7
 """Shares of a flaw that are left."""
 _SURELY_SEEN = 3
 """Rows that a flaw would have had. With fewer, a table can have none by chance."""
-_OF_VALUES = "missing", "disguised", "capped", "impossible", "unit"
+OF_VALUES = "missing", "disguised", "capped", "impossible", "unit"
+_NO_VALUES = "disguised", "impossible"
+"""The kinds for which a blank is the right fix."""
 
 
 class Recounted(NamedTuple):
@@ -48,7 +51,11 @@ def is_same_story(old: FoundFlaw, new: FoundFlaw) -> bool:
     return new.kind == old.kind and is_related and is_counted(new) == is_counted(old)
 
 
-def _sought_again(flaw: FoundFlaw, now: list[FoundFlaw], prepared: Prepared, columns: set[str]) -> Recounted:
+def new_among(now: list[FoundFlaw], earlier: list[FoundFlaw]) -> list[FoundFlaw]:
+    return [new for new in now if not any(is_same_story(old, new) for old in earlier)]
+
+
+def _sought_again(flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw], prepared: Prepared) -> Recounted:
     if again := next((new for new in now if is_same_story(flaw, new)), None):
         if flaw.kind == "leak" and again.is_set_aside and not flaw.is_set_aside:
             return Recounted(GONE, f"The model no longer gets {listed(again.columns)}.")
@@ -57,7 +64,13 @@ def _sought_again(flaw: FoundFlaw, now: list[FoundFlaw], prepared: Prepared, col
         return Recounted(CANNOT_TELL, "A leak needs the target. Give y (--target).")
     if (rows := prepared.parts.count) < 10 * MIN_ROWS and rows < flaw.counts.rows + flaw.counts.other_rows:
         return Recounted(CANNOT_TELL, "This table has too few rows to show it.")
-    absent = [name for name in flaw.columns if str(name) not in columns]
+    assert prepared.scan.raw
+    absent = [name for name in flaw.columns if str(name) not in prepared.scan.raw.layout]
+    for new in new_among(now, earlier):
+        if absent and new.kind == flaw.kind:
+            return Recounted(CANNOT_TELL, f"The table lacks {listed(absent)}, which may be renamed: {new.summary}")
+        if new.kind in OF_VALUES and new.share >= 0.5 and set(new.columns) & set(flaw.columns):
+            return Recounted(CANNOT_TELL, f"Its column is not sound: {new.summary}")
     return Recounted(GONE, f"The table no longer has {listed(absent)}." if absent else "The table no longer shows it.")
 
 
@@ -68,9 +81,15 @@ def _successor(flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw]) 
         places = new.sighting.where, flaw.sighting.where
         is_there = places[0] == places[1] or EVERYWHERE in places
         is_new = (new.kind, new.sighting.mark, new.sighting.where) not in known
-        if new.kind in _OF_VALUES and flaw.columns[0] in new.columns and is_there and is_new:
+        if new.kind in OF_VALUES and flaw.columns[0] in new.columns and is_there and is_new:
             return new
     return None
+
+
+def _only_replaces(new: FoundFlaw, flaw: FoundFlaw) -> bool:
+    """Whether blanks now stand where no real values stood, and not much more widely."""
+    is_blank = new.kind == "missing" and isinstance(mark := new.sighting.mark, Levels) and mark.levels == (None,)
+    return is_blank and flaw.kind in _NO_VALUES and new.share < min(flaw.share + 0.5, 1)
 
 
 def _rate_elsewhere(counts: Counts) -> float:
@@ -91,8 +110,8 @@ def _counted_again(flaw: FoundFlaw, counts: Counts, successor: FoundFlaw | None)
     verdict = GONE if left <= _NEXT_TO_NONE else SHRANK if left < _MOST else PERSISTS
     if verdict != PERSISTS and abs(earlier) * counts.rows < _SURELY_SEEN and counts.rows < before.rows:
         verdict, summary = CANNOT_TELL, f"{summary} So few rows could lack it by chance."
-    elif verdict != PERSISTS and successor and successor.kind == "missing" and flaw.kind != "missing":
-        summary += " Those values are now marked as missing."
+    elif verdict == GONE and successor and _only_replaces(successor, flaw):
+        verdict, summary = MARKED_MISSING, f"{summary} Those values are {MARKED_MISSING}."
     elif verdict == GONE and successor:
         verdict, summary = PERSISTS, f"{summary} It has taken another form: {successor.summary}"
     size = counts.rows / (counts.rows + counts.other_rows)
@@ -107,8 +126,19 @@ def lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
     ]
 
 
-def recount(prepared: Prepared, flaws: list[FoundFlaw], alpha: float) -> list[Recounted]:
-    raw, now = prepared.scan.raw, table_flaws(prepared, alpha).found
+def _without_its_column(
+    flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw], kinds: dict[str, str]
+) -> Recounted:
+    """To drop a column that says nothing is a mend. Any other may only have been renamed, or lost."""
+    is_dropped = flaw.kind == "missing" and flaw.share == 1 and not {*map(str, flaw.columns)} & kinds.keys()
+    if is_dropped and not any(new.kind == flaw.kind and new.share == 1 for new in new_among(now, earlier)):
+        return Recounted(GONE, f"The table no longer has {listed(flaw.columns)}.")
+    return Recounted(CANNOT_TELL, f"The table lacks {listed(lacking(flaw, kinds))}, as the audit read it.")
+
+
+def recount(prepared: Prepared, flaws: list[FoundFlaw], now: list[FoundFlaw]) -> list[Recounted]:
+    """`now` are the flaws of the `prepared` table itself."""
+    raw = prepared.scan.raw
     assert raw  # every recheck has a table
     counted = {at: flaw for at, flaw in enumerate(flaws) if is_counted(flaw) and not lacking(flaw, raw.kinds)}
     counts = dict(
@@ -117,9 +147,9 @@ def recount(prepared: Prepared, flaws: list[FoundFlaw], alpha: float) -> list[Re
 
     def result(at: int, flaw: FoundFlaw) -> Recounted:
         if not is_counted(flaw):
-            return _sought_again(flaw, now, prepared, set(raw.layout))
+            return _sought_again(flaw, flaws, now, prepared)
         if at not in counts:
-            return Recounted(CANNOT_TELL, f"The table lacks {listed(lacking(flaw, raw.kinds))}, as the audit read it.")
+            return _without_its_column(flaw, flaws, now, raw.kinds)
         return _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
 
     return [result(*one) for one in enumerate(flaws)]

@@ -96,7 +96,7 @@ def _shares(prepared: Prepared, explained: Explained, most_cells: int) -> _Share
 
 
 def _held_out_share(prepared: Prepared) -> float:
-    """A permutation test takes all of a few rows. The test for a model that saw them, and the leads, take some of many."""
+    """A permutation test takes all of a few rows. The test for memorising, and the leads, take some of many."""
     census, parts = prepared.census, prepared.parts
     expected = census.held_out.rows if census else parts.count * parts.split.holdout
     seeks_leads = prepared.features is not None and prepared.request.checks != ()

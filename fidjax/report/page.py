@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fidjax import plots
+from fidjax.checks.leads import CONTEXT_CHECKS
 from fidjax.inference.plain_units import POINTS, in_plain_terms
 from fidjax.inference.verdicts import ranked
 from fidjax.pipeline.details import Details
@@ -15,6 +16,7 @@ from fidjax.report.markup import page, picture
 from fidjax.report.opening import opening
 from fidjax.report.record import audit_record
 from fidjax.results import overview, words
+from fidjax.results.known import known_items, open_items
 from fidjax.results.protocols import AuditLike
 
 FEATURED = 5
@@ -75,7 +77,8 @@ def _with_pictures(audit: AuditLike, table: pd.DataFrame, most: int) -> list[tup
 def render(audit: AuditLike) -> str:
     findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
-    is_context = audit.leads["check"].isin(["proxy", "direct"])
+    leads = open_items(audit.leads)
+    is_context = leads["check"].isin(CONTEXT_CHECKS)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in candidates["verdict"].value_counts().items())
     return page(
         "audit.html",
@@ -84,11 +87,12 @@ def render(audit: AuditLike) -> str:
         opening=opening(candidates, audit.group_metrics, info),
         flaws_headline=overview.flaws_headline(audit.flaws, info),
         first_flaws=FIRST_FLAWS,
-        flaws=_with_pictures(audit, audit.flaws, PICTURED_FLAWS),
+        flaws=_with_pictures(audit, open_items(audit.flaws), PICTURED_FLAWS),
         leads_headline=overview.leads_headline(audit.leads, info),
         first_leads=FIRST_LEADS,
-        leads=_with_pictures(audit, audit.leads[~is_context], PICTURED_LEADS),
-        context=list(audit.leads[is_context].iterrows()),
+        leads=_with_pictures(audit, leads[~is_context], PICTURED_LEADS),
+        context=list(leads[is_context].iterrows()),
+        known=list(known_items(audit.flaws, audit.leads).iterrows()),
         group_tables=group_tables(audit.group_metrics, info),
         headline=overview.headline(candidates, info),
         has_candidates=not candidates.empty,

@@ -11,7 +11,7 @@ from fidjax.types import Json
 PASSED, ALARM, FAILED = "passed", "alarm", "failed"
 ITEM_COLUMNS = [
     "id", "key", "check", "feature", "subgroup", "size", "measure", "effect", "ci_low", "ci_high", "p_adjusted",
-    "magnitude", "verdict", "summary",
+    "magnitude", "verdict", "summary", "known",
 ]  # fmt: skip
 
 

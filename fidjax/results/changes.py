@@ -13,6 +13,7 @@ from fidjax.pipeline.changes.run import Change, Compared
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.provenance import ModelFile, exact_levels, model_hash, today, versions
 from fidjax.results.keys import keys_of
+from fidjax.results.known import counted_open
 from fidjax.results.leads import LEAD_COLUMNS, typed_table
 
 CHANGE_COLUMNS = [*LEAD_COLUMNS, "magnitude", "before", "elsewhere_before"]
@@ -125,7 +126,8 @@ def _of_change(change: Change) -> dict[str, object]:
 
 def tidy_changes(compared: Compared, later_rows: int) -> tuple[pd.DataFrame, list[Rule], list[LeadDetails | None]]:
     """The largest first, with each one's rule and the tables of its picture."""
-    found = sorted([*compared.facts, *compared.changes], key=lambda one: -round(one.magnitude, 9))
+    found: list[Fact | Change] = [*compared.facts, *compared.changes]
+    found.sort(key=lambda one: -round(one.magnitude, 9))
     records = [_of_fact(one, later_rows) if isinstance(one, Fact) else _of_change(one) for one in found]
     table, rules = typed_table(records, CHANGE_COLUMNS, 0), [getattr(one, "rule", EVERYWHERE) for one in found]
     return (
@@ -161,11 +163,10 @@ def headline(changes: pd.DataFrame, info: ComparisonInfo) -> str:
     what = " and ".join(f"the two {name}" for name in info["compared"])
     if not what and changes.empty:
         return "No change: both have the same rows, and there are no two models to compare."
-    told = [f"{counted(len(changes), 'change')}." if len(changes) else f"No change is confirmed between {what}."]
-    told += filter(
-        None,
-        [_smaller(info), "The later table has the earlier one's rows." if info["stale"] and "tables" in what else None],
-    )
+    told = [f"{counted_open(changes, 'change')}." if len(changes) else f"No change is confirmed between {what}."]
+    told += filter(None, [_smaller(info)])
+    if info["stale"] and "tables" in what:
+        told.append("The later table has the earlier one's rows.")
     if info["negligible"]:
         least = info["options"]["negligible"]
         told.append(f"{counted(info['negligible'], 'confirmed change')} below the magnitude {least:g} went unlisted.")

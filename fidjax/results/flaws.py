@@ -12,7 +12,7 @@ from fidjax.types import Json
 
 FLAW = "flaw"
 """Its `check`, in a table that has leads too."""
-FLAW_COLUMNS = ["kind", "columns", "where", "rows", "share", "most_affected", "summary", "advice", "key"]
+FLAW_COLUMNS = ["kind", "columns", "where", "rows", "share", "most_affected", "summary", "advice", "key", "known"]
 
 
 def _keys(flaws: list[FoundFlaw]) -> list[str]:

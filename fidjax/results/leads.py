@@ -10,10 +10,10 @@ from fidjax.pipeline.leads.find import Lead
 from fidjax.results.keys import keys_of
 
 _TEXT: tuple[str, ...] = "check", "feature", "subgroup", "summary", "advice", "also", "measure", "key", "verdict"
-_TEXT += "kind", "target_class", "columns", "where", "most_affected"
+_TEXT += "kind", "target_class", "columns", "where", "most_affected", "known"
 LEAD_COLUMNS = [
     "check", "feature", "subgroup", "size", "effect", "ci_low", "ci_high", "p_adjusted", "summary", "advice", "also",
-    "measure", "in_subgroup", "elsewhere", "rows", "stability", "key", "kind", "target_class",
+    "measure", "in_subgroup", "elsewhere", "rows", "stability", "key", "kind", "target_class", "known",
 ]  # fmt: skip
 
 

@@ -1,18 +1,22 @@
 """Apply a subgroup to any table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from fidjax.checks.flaws.flaw import Mark, Sighting
 from fidjax.encoding.columns import CATEGORY, CODE, ROW, read_columns
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Rule, Subgroup, levels_by_attribute
 from fidjax.errors import InputError, check_columns
+from fidjax.pipeline.summary import Info
 from fidjax.tables.dates import date_orders
 from fidjax.tables.frames import factorise
-from fidjax.tables.opening import open_source
+from fidjax.tables.opening import is_path, open_source
 from fidjax.tables.reading import Reading
 from fidjax.tables.roles import UNNAMED_ATTRIBUTE
 from fidjax.tables.rows import Tidying
@@ -22,12 +26,31 @@ from fidjax.types import TableLike
 _CHUNK_ROWS = 2**18
 
 
+def reading_as_before(info: Info, table: TableLike) -> Reading:
+    """How the audit read its table. What goes with a format, such as a sheet, holds only for a file of that format."""
+    settings = info["settings"]
+    reading = Reading(missing=settings["missing"], dates=settings["dates"])
+    if not (is_path(table) and Path(table).suffix.lower() == Path(info["data"]).suffix.lower()):
+        return reading
+    decimal, sheet, encoding, columns = (
+        settings["decimal"],
+        settings["sheet"],
+        settings["encoding"],
+        settings["columns"],
+    )
+    return replace(reading, decimal=decimal, sheet=sheet, encoding=encoding, columns=columns)
+
+
 def members_in(
-    table: TableLike, subgroup: Subgroup, kinds: Kinds, exact: Collection[str], missing: Collection[str] = ()
+    table: TableLike,
+    subgroup: Subgroup,
+    kinds: Kinds,
+    exact: Collection[str],
+    reading: Reading = Reading(),  # noqa: B008 (it is frozen)
 ) -> Float[np.ndarray, "rows"]:
     """`exact` are the attributes whose levels must be spelt just as the subgroup has them."""
     were_numbered = list(kinds) == [f"{UNNAMED_ATTRIBUTE}{at}" for at in range(len(kinds))]
-    reading = Reading(missing=missing, codes=[name for name, kind in kinds.items() if kind == "category"])
+    reading = replace(reading, codes=[name for name, kind in kinds.items() if kind == "category"])
     source = open_source(table, "table", reading, UNNAMED_ATTRIBUTE if were_numbered else None)
     if were_numbered and source.empty.shape[1] != len(kinds) and f"{UNNAMED_ATTRIBUTE}0" in source.empty:
         raise InputError(
@@ -48,17 +71,25 @@ def members_in(
     return np.concatenate([first, *map(members, source.chunks(_CHUNK_ROWS, columns))])
 
 
+def named_chunks(
+    table: TableLike, names: Collection[str], codes: Collection[str], reading: Reading
+) -> Iterator[pd.DataFrame]:
+    """These columns, by their names as text, with the rows' numbers for an index."""
+    source = open_source(table, "table", replace(reading, codes=codes))
+    columns, start = {str(name): name for name in source.empty.columns}, 0
+    check_columns(names, columns, "needed")
+    for chunk in source.chunks(_CHUNK_ROWS, [columns[name] for name in names] or list(source.empty.columns[:1])):
+        yield chunk.rename(columns=str).set_axis(pd.RangeIndex(start, start := start + len(chunk)))
+
+
 def rows_of_place(
-    table: TableLike, where: Rule, kinds: dict[str, str], missing: Collection[str]
+    table: TableLike, where: Rule, kinds: dict[str, str], reading: Reading, mark: Mark | None = None
 ) -> Float[np.ndarray, "rows"]:
     """A flaw's rule may be on any column, or on the order of the rows. `kinds` are as `read_columns` takes them."""
-    kinds = {one.attribute: kinds[one.attribute] for one in where.conditions if one.attribute != ROW}
-    codes = [name for name, kind in kinds.items() if kind in (CATEGORY, CODE)]
-    source = open_source(table, "table", Reading(missing=missing, codes=codes))
-    names = {str(name): name for name in source.empty.columns}
-    check_columns(kinds, names, "flaw's")
-    pieces, start = [np.zeros(0)], 0
-    for chunk in source.chunks(_CHUNK_ROWS, [names[name] for name in kinds] or list(source.empty.columns[:1])):
-        chunk = chunk.rename(columns=str).set_axis(pd.RangeIndex(start, start := start + len(chunk)))
-        pieces.append(where.members(read_columns(chunk, kinds, levels_by_attribute(where))))
+    sighting = Sighting(mark, where, ())
+    kinds = {name: kinds[name] for name in sighting.columns if name != ROW}
+    codes, pieces = [name for name, kind in kinds.items() if kind in (CATEGORY, CODE)], [np.zeros(0)]
+    for chunk in named_chunks(table, kinds, codes, reading):
+        profiles = read_columns(chunk, kinds, levels_by_attribute(where, mark))
+        pieces.append(where.members(profiles) * sighting.marked(profiles))
     return np.concatenate(pieces)

@@ -7,6 +7,7 @@ from fidjax.inference.verdicts import CONFIRMED, MEMORISED, NEGLIGIBLE
 from fidjax.numerals import counted, figure, percent
 from fidjax.pipeline.explain import NO_NOTION
 from fidjax.pipeline.summary import Info
+from fidjax.results.known import counted_open
 from fidjax.searches.outcome import OK
 
 
@@ -19,7 +20,7 @@ def flaws_headline(flaws: pd.DataFrame, info: Info) -> str | None:
     if (examined := info["examined"]) is None:
         return None
     columns = counted(examined["columns"], "column")
-    return f"{counted(len(flaws), 'flaw')} in the table." if len(flaws) else f"No flaw shows in the table's {columns}."
+    return f"{counted_open(flaws, 'flaw')} in the table." if len(flaws) else f"No flaw shows in the table's {columns}."
 
 
 def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
@@ -30,7 +31,7 @@ def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
         return "No lead could be tested: too little is held out."
     rest = f" {counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." * bool(untested)
     if len(leads):
-        return f"{counted(len(leads), 'lead')}, confirmed on held-out rows.{rest}"
+        return f"{counted_open(leads, 'lead')}, confirmed on held-out rows.{rest}"
     return f"No lead is confirmed on the {info['held_out_rows']:,} held-out rows (checks: {', '.join(checks)}).{rest}"
 
 

@@ -33,16 +33,16 @@ def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([table for table in tables if len(table)] or tables[-1:])
 
 
-def _as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
+def as_text_cells(table: pd.DataFrame) -> pd.DataFrame:
     """For CSV: a spreadsheet would run a cell that starts like a formula, so it gets an apostrophe."""
 
     def guarded(cell: object) -> object:
         cell = ", ".join(map(str, cell)) if isinstance(cell, list) else cell
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r\n") else cell
 
-    return table.assign(**{name: column.map(guarded) for name, column in table.items() if column.dtype == object})
+    return table.apply(lambda column: column.astype(object).map(guarded) if column.dtype.kind == "O" else column)
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     with replacing(path) as draft:
-        _as_text_cells(table).to_csv(draft, encoding="utf-8-sig", index=table.index.name is not None)
+        as_text_cells(table).to_csv(draft, encoding="utf-8-sig", index=table.index.name is not None)

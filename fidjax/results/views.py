@@ -3,6 +3,7 @@
 import html
 import io
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
@@ -15,8 +16,10 @@ from fidjax.pipeline.summary import Info
 from fidjax.results import changes as words_of_changes
 from fidjax.results import overview, words
 from fidjax.results.changes import ComparisonInfo
+from fidjax.results.known import known_items, open_items
 
 SHOWN = {"flaws": 12, "leads": 8, "changes": 8}
+KNOWN = "Known, and not grown."
 FINDINGS_SHOWN, FINDINGS_SHOWN_AFTER_LEADS = 10, 5
 
 
@@ -60,9 +63,8 @@ class AuditTables(NamedTuple):
 
 
 def _more(table: pd.DataFrame, shown: int, name: str) -> list[str]:
-    return [f"{len(table) - shown:,} more {'is' if len(table) == shown + 1 else 'are'} in the {name} table."] * (
-        len(table) > shown
-    )
+    left = len(table) - shown
+    return [f"{left:,} more {'is' if left == 1 else 'are'} in the {name} table."] if left > 0 else []
 
 
 def printable(text: str, style: str = "") -> Text:
@@ -75,14 +77,31 @@ def _tag(item: pd.Series) -> str:
     return item.get("check", item["kind"])
 
 
-def _lead_lines(leads: pd.DataFrame, name: str) -> list[RenderableType]:
+def _lines(items: Iterable[tuple[int, str, str, str]]) -> Table:
+    """Each item has an id, a tag, a sentence and an aside."""
     table = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
     for is_text in (False, False, True):
         table.add_column(overflow="fold", no_wrap=not is_text)
-    for id, lead in leads[: SHOWN[name]].iterrows():
-        told = Text("\n").join([printable(lead["summary"]), printable(words.aside(lead), "dim")])
-        table.add_row(str(id), Text(_tag(lead), "cyan"), told)
-    return ["", table, *_more(leads, SHOWN[name], name)] if len(leads) else []
+    for id, tag, sentence, aside in items:
+        table.add_row(str(id), Text(tag, "cyan"), Text("\n").join([printable(sentence), printable(aside, "dim")]))
+    return table
+
+
+def _lead_items(leads: pd.DataFrame, name: str) -> list[tuple[int, str, str, str]]:
+    return [(id, _tag(lead), lead["summary"], words.aside(lead)) for id, lead in leads[: SHOWN[name]].iterrows()]
+
+
+def _known(*tables: pd.DataFrame) -> list[tuple[int, str, str, str]]:
+    return [(id, "known", item["key"], item["known"]) for id, item in known_items(*tables).iterrows()]
+
+
+def _lead_lines(table: pd.DataFrame, name: str) -> list[RenderableType]:
+    leads = open_items(table)
+    return ["", _lines(_lead_items(leads, name)), *_more(leads, SHOWN[name], name)] if len(leads) else []
+
+
+def _known_lines(*tables: pd.DataFrame) -> list[RenderableType]:
+    return [printable(KNOWN, "bold"), "", _lines(items), ""] if (items := _known(*tables)) else []
 
 
 def _finding_lines(shown: AuditTables) -> list[RenderableType]:
@@ -110,6 +129,7 @@ def terminal(shown: AuditTables) -> Group:
     if shown.opening:
         lines += [printable(shown.opening, "bold"), *_lead_lines(shown.leads, "leads"), ""]
     lines += [
+        *_known_lines(shown.flaws, shown.leads),
         printable(shown.headline, "bold"),
         printable(shown.shortfall),
         *_finding_lines(shown),
@@ -119,18 +139,13 @@ def terminal(shown: AuditTables) -> Group:
 
 
 def recheck_for_terminal(table: pd.DataFrame, headline: str, notes: list[str]) -> Group:
-    lines = Table(box=None, show_header=False, pad_edge=False, padding=(0, 1, 1, 1))
-    for is_text in (False, False, True):
-        lines.add_column(overflow="fold", no_wrap=not is_text)
-    for id, lead in table.iterrows():
-        told = Text("\n").join([printable(lead["key"]), printable(lead["summary"], "dim")])
-        lines.add_row(str(id), Text(lead["verdict"], "cyan"), told)
-    return Group(printable(headline, "bold"), "", lines, *_closing_lines({}, notes))
+    lines = _lines((id, one["verdict"], one["key"], one["summary"]) for id, one in open_items(table).iterrows())
+    return Group(printable(headline, "bold"), "", lines, *_known_lines(table), *_closing_lines({}, notes))
 
 
 def changes_for_terminal(changes: pd.DataFrame, info: ComparisonInfo, notes: list[str]) -> Group:
     headline, closing = words_of_changes.headline(changes, info), _closing_lines(words_of_changes.facts(info), notes)
-    return Group(printable(headline, "bold"), *_lead_lines(changes, "changes"), "", *closing)
+    return Group(printable(headline, "bold"), *_lead_lines(changes, "changes"), "", *_known_lines(changes), *closing)
 
 
 def as_text(lines: Group) -> str:
@@ -138,14 +153,22 @@ def as_text(lines: Group) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.getvalue().splitlines())).rstrip()
 
 
-def _lead_rows(leads: pd.DataFrame, name: str) -> str:
-    def row(id: int, lead: pd.Series) -> str:
-        aside = html.escape(words.aside(lead))
-        told = f'<td style="text-align: left">{html.escape(lead["summary"])}<br><small>{aside}</small></td>'
-        return f"<tr><th>{id}</th><td>{html.escape(_tag(lead))}</td>{told}</tr>"
+def _rows(items: Iterable[tuple[int, str, str, str]]) -> str:
+    def row(id: int, *texts: str) -> str:
+        tag, sentence, aside = map(html.escape, texts)
+        told = f'<td style="text-align: left">{sentence}<br><small>{aside}</small></td>'
+        return f"<tr><th>{id}</th><td>{tag}</td>{told}</tr>"
 
-    rows = "".join(row(*lead) for lead in leads[: SHOWN[name]].iterrows())
-    return "".join([f"<table>{rows}</table>", *_more(leads, SHOWN[name], name)]) if rows else ""
+    return f"<table>{''.join(row(*item) for item in items)}</table>"
+
+
+def _lead_rows(table: pd.DataFrame, name: str) -> str:
+    leads = open_items(table)
+    return "".join([_rows(_lead_items(leads, name)), *_more(leads, SHOWN[name], name)]) if len(leads) else ""
+
+
+def _known_rows(*tables: pd.DataFrame) -> str:
+    return _bold(KNOWN) + _rows(items) if (items := _known(*tables)) else ""
 
 
 def _bold(*texts: str) -> str:
@@ -167,6 +190,7 @@ def notebook(shown: AuditTables) -> str:
         _lead_rows(shown.flaws, "flaws"),
         _bold(shown.opening),
         _lead_rows(shown.leads, "leads"),
+        _known_rows(shown.flaws, shown.leads),
         _bold(shown.headline),
         f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
@@ -178,5 +202,6 @@ def changes_for_notebook(changes: pd.DataFrame, info: ComparisonInfo, notes: lis
     parts = [
         _bold(words_of_changes.headline(changes, info)),
         _lead_rows(changes, "changes"),
+        _known_rows(changes),
     ]
     return _cell_output(parts, words_of_changes.facts(info), notes)

@@ -1,7 +1,7 @@
-"""Short rules in which a column's effect, Σ score / Σ information, differs from everyone else's. All columns go together.
+"""Short rules in which a column's effect, Σ score / Σ information, differs from everyone else's.
 
-The strongest group is often an ordinary one, and hides the rest. So each winner's effect is taken out, and its column is
-searched again.
+All columns are searched together. The strongest group is often an ordinary one, and hides the rest. So each winner's
+effect is taken out, and its column is searched again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ class Aim(NamedTuple):
     splits_levels: bool = False
     """Also test each of a winner's levels alone: a constant level is diluted among others."""
     is_from_zero: bool = False
-    """Whether a group's effect is held against 0, as a change is, and not against everyone's. Everyone is then a group."""
+    """Whether an effect is held against 0, as a change is, and not against everyone's. Everyone is then a group."""
 
     @property
     def largest(self) -> float:
@@ -118,7 +118,7 @@ class _Search:
         column, sign = np.array([(at, sign) for at, aim in enumerate(aims) for sign in aim.signs]).T
         largest, penalty = np.array([(aim.largest, aim.complexity_penalty) for aim in aims])[column].T
         ones, price = np.ones(len(column)), charge(len(self.space.bins))
-        binned = Amounts(*(np.ascontiguousarray(merged(owner, np.transpose(own)).T) for own in left))  # type: ignore[arg-type]
+        binned = Amounts(*(np.ascontiguousarray(merged(owner, np.asarray(own).T).T) for own in left))
         # No single condition may be small enough. So the first may have any size, and the next cut the rule down.
         any_size = Band(self.least * ones, ones, ones > 0)
         goals = Goals(
@@ -138,7 +138,7 @@ class _Search:
         lowest_bin, column = climb.rules.chosen.argmax(2).sum(1), np.asarray(climb.goals.column)
         order = np.lexsort((lowest_bin, climb.lengths, -climb.values.round(6), column))
         best = order[np.unique(column[order], return_index=True)[1]]
-        best, winners = best[climb.values[best] >= LEAST_Z], [None] * len(ids)
+        best = best[climb.values[best] >= LEAST_Z]
         found = zip(
             column[best],
             climb.built(best),
@@ -146,8 +146,8 @@ class _Search:
             (climb.values * climb.goals.sign)[best],
             strict=True,
         )
-        by_place = {at: Winner(ids[at], *winner) for at, *winner in found}
-        return [by_place.get(at, none) for at, none in enumerate(winners)]
+        winners = {at: Winner(ids[at], rule, inside, z) for at, rule, inside, z in found}
+        return [winners.get(at) for at in range(len(ids))]
 
     def one_after_another(self) -> list[list[Winner]]:
         found, active = [list[Winner]() for _ in self.columns.aims], np.flatnonzero(self.columns.totals.any(1))
@@ -202,11 +202,9 @@ class _Search:
         for attribute, bins in enumerate(self.space.bins.values()):
             if bins.edges is not None:
                 continue
-            sizes, shares = (
-                np.bincount(bins.codes, self.space.share),
-                merged(bins.codes, np.transpose(whole.information)),
-            )  # type: ignore[arg-type]
-            z_whole, z_rest = (z_scores(merged(bins.codes, np.transpose(own.totals)), shares) for own in (whole, rest))
+            sizes = np.bincount(bins.codes, self.space.share)
+            shares = merged(bins.codes, np.asarray(whole.information).T)
+            z_whole, z_rest = (z_scores(merged(bins.codes, np.asarray(own.totals).T), shares) for own in (whole, rest))
             is_strong = (np.maximum(np.abs(z_whole), np.abs(z_rest)) >= LEAST_Z) & (sizes >= self.least)[:, None]
             for level, at in np.argwhere(is_strong[: len(bins.levels)] & self.columns.allowed[:, attribute]).tolist():
                 rule = Rule((Levels(bins.attribute, (bins.levels[level],)),))

@@ -23,7 +23,7 @@ def _z(sums: Float[np.ndarray, "*groups 3"], sizes: tuple[float, float]) -> np.n
 
 def with_exact_dates(rule: Rule, space: Space, column: Amounts, sizes: tuple[float, float], price: float) -> Rule:
     """A bin may span weeks, and a fault begins on a day. An end that only made up for a rough date then goes."""
-    amounts, conditions = np.column_stack([*column, space.share]), list(rule.conditions)
+    amounts, conditions = np.column_stack([*map(np.asarray, column), space.share]), list(rule.conditions)
     sign = np.sign(space.inside(rule) @ column.totals)
     for at, found in enumerate(rule.conditions):
         if isinstance(found, Interval) and found.is_date and not space.bins[found.attribute].whole:

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from fidjax.checks.leads.backing import Backing
+from fidjax.pipeline.leads.confirm import _marks
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
-from fidjax.checks.leads.backing import Backing
 from fidjax.inference.contrasts import NOT_ESTIMABLE
-from fidjax.pipeline.leads.confirm import _marks
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people
 
 X = people(10_000)

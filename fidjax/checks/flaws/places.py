@@ -226,7 +226,7 @@ def is_better_place(group: Mask, place: Mask, marked: Mask) -> bool:
     """Whether a group of several conditions tells where the marks are, and clearly better than the place does."""
 
     def explained(rows: Mask) -> float:
-        sides = sum(log_likelihood(np.count_nonzero(marked & side), np.count_nonzero(side)) for side in (rows, ~rows))
-        return float(1 - sides / log_likelihood(np.count_nonzero(marked), len(marked)))
+        marks, counts = np.bincount(rows, marked, 2), np.bincount(rows, None, 2)
+        return float(1 - log_likelihood(marks, counts).sum() / log_likelihood(marks.sum(), counts.sum()))
 
     return explained(group) >= max(LIMITS.telling_place, 1.15 * explained(place))

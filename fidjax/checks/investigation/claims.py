@@ -188,7 +188,7 @@ def claims_of(
 def find_claims(
     sample: Sample, problems: Sequence[Problem], judge: Judge = accepted, floor: float = LEAST_MAGNITUDE
 ) -> list[Claim]:
-    """A rough search finds the groups that differ, and says which question suits each. That one then draws the group."""
+    """A rough search finds the groups that differ, and the question that suits each. That one then draws the group."""
     sighted, claims, asked = claims_of(sample, problems, judge, floor, is_rough=True), list[Claim](), set[object]()
     for _ in range(2):
         again: dict[object, Problem] = {}

@@ -46,7 +46,7 @@ class CellSums(NamedTuple):
     def searched(self) -> tuple[Float[np.ndarray, "2 cells"], float]:
         """Each cell's score and information, and the variance of the total score for independent rows.
 
-        For a change, each row's residual is multiplied by its time less the mean time. A group's own level then cancels.
+        For a change, a row's residual is multiplied by its time less the mean time. A group's own level then cancels.
         """
         sides = [side for side in self if side]
         wholes = [side.of(None) for side in sides]

@@ -56,7 +56,7 @@ def _batches(formulas: Sequence[Formula]) -> Iterator[tuple[list[int], Statistic
 def sums_of(
     formulas: Sequence[Formula], places: Int[np.ndarray, "rows"], count: int, weights: np.ndarray
 ) -> list[PlaceSums]:
-    found = {}
+    found: dict[int, PlaceSums] = {}
     for ids, statistic in _batches(formulas):
         sums, fields = sums_by_place(statistic, places, count, weights)
         found |= {at: PlaceSums(np.ascontiguousarray(own), fields) for at, own in zip(ids, sums, strict=False)}
@@ -70,7 +70,7 @@ def _place(layout: Layout, sides: Callable[[], Sides]) -> Int[np.ndarray, "rows"
 def histograms(
     layouts: Sequence[Layout], sides: Sequence[Callable[[], Sides]], weights: Float[np.ndarray, "rows"]
 ) -> list[Histogram]:
-    found = {}
+    found: dict[int, Histogram] = {}
     for has_amounts in (False, True):
         if ids := [at for at, layout in enumerate(layouts) if (layout.amounts is not None) == has_amounts]:
             places = _Stacked([partial(_place, layouts[at], sides[at]) for at in ids], np.dtype(np.uint16))

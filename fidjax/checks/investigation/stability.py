@@ -44,6 +44,8 @@ def stabilities(
     floor: float = LEAST_MAGNITUDE,
 ) -> Float[np.ndarray, "leads"]:
     """`sample` has the training and the held-out rows, in folds. `views` gives the two sides of each split."""
+    if not leads:
+        return np.zeros(0)
     splits_of = [views(lead.claim.question) for lead in leads]
     asked = {
         Problem(one.claim.question, view): None for one, own in zip(leads, splits_of, strict=True) for view, _ in own

@@ -45,10 +45,12 @@ LEAD_CHECKS = {
     "proxy": LeadCheck(needs_importances=True),
     "direct": LeadCheck(needs_target=True, needs_importances=True),
 }
+CONTEXT_CHECKS = "proxy", "direct"
+"""Their leads are no faults."""
 
 
 def check_of(question: Question | type[Question], checks: Collection[str]) -> str:
-    """A column's agreement with the others needs no target, so the recording check takes it where that one runs alone."""
+    """A column's agreement with the others needs no target, so it is of the recording check where there is none."""
     is_handed_over = question.kind == slopes.Agreement.kind and question.check not in checks
     return "recording" if is_handed_over else question.check
 

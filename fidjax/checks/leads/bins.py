@@ -25,7 +25,8 @@ _QUANTILES = np.concatenate([_TAIL, np.arange(1, 56) / 56, 1 - _TAIL[::-1]])
 _BARS = 8
 
 
-class Distinct(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Distinct:
     """A column as its distinct values: numbers in order, or the names of levels."""
 
     values: np.ndarray
@@ -37,9 +38,17 @@ class Distinct(NamedTuple):
         index, distinct = pd.factorize(values, sort=True)
         return cls(distinct, index)
 
-    @property
+    @cached_property
     def counts(self) -> Int[np.ndarray, "distinct"]:
         return np.bincount(self.index + 1, minlength=len(self.values) + 1)[1:]
+
+    @property
+    def is_blank(self) -> Bool[np.ndarray, "rows"]:
+        are_placeholders = [is_placeholder(one) for one in self.values] if self.values.dtype == object else False
+        return self.where(np.broadcast_to(are_placeholders, len(self.values))) | (self.index < 0)
+
+    def where(self, chosen: Bool[np.ndarray, "distinct"]) -> Bool[np.ndarray, "rows"]:
+        return self.by_row(chosen, False) > 0
 
     def by_row(self, places: np.ndarray, of_blanks: int) -> UInt8[np.ndarray, "rows"]:
         return np.append(places, of_blanks).astype(np.uint8)[self.index]

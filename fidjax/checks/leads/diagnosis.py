@@ -41,6 +41,8 @@ class Diagnosis(NamedTuple):
     """Of the group's rows, those that were moved."""
     explained: float
     """Of the divergence that an ordinary difference leaves."""
+    unexplained: float = 0.0
+    """The rest of that divergence, in nats a row."""
 
 
 def _divergence(observed: Shares, models: Float[np.ndarray, "*models spans"], rows: float) -> np.ndarray:
@@ -55,7 +57,7 @@ def _quantiles(values: Shares, shares: Shares, *at: float) -> np.ndarray:
 
 
 def _moves(bins: ColumnBins, inside: Shares, outside: Shares, pile: int | None) -> list[tuple[str, np.ndarray, bool]]:
-    """Each kind with where it takes the bins' values, in one or several equal parts; and whether a tilt may go with it."""
+    """Each kind; where it takes the bins' values, in one or several equal parts; and whether a tilt may go with it."""
     x, moves = bins.values, list[tuple[str, np.ndarray, bool]]()
     if pile is not None:
         moves += [(DEFAULT, np.full_like(x, x[pile]), True), (CAP, np.minimum(x, x[pile]), True)]
@@ -91,7 +93,7 @@ def _of_numbers(bins: ColumnBins, inside: Shares, outside: Shares, pile: int | N
         tilts = slice(None) if may_tilt else [len(_TILTS) // 2]
         shares = _SHARES[:, None, None] if kind == DEFAULT else _SHARES[:5, None, None]
         fits = _divergence(observed, shares * (tilted[tilts] @ by_span(values)) + (1 - shares) * ordinary[tilts], rows)
-        found.append(Diagnosis(kind, pile or 0, _SHARES[fits.min(1).argmin()], 1 - fits.min() / left))
+        found.append(Diagnosis(kind, pile or 0, _SHARES[fits.min(1).argmin()], 1 - fits.min() / left, fits.min()))
     return max(found, key=lambda one: round(one.explained, 2), default=None)
 
 

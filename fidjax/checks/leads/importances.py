@@ -172,7 +172,8 @@ class Use(Backed):
         return Backing.of(evidence.sides[_LEANING].difference, response and response.difference, sign)
 
     def figures(self, evidence: Evidence) -> Figures:
-        return Figures(*(1 + side.ratio for side in evidence.main), evidence.main.within.scaled(1, 1))
+        inside, outside = evidence.main
+        return Figures(1 + inside.ratio, 1 + outside.ratio, evidence.main.within.scaled(1, 1))
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         inside, outside, factor = self.figures(evidence)

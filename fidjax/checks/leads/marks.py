@@ -60,7 +60,7 @@ def is_far_more_often(contrast: Contrast) -> bool:
 
 
 class Recording(Question):
-    check, stage = "recording", Stage.RECORDING
+    check, stage, shows_in_rows = "recording", Stage.RECORDING, True
     aim = Aim(signs=(1,), is_wide=True)
 
 
@@ -86,6 +86,10 @@ class Missing(Recording):
         bins_of(feature, sample.context)
         return cls(feature)
 
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        return column.is_blank
+
     def formula(self, rows: RowCache) -> Formula:
         return lookup(rows.codes(self.feature), 1.0 * (PLACE == BLANK), np.ones(PLACES))
 
@@ -98,6 +102,16 @@ class Missing(Recording):
             "Unless it does not apply to them, find out why it was not recorded, and what the model does with the gap."
         )
         return Wording(f"{self.name} is missing{written} in {shares(evidence.main)}", advice)
+
+
+def _usual_elsewhere(column: Distinct, inside: Mask) -> Bool[np.ndarray, "distinct"]:
+    own, others = (np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside))
+    return (others / max(others.sum(), 1) > 0.02 * own / max(own.sum(), 1)) & (others > 0)
+
+
+def _commonest_spellings(column: Distinct) -> frozenset:
+    levels = pd.Index(column.values[np.argsort(-column.counts, kind="stable")])
+    return frozenset(levels[~levels.map(plain_spelling).duplicated()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +145,10 @@ class OutsideOf(Recording):
             raise CannotTell(f"this model does not tell which levels of {spoken(feature)} it knows")
         return cls(feature, None, usual)
 
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        return column.where(~_usual_elsewhere(column, inside))
+
     def _is_odd(self, column: Distinct) -> Bool[np.ndarray, "distinct"]:
         return ~pd.Index(column.values).isin(self.usual)
 
@@ -159,9 +177,12 @@ class Misspelt(OutsideOf):
 
     @classmethod
     def usual_in(cls, name: Name, sample: RowCache) -> frozenset:
-        column = sample.distinct(name)
-        levels = pd.Index(column.values[np.argsort(-column.counts, kind="stable")])
-        return frozenset(levels[~levels.map(plain_spelling).duplicated()])
+        return _commonest_spellings(sample.distinct(name))
+
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        is_text = column.values.dtype == object
+        return column.where(is_text & ~pd.Index(column.values).isin(_commonest_spellings(column) if is_text else ()))
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         advice = "Spell the levels alike, and look for a second source of these rows."
@@ -188,11 +209,7 @@ class OwnCodes(OutsideOf):
     @classmethod
     def of(cls, name: Name, sample: RowCache, inside: Mask) -> Self:
         column = sample.distinct(name)
-        own, others = (
-            np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside)
-        )
-        is_usual = (others / max(others.sum(), 1) > 0.02 * own / max(own.sum(), 1)) & (others > 0)
-        return cls(name, None, frozenset(column.values[is_usual]))
+        return cls(name, None, frozenset(column.values[_usual_elsewhere(column, inside)]))
 
     @classmethod
     def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
@@ -224,7 +241,7 @@ class Digits(Recording):
     def propose(cls, sample: RowCache) -> Iterator[Self]:
         for name, bins in sample.context.bins.items():
             if bins.is_number and bins.distinct > 4 and not bins.is_date:
-                (values, _), counts = sample.distinct(name), sample.distinct(name).counts
+                values, counts = sample.distinct(name).values, sample.distinct(name).counts
                 commonest, some = values[counts.argmax()], slice(None, None, len(values) // 2000 + 1)
                 values, counts = values[some], counts[some] * ~np.isin(values[some], [0, commonest])
                 rows = is_multiple(values, np.array(_STEPS)[:, None]) @ counts
@@ -239,6 +256,10 @@ class Digits(Recording):
             raise CannotTell(f"{spoken(feature)} no longer holds numbers")
         column = sample.distinct(feature)
         return cls(feature, float(value or 1), column.values[column.counts.argmax()])
+
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        return column.where(is_multiple(pd.to_numeric(column.values, errors="coerce"), float(value or 1)) == is_high)
 
     def layout(self, rows: RowCache) -> Layout:
         def places() -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from fidjax.checks.leads.bins import NOWHERE, PLACES, Bars
+from fidjax.checks.leads.bins import NOWHERE, PLACES, Bars, Distinct
 from fidjax.checks.leads.context import LeadContext, Mask, RowCache, Scale, Target
 from fidjax.checks.leads.marks import is_far_more_often, is_worth_a_search, shares
 from fidjax.checks.leads.question import (
@@ -48,7 +48,11 @@ class OfOutcome(Question):
 
 class MissingTarget(OfOutcome):
     kind, fault, measure, is_of_a_class = "missing target", "missing", "share without a target", False
-    aim, precision = Aim(signs=(1,), is_wide=True), 2
+    aim, precision, shows_in_rows = Aim(signs=(1,), is_wide=True), 2, True
+
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        return column.index < 0
 
     @classmethod
     def propose(cls, sample: RowCache) -> list[Self]:

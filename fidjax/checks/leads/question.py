@@ -1,6 +1,6 @@
 """A question is one thing that a check asks of one column: where is its effect, Σ score / Σ information, unusual?
 
-The driver in `checks/investigation` sums all questions' scores by cell, and searches them together. `accept` then judges
+The driver in `checks/investigation` sums all questions' scores by cell, and searches them together. `accept` judges
 each winner by its sums and its histogram. Held-out rows give the `Evidence`, which `describe` puts into words.
 """
 
@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from fidjax.checks.leads.bins import PLACES, Bars, ByPlace, ColumnBins
+from fidjax.checks.leads.bins import PLACES, Bars, ByPlace, ColumnBins, Distinct
 from fidjax.checks.leads.context import LeadContext, Mask, RowCache
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Rule
@@ -180,6 +180,8 @@ class Question(ABC):
     neutral: ClassVar[float] = 0.0
     """The effect where nothing is amiss."""
     is_of_a_class: ClassVar[bool] = False
+    shows_in_rows: ClassVar[bool] = False
+    """Whether a row's own value in the column can show the fault."""
 
     @classmethod
     def propose(cls, sample: RowCache) -> Iterable["Question"]:
@@ -190,6 +192,11 @@ class Question(ABC):
     def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
         """A saved lead's question, for another table. `inside` are the sample's rows that are in the lead's group."""
         return cls(feature, value)
+
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        """The rows whose value would show the fault, were they in the group. By default, all that have a value."""
+        return ~column.is_blank
 
     @property
     def key(self) -> tuple[str, Name | None, Value]:

@@ -61,7 +61,7 @@ def grid_bars(histogram: Histogram) -> Bars:
 
 
 def _slopes(sums: Float[np.ndarray, "4 places"], link: Link) -> tuple[Float[np.ndarray, "3"], Float[np.ndarray, "3"]]:
-    """The intercept and two slopes of one side, with their errors at a dispersion of 1. A faint ridge keeps them finite."""
+    """One side's intercept and two slopes, with their errors at a dispersion of 1. A faint ridge keeps them finite."""
     mass, *totals = sums[:, sums[0] > 0]
     y, *regressors = np.array(totals) / mass
     regressors = [one - mass @ one / mass.sum() for one in regressors]
@@ -375,7 +375,8 @@ class Agreement(Slope):
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         partner = spoken(self.columns[1].name)
         return Wording(
-            f"{self.name} no longer follows {partner} and the other columns: its slope on them is {self._factor(evidence)}",
+            f"{self.name} no longer follows {partner} and the other columns: its slope on them is "
+            f"{self._factor(evidence)}",
             f"Check whether {self.name} or {partner} was joined to the wrong rows, or coded otherwise.",
             "Either they are related differently for them, or one of them is mixed up.",
         )

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fidjax.checks.leads import diagnosis as kinds
-from fidjax.checks.leads.bins import BLANK, ColumnBins
+from fidjax.checks.leads.bins import BLANK, ColumnBins, Distinct
 from fidjax.checks.leads.context import LeadContext, Mask, RowCache
 from fidjax.checks.leads.diagnosis import Diagnosis, diagnose
 from fidjax.checks.leads.marks import FEWEST_ROWS, PLACE, OwnCodes, Recording, shares
@@ -29,6 +29,7 @@ from fidjax.checks.leads.question import (
     bins_of,
     figures_of,
     lookup,
+    mean,
     spoken,
 )
 from fidjax.numerals import figure, figure_pair, percent_pair
@@ -49,7 +50,7 @@ def _amounts(sample: RowCache) -> Iterator[tuple[Name, ColumnBins]]:
 
 
 def _follows_from_cells(name: Name, sample: RowCache) -> bool:
-    """Whether rows with the same attributes always agree in a column of two values, as in one that is defined by them."""
+    """Whether rows with the same attributes always agree in a column of two values, as if those defined it."""
     cell, is_first = sample.cells[1], sample.codes(name) == sample.codes(name)[0]
     rows, firsts = np.bincount(cell), np.bincount(cell, is_first)
     return bool(rows[rows > 1].sum() >= len(cell) / 2 and np.minimum(firsts, rows - firsts).sum() <= 0.002 * len(cell))
@@ -103,6 +104,10 @@ class _Pile(OfValues):
 
     aim = Aim(signs=(1,), is_wide=True, splits_levels=True)
 
+    @classmethod
+    def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
+        return column.where(column.values == value)
+
     def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
         bins = context.bins[self.feature]
         return Picture(str(self.feature), bins.bars(evidence.histogram.balanced, bins.place_of(self.value)))
@@ -127,11 +132,12 @@ class Default(_Pile):
 
     def formula(self, rows: RowCache) -> Formula:
         place = rows.context.bins[self.feature].place_of(self.value)
-        return lookup(rows.codes(self.feature), 1.0 * (place == PLACE), _KNOWN)
+        return lookup(rows.codes(self.feature), np.eye(len(PLACE))[place], _KNOWN)
 
     def reading(self, group: Group, found: Diagnosis, bins: ColumnBins) -> bool | None:
         """Life makes piles at a level, or at the low end of a count. A pile at any other number was put there."""
-        inside, outside = group.histogram.mass[:, found.place] / group.histogram.mass[:, :BLANK].sum(1)
+        by_bin = group.histogram.mass[:, : len(bins)] / group.histogram.mass[:, :BLANK].sum(1, keepdims=True)
+        inside, outside = by_bin[:, found.place]
         is_whole = found.share >= (_ROUGHLY if group.is_rough else 0.97)
         if not bins.is_number or bins.distinct <= 2:
             return (
@@ -139,6 +145,8 @@ class Default(_Pile):
                 if is_whole and not (bins.distinct == 2 and _follows_from_cells(self.feature, group.sample))
                 else None
             )
+        if inside < by_bin[0] @ (bins.is_single & (by_bin[1] <= 0.2 * by_bin[0])) / 3:
+            return None  # rounding makes many piles
         is_lowest = not bins.counts[: found.place].any() and self.value in (0, 1)
         if outside <= 0.02 * inside and not (is_lowest and bins.counts[found.place + 1 : BLANK].argmax() < 3):
             return False
@@ -191,8 +199,8 @@ class Cap(_Pile):
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         (inside, outside), way = percent_pair(*self.figures(evidence)[:2]), "above" if self.side > 0 else "below"
         statement = (
-            f"{self.name} stops at {context.bins[self.feature].text(self.value)}: {inside} of its values are {way} that, "
-            f"against {outside} elsewhere, and they pile up there"
+            f"{self.name} stops at {context.bins[self.feature].text(self.value)}: {inside} of its values are {way} "
+            f"that, against {outside} elsewhere, and they pile up there"
         )
         return Wording(statement, f"Look for a {self.kind} in the form or the system that these rows come from.")
 
@@ -211,6 +219,15 @@ class Unit(OfValues):
         logarithms = np.log(np.abs(np.where(is_counted, bins.values, 1)))
         return lookup(rows.codes(self.feature), bins.by_place(logarithms), bins.by_place(is_counted))
 
+    def side_formulas(self, rows: RowCache) -> dict[str, Formula]:
+        """The search goes by the bins' means, and the figures by the values themselves."""
+        column = rows.distinct(self.feature)
+        sizes = np.append(np.abs(column.values), 0)[column.index]
+        return {"exact": mean(np.log(np.where(sizes > 0, sizes, 1)), sizes > 0)}
+
+    def tested_formulas(self, rows: RowCache) -> dict[str, Formula]:
+        return {}
+
     def reading(self, group: Group, found: Diagnosis, bins: ColumnBins) -> bool | None:
         """Some groups do have three times as much of a thing. Hardly any has twelve times, with the same spread."""
         own, usual = (
@@ -224,7 +241,8 @@ class Unit(OfValues):
         return False if is_plain else True if found.explained >= 0.9 else None
 
     def figures(self, evidence: Evidence) -> Figures:
-        return Figures(*(float(np.exp(side.ratio)) for side in evidence.main), evidence.main.difference)
+        inside, outside, effect = figures_of(evidence.sides["exact"])
+        return Figures(float(np.exp(inside)), float(np.exp(outside)), effect)
 
     def shown(self, figure_: float) -> str:
         return figure(figure_)
@@ -260,11 +278,13 @@ class Shifted(OfValues):
     def medians(self, evidence: Evidence, context: LeadContext) -> tuple[str, ...]:
         """To the nearest bin."""
         bins = context.bins[self.feature]
-        medians = [
+        inside, outside = (
             bins.values[np.searchsorted(side.cumsum(), side.sum() / 2)]
             for side in evidence.histogram.mass[:, : len(bins)]
-        ]
-        return tuple(bins.text(round(value)) for value in medians) if bins.is_date else figure_pair(*medians, digits=2)
+        )
+        if bins.is_date:
+            return bins.text(round(inside)), bins.text(round(outside))
+        return figure_pair(inside, outside, digits=2)
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         medians, way = self.medians(evidence, context), "higher" if evidence.main.difference.value > 0 else "lower"

@@ -1,4 +1,4 @@
-"""What two audits have in common, and the columns that came, went or changed their kind. It reads only their samples."""
+"""What two audits have in common, and the columns that came, went or changed their kind, from their samples."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -140,7 +140,8 @@ def _features(before: Version, after: Version) -> tuple[dict[Name, Reading], lis
     ]
     if moving:
         note(
-            f"Identifiers, free text, and stamps that move on are compared only for blanks and wild dates: {listed(moving, 12)}."
+            "Identifiers, free text, and stamps that move on are compared only for blanks and wild dates: "
+            f"{listed(moving, 12)}."
         )
     return readings, facts
 

@@ -10,7 +10,7 @@ from fidjax.inference.magnitudes import LARGEST_MAGNITUDE, magnitude_of_shares
 from fidjax.pipeline.changes.align import Fact, Version
 from fidjax.pipeline.flaws import FoundFlaw, count_in_table
 from fidjax.pipeline.raw import RawSample
-from fidjax.pipeline.recount import is_counted, is_same_story, lacking
+from fidjax.pipeline.recount import is_counted, lacking, new_among
 from fidjax.types import Name
 
 _CLEAR = 4.0
@@ -61,9 +61,7 @@ def _magnitude(flaw: FoundFlaw, before: Version, after: Version, compared: Colle
 
 
 def new_flaws(before: Version, after: Version) -> list[FoundFlaw]:
-    if before.flaws.examined is None:
-        return []
-    return [flaw for flaw in after.flaws.found if not any(is_same_story(old, flaw) for old in before.flaws.found)]
+    return [] if before.flaws.examined is None else new_among(after.flaws.found, before.flaws.found)
 
 
 def flaw_facts(flaws: list[FoundFlaw], before: Version, after: Version, compared: Collection[Name]) -> Iterator[Fact]:

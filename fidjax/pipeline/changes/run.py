@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -16,7 +17,7 @@ from fidjax.checks.investigation.stability import FOLDS, splits, stabilities
 from fidjax.checks.investigation.stories import SAME_GROUP, Story, merge_related, overlap
 from fidjax.checks.investigation.verdicts import ELSEWHERE, Tested, p_value, shortlist, significant
 from fidjax.checks.leads.context import LeadContext, RowCache
-from fidjax.checks.leads.question import Evidence, Figures, Histogram, Question
+from fidjax.checks.leads.question import Evidence, Figures, Question
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Rule
 from fidjax.encoding.table import Encoder
@@ -95,9 +96,7 @@ def _across(later: Evidence, earlier: Evidence, side: int, is_paired: bool) -> E
     """One side of a group, later against earlier."""
     kind = Paired if is_paired else Contrast
     sides = {name: kind(own[side], earlier.sides[name][side]) for name, own in later.sides.items()}
-    histogram = Histogram(
-        *(np.stack([a[side], b[side]]) for a, b in zip(later.histogram, earlier.histogram, strict=True))
-    )  # type: ignore[index]
+    histogram = jax.tree.map(lambda *both: np.stack(both)[:, side], later.histogram, earlier.histogram)
     return Evidence(kind(later.main[side], earlier.main[side]), histogram, sides)
 
 
@@ -192,7 +191,8 @@ def _claims(study: _Study, negligible: float) -> tuple[list[Claim], list[Questio
         problems = [Problem(question, _view(question, (0,), (1,))) for question in questions]
         if not study.pair.is_paired and people_repeat(study.sample, problems):
             note(
-                "People seem to have several rows, and the tests allow for that. If a column says whose, give it as groups (--groups)."
+                "People seem to have several rows, and the tests allow for that. If a column says whose, give it as "
+                "groups (--groups)."
             )
         return shortlist(find_claims(study.sample, problems, judge_change, negligible / 2)), questions
 
@@ -283,7 +283,7 @@ def _investigate(study: _Study, common: Common, alpha: float, negligible: float,
         return [(training, held_out) for training, held_out in sides]
 
     heads = [tested[story.head] for story in large]
-    shares = stabilities(heads, study.pooled, views, judge_change, negligible / 2) if heads else []
+    shares = stabilities(heads, study.pooled, views, judge_change, negligible / 2)
     changes = [
         _change(story, head, seen, share, study, common)
         for story, head, share in zip(large, heads, shares, strict=True)
@@ -320,7 +320,8 @@ def run_comparison(before: Version, after: Version, alpha: float, negligible: fl
         for one in own.changes
     ]
     told = {
-        *(one.feature for one in (*common.facts, *changes)),
+        *(one.feature for one in common.facts),
+        *(one.feature for one in changes),
         *(common.target for one in changes if one.check == "outcome"),
     }
     told |= set(common.kinds) if any(one.check == "population" for one in changes) else set()

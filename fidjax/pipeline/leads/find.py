@@ -97,7 +97,7 @@ class Leads:
 
 
 def _with_honest_errors(examined: Examined, rows: RowCache) -> RowCache:
-    """Groups that an overfitted model serves badly do not show in its training rows. The reference's errors stand in."""
+    """An overfitted model serves nobody badly in its training rows. So the reference model's errors stand in."""
     context = rows.context
     if not (context.has_predictions and context.target and "outcome" in context.checks):
         return rows
@@ -105,7 +105,8 @@ def _with_honest_errors(examined: Examined, rows: RowCache) -> RowCache:
         return rows
     if not examined.prepared.is_fitted_here:
         note(
-            "The model has memorised its training rows, so the groups that it serves badly were sought by the reference model's errors."
+            "The model has memorised its training rows, so the groups that it serves badly were sought by the "
+            "reference model's errors."
         )
     expected = context.target.plain.reference.link.mean(rows.terms.margin)
     return replace(rows, rows=replace(rows.rows, predicted=np.column_stack([expected, expected > 0.5])))
@@ -210,7 +211,7 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
     with step("Splitting again"):
         views = [(View(training), View(held)) for training, held in splits(study.pooled.rows.rows.held.mean(), seed)]
         heads = [tested[story.head] for story in stories]
-        shares = stabilities(heads, study.pooled, lambda _: views) if heads else []
+        shares = stabilities(heads, study.pooled, lambda _: views)
 
     def lead(story: Story, head: Tested, stability: float) -> Lead:
         wording, check = (
