@@ -1,34 +1,15 @@
-"""Does a comparison name a fault that was put into the second half of a real table, and none between clean halves?"""
+"""Does a comparison name a fault that was put into the second half of a real table, and does the gate hold?"""
 
 import functools
-import zlib
 
-import numpy as np
 import pandas as pd
 
 import fidjax
-from benchmarks.common import Figures, kept, main, timed
-from benchmarks.faults import FAULTS, ROWS, Table, spoil, table
+from benchmarks import gate, months
+from benchmarks.common import Figures, in_process, in_release, kept, main, seeded, timed
+from benchmarks.faults import FAULTS, FIRST_SEED, LARGE, ROWS, SMALL, Table, halves, spoil
 
-FIRST_SEED = 1000
-"""The comparison was developed on seeds below 100."""
-LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
-CLEAN_PAIRS = 40
 QUICK = {"checks": (), "method": "marginal", "measure": "signed", "sizes": "auto"}
-
-
-def _rng(*names: object) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(repr(names).encode()))
-
-
-def halves(name: str, rng: np.random.Generator) -> tuple[Table, Table]:
-    X, y, sensitive = table(name).drawn(ROWS, rng)
-    middle = len(X) // 2
-    first, second = (
-        Table(X[own].reset_index(drop=True), y[own].reset_index(drop=True), sensitive)
-        for own in (slice(middle), slice(middle, None))
-    )
-    return first, second
 
 
 def compared(before: Table, after: Table, seed: int) -> tuple[fidjax.Comparison, float]:
@@ -38,8 +19,8 @@ def compared(before: Table, after: Table, seed: int) -> tuple[fidjax.Comparison,
 
 
 def _trial(name: str, kind: str, sizes: tuple[float, float], seed: int) -> Figures:
-    rng = _rng(name, kind, sizes, seed)
-    before, after = halves(name, rng)
+    rng = seeded(name, kind, sizes, seed)
+    before, after = halves(name, ROWS, rng)
     case = spoil(name, after, kind, sizes, rng)
     comparison, seconds = compared(before, case.table, seed)
 
@@ -76,17 +57,23 @@ def faults(name: str, sizes: tuple[float, float], repeats: int) -> Figures:
     }
 
 
-def clean(name: str) -> Figures:
-    alarms = []
-    for seed in range(FIRST_SEED, FIRST_SEED + CLEAN_PAIRS):
-        alarms += compared(*halves(name, _rng("clean", name, seed)), seed)[0].changes["summary"][:1].tolist()
-    return {"pairs": CLEAN_PAIRS, "with a change": len(alarms), "changes": " ".join(alarms)}
+def seconds() -> Figures:
+    """Of a warm comparison of the two halves of Folktables."""
+    code = "from benchmarks.release import compare_halves; compare_halves()"
+    ours, theirs = (process(code)["seconds"] for process in (in_process, in_release))
+    return {"seconds": ours, "released_seconds": theirs, "times_as_fast": theirs / ours}
 
 
 if __name__ == "__main__":
-    cases = {"compas": functools.partial(faults, "compas", LARGE, 2)}
+    seeds = range(FIRST_SEED, FIRST_SEED + 2)
+    cases = {
+        "broken": functools.partial(gate.gate, [*months.BROKEN, *FAULTS], seeds),
+        "healthy": functools.partial(gate.gate, list(months.HEALTHY), seeds),
+        "rechecks": functools.partial(gate.rechecks, seeds[:1]),
+        "seconds": seconds,
+        "compas": functools.partial(faults, "compas", LARGE, 2),
+    }
     for name in ("bank", "folktables"):
         cases[name] = functools.partial(faults, name, LARGE, 3)
         cases[f"{name}-small-groups"] = functools.partial(faults, name, SMALL, 1)
-    cases |= {f"clean-{name}": functools.partial(clean, name) for name in ("compas", "bank", "folktables")}
     main("changes", cases, resume=True)

@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 import time
 import warnings
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = Path(os.environ.get("FIDJAX_RESULTS", ROOT / "benchmarks" / "results"))
 RELEASE = "00233b7"
 Figures = dict[str, Any]
+
+
+def seeded(*names: object) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(repr(names).encode()))
 
 
 def data_folder() -> str | None:

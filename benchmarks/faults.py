@@ -1,6 +1,7 @@
 """Real tables with their own columns, and faults to put into random groups of them."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from benchmarks.common import data_folder, task
 from fidjax.datasets import sources
 
 ROWS = 30_000
+LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
+"""A group's share of the rows."""
+FIRST_SEED = int(os.environ.get("FIDJAX_FIRST_SEED", "2000"))
+"""Develop with seeds below 100."""
 
 
 class Table(NamedTuple):
@@ -40,6 +45,16 @@ def table(name: str) -> Table:
     else:
         others = one.X[["SCHL", "WKHP"]].assign(COW=_levels(one.X, "COW"), OCCP=_levels(one.X, "OCCP"))
     return Table(one.sensitive.join(others), one.y, list(one.sensitive))
+
+
+def halves(name: str, rows: int, rng: np.random.Generator) -> tuple[Table, Table]:
+    X, y, sensitive = table(name).drawn(rows, rng)
+    middle = len(X) // 2
+    first, second = (
+        Table(X[own].reset_index(drop=True), y[own].reset_index(drop=True), sensitive)
+        for own in (slice(middle), slice(middle, None))
+    )
+    return first, second
 
 
 @functools.cache

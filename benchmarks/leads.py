@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import zlib
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.model_selection import cross_val_predict
 
 import fidjax
-from benchmarks.common import Figures, kept, main, warm
-from benchmarks.faults import FAULTS, ROWS, Spoilt, Table, spoilt, table
+from benchmarks.common import Figures, kept, main, seeded
+from benchmarks.faults import FAULTS, FIRST_SEED, LARGE, ROWS, SMALL, Spoilt, Table, spoilt, table
+from fidjax.results.members import members_in
 
 TABLES = "compas", "bank", "folktables"
-FIRST_SEED = 1000
-"""The checks were developed on seeds below 100."""
-LARGE, SMALL = (0.1, 0.3), (0.03, 0.1)
-NULL_AUDITS = 63
-
-
-def _rng(*names: object) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(repr(names).encode()))
+NULL_AUDITS, FIRST_LEADS, OTHER_SEEDS = 63, 8, 3
 
 
 def _is_the_group(members: np.ndarray, case: Spoilt) -> bool:
@@ -31,6 +24,18 @@ def _is_the_group(members: np.ndarray, case: Spoilt) -> bool:
 def _has_fault(rows: pd.DataFrame, audit: fidjax.Audit, case: Spoilt) -> bool:
     right_column = [id for id, feature in rows["feature"].items() if case.column in (None, feature)]
     return any(_is_the_group(audit.members(id, case.table.X) > 0.5, case) for id in right_column)
+
+
+def _has_flaw(audit: fidjax.Audit, case: Spoilt) -> bool:
+    """Its place, or the subgroup that it hits most, must be the group."""
+    column, X = case.column or audit.info["target"], case.table.X
+    for id, flaw in audit.flaws[:12].iterrows():
+        if column in flaw["columns"]:
+            hit = audit._flaw(id).most_affected
+            groups = [audit.members(id, X), *([members_in(X, hit, audit.info["sensitive"], ())] if hit else [])]
+            if any(_is_the_group(group > 0.5, case) for group in groups):
+                return True
+    return False
 
 
 def _by_loss(case: Spoilt) -> bool:
@@ -54,17 +59,17 @@ def _by_loss(case: Spoilt) -> bool:
 
 
 def _trial(name: str, kind: str, rows: int, sizes: tuple[float, float], seed: int) -> Figures:
-    case = spoilt(name, kind, rows, sizes, _rng(name, kind, rows, sizes, seed))
+    case = spoilt(name, kind, rows, sizes, seeded(name, kind, rows, sizes, seed))
     audit = fidjax.audit(case.table.X, case.table.y, sensitive=case.table.sensitive, seed=seed)
     first_three = audit.leads[audit.leads["check"].isin(FAULTS[kind].checks)].groupby("check").head(3)
     return {
         "fault": kind,
         "column": case.column,
         "group": case.group,
-        "leads": _has_fault(first_three, audit, case),
+        "leads": _has_fault(first_three, audit, case) or _has_flaw(audit, case),
         "findings": _has_fault(audit.findings[:9], audit, case),
         "pysubgroup": _by_loss(case),
-        "summaries": audit.leads["summary"].tolist(),
+        "summaries": [*audit.flaws["summary"], *audit.leads["summary"]],
     }
 
 
@@ -93,7 +98,7 @@ def null(rows: int) -> Figures:
     """A third of the audits is of a forest, which memorises its rows. COMPAS has at most 6,172 of them."""
     with_leads, with_findings, with_backed = 0, 0, 0
     for number, seed in enumerate(range(FIRST_SEED, FIRST_SEED + NULL_AUDITS)):
-        X, y, sensitive = shuffled(TABLES[number % 3], rows, _rng("null", rows, seed))
+        X, y, sensitive = shuffled(TABLES[number % 3], rows, seeded("null", rows, seed))
         model = RandomForestClassifier(30, min_samples_leaf=2, random_state=seed) if number % 9 < 3 else None
         audit = fidjax.audit(X, y, sensitive=sensitive, model=model, seed=seed, method="rule", sizes="auto")
         with_leads += len(audit.leads) > 0
@@ -103,14 +108,38 @@ def null(rows: int) -> Figures:
     return {"audits": NULL_AUDITS, **counts}
 
 
-def seconds() -> Figures:
-    """A whole default audit, once compiled."""
-    figures = {}
-    for name, checks in itertools.product(TABLES, ((), None)):
-        X, y, sensitive = table(name)
-        run = functools.partial(fidjax.audit, X, y, sensitive=sensitive, checks=checks)
-        figures[f"{name}, {'without' if checks == () else 'with'} leads"] = warm(run)[1]
-    return figures
+def _comes_again(id: int, audit: fidjax.Audit, other: fidjax.Audit, X: pd.DataFrame) -> bool:
+    """With the same check and column, and a group that overlaps by half."""
+    lead, members = audit.leads.loc[id], audit.members(id, X) > 0.5
+    same = [
+        at for at, own in other.leads.iterrows() if (own["check"], own["feature"]) == (lead["check"], lead["feature"])
+    ]
+    groups = (other.members(at, X) > 0.5 for at in same)
+    return any((group & members).sum() >= 0.5 * (group | members).sum() for group in groups)
+
+
+def recurrence() -> Figures:
+    """Each audit's first leads are sought in the audits of the same table with other seeds."""
+    tables, again = [table(name) for name in TABLES], []
+    tables += [spoilt(name, "scrambled", ROWS, LARGE, seeded("again", name, FIRST_SEED)).table for name in TABLES]
+    for X, y, sensitive in tables:
+        seeds = range(FIRST_SEED, FIRST_SEED + OTHER_SEEDS)
+        audits = [fidjax.audit(X, y, sensitive=sensitive, seed=seed, method="marginal") for seed in seeds]
+        again += [
+            (lead["stability"], lead["summary"], _comes_again(id, audit, other, X))
+            for audit, other in itertools.permutations(audits, 2)
+            for id, lead in audit.leads[:FIRST_LEADS].iterrows()
+        ]
+    leads = pd.DataFrame(again, columns=["stability", "summary", "recurs"])
+    stable = leads["recurs"][leads["stability"] > 0.9]
+    return {
+        "pairs": len(leads),
+        "come again": leads["recurs"].mean(),
+        "mean stability": leads["stability"].mean(),
+        "pairs with a stability over 0.9": len(stable),
+        "of those, come again": stable.mean(),
+        "gone": [f"{one.stability:.2f} {one.summary}" for one in leads[~leads["recurs"]].itertuples()],
+    }
 
 
 def untouched() -> Figures:
@@ -120,7 +149,7 @@ def untouched() -> Figures:
 
 
 if __name__ == "__main__":
-    cases = {"untouched": untouched, "seconds": seconds}
+    cases = {"untouched": untouched, "recurrence": recurrence}
     cases |= {f"null-{rows}": functools.partial(null, rows) for rows in (1500, 8000)}
     cases["compas"] = functools.partial(faults, "compas", ROWS, LARGE, 2)
     for name in ("bank", "folktables"):

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import fidjax
-from benchmarks.common import RESULTS, Figures, in_process, in_release, main, task, timed, warm
+from benchmarks.common import RESULTS, Figures, in_process, in_release, main, seeded, task, timed, warm
+from benchmarks.faults import halves
 from benchmarks.watching import watched
 
 TURNS, RUNS = 2, 3
@@ -32,6 +33,13 @@ def run(call: str, name: str, **options: Any) -> None:
         job = functools.partial(fidjax.search, _importances(name), one.sensitive, features=one.X, **options)
     first = timed(job)[1]
     sys.stdout.write(json.dumps({"runs": [(first, *watched(job)) for _ in range(RUNS)]}))
+
+
+def compare_halves() -> None:
+    """In the new process."""
+    quick = {"checks": (), "method": "marginal", "measure": "signed", "sizes": "auto"}
+    audits = [fidjax.audit(X, y, sensitive=names, **quick) for X, y, names in halves("folktables", 50_008, seeded())]
+    sys.stdout.write(json.dumps({"seconds": warm(lambda: fidjax.compare(*audits), RUNS)[1]}))
 
 
 def beside_release(call: str, name: str, **options: Any) -> Figures:

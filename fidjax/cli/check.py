@@ -67,6 +67,11 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
     def flaws() -> ArrayLike:
         return fidjax.audit(task.X.assign(x1=task.X["x1"].mask(task.X["age"] > 60))).flaws["rows"]
 
+    def leads() -> ArrayLike:
+        table = task.X.assign(x1=task.X["x1"].mask(task.X["sex"] == "male", task.X["x1"].clip(upper=0)))
+        found = fidjax.audit(table, task.y, sensitive=task.sensitive, method="marginal", sizes="auto")
+        return np.append(1, found.leads["effect"][:2])
+
     def linear() -> ArrayLike:
         found = fidjax.audit(X, task.y, sensitive=task.sensitive, notion="linear", linear=LinearSettings(restarts=1))
         return found.candidates.query("feature == 'x2' and direction > 0")["train_fid"]
@@ -86,6 +91,7 @@ def cases(rows: int = 4000, trees: int = 50) -> list[Case]:
         Case("permutation SHAP", lambda: fidjax.explain(network, X[: rows // 10]), 1e-4),
         Case("cells", lambda: cell_sums(index, noise).sums, 1e-12),
         Case("flaws", flaws, 0),
+        Case("leads and their reference model", leads, 0.02),
         Case("curves", curves, 1e-6),
         Case("oracle and game", games, 1e-6),
         Case("sweep and permutation test", lambda: searched("game", "p_adjusted"), 2e-3),

@@ -166,7 +166,9 @@ def _measured(
     }
     evidence = evidence_for([*tests.values(), *of_blanks.values()]) if tests else []
     sound = {
-        at: soundness(own, context.bins[test.question.feature])
+        at: soundness(
+            context.bins[test.question.feature], own.histogram.mass, min(side.effective_rows for side in own.main)
+        )
         for (at, test), own in zip(of_blanks.items(), evidence[len(tests) :], strict=True)
     }
     return {

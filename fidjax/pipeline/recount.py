@@ -13,6 +13,8 @@ from fidjax.inference.persistence import CANNOT_TELL, GONE, MARKED_MISSING, PERS
 from fidjax.numerals import rough_percent
 from fidjax.pipeline.flaws import FoundFlaw, count_in_table
 from fidjax.pipeline.prepare import Prepared
+from fidjax.pipeline.raw import RawSample
+from fidjax.pipeline.soundness import soundness_in
 
 _NEXT_TO_NONE, _MOST = 0.1, 0.7
 """Shares of a flaw that are left."""
@@ -126,6 +128,22 @@ def lacking(flaw: FoundFlaw, kinds: dict[str, str]) -> list[str]:
     ]
 
 
+def _unless_unsound(gone: Recounted, flaw: FoundFlaw, raw: RawSample) -> Recounted:
+    """The place must now look like the rest. With two units, either side may have been the wrong one."""
+    if flaw.kind not in OF_VALUES or not flaw.sighting.where.conditions:
+        return gone
+    inside = flaw.sighting.where.members(raw.profiles) > 0
+    for side in (inside, ~inside) if flaw.kind == "unit" else (inside,):
+        _, blanks, other_form = soundness_in(raw.profiles, flaw.sighting.columns[0], side)
+        if other_form:
+            where = "" if side is inside else " Look at the other rows."
+            return gone._replace(verdict=PERSISTS, summary=f"{gone.summary}{where} {other_form}")
+        if blanks and flaw.kind != "missing":
+            verdict = MARKED_MISSING if flaw.kind in _NO_VALUES else CANNOT_TELL
+            return gone._replace(verdict=verdict, summary=f"{gone.summary} {blanks}")
+    return gone
+
+
 def _without_its_column(
     flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw], kinds: dict[str, str]
 ) -> Recounted:
@@ -150,6 +168,7 @@ def recount(prepared: Prepared, flaws: list[FoundFlaw], now: list[FoundFlaw]) ->
             return _sought_again(flaw, flaws, now, prepared)
         if at not in counts:
             return _without_its_column(flaw, flaws, now, raw.kinds)
-        return _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
+        counted = _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
+        return _unless_unsound(counted, flaw, raw) if counted.verdict == GONE else counted
 
     return [result(*one) for one in enumerate(flaws)]

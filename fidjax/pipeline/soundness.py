@@ -1,12 +1,16 @@
-"""A lead's own figure can vanish while its column is still wrong. What else is amiss there?"""
+"""A lead's or a flaw's own figure can vanish while its column is still wrong. What else is amiss there?"""
 
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Bool, Float
+
 from fidjax.checks.leads import diagnosis
-from fidjax.checks.leads.bins import ColumnBins
-from fidjax.checks.leads.question import Evidence
+from fidjax.checks.leads.bins import BLANK, PLACES, ColumnBins, Distinct
+from fidjax.encoding.profiles import Profiles
 from fidjax.numerals import percent_pair
 
+Mass = Float[np.ndarray, "2 places"]
 _MORE_BLANK, _EXPLAINED, _MOVED = 0.1, 0.8, 0.1
 _GROSS = 0.4
 """In nats a row: a divergence from everyone else's values that no ordinary difference leaves."""
@@ -29,21 +33,31 @@ class Soundness(NamedTuple):
     """Both are sentences, or None where nothing is amiss."""
 
 
-def _other_form(evidence: Evidence, bins: ColumnBins) -> str | None:
-    mass, rows = evidence.histogram.mass, max(min(side.effective_rows for side in evidence.main), 1)
+def _other_form(bins: ColumnBins, mass: Mass, rows: float) -> str | None:
     found = diagnosis.diagnose(bins, mass, rows)
     if found and found.explained >= _EXPLAINED and found.share >= _MOVED:
         is_pile = found.kind in (diagnosis.DEFAULT, diagnosis.CAP, diagnosis.FLOOR)
         return _FORMS[found.kind].format(bins.text(bins.value_at(found.place)) if is_pile else None)
-    return "are not like everyone else's" if found and found.unexplained >= _GROSS else None
+    return "are not like the others" if found and found.unexplained >= _GROSS else None
 
 
-def soundness(of_blanks: Evidence, bins: ColumnBins) -> Soundness:
-    """`of_blanks` is the evidence of `Missing` for the column and the group, which has the column's histogram."""
-    (inside, outside), gap = (side.ratio for side in of_blanks.main), of_blanks.main.difference
-    form = _other_form(of_blanks, bins)
-    other_form = form and f"It has taken another form: the group's values {form}."
-    if not gap.value - gap.half_width >= _MORE_BLANK / 2 or gap.value < _MORE_BLANK:
+def soundness(bins: ColumnBins, mass: Mass, rows: float) -> Soundness:
+    """`mass` is the column's histogram in a group and elsewhere. `rows` are the effective ones of the smaller side."""
+    if not mass.sum(1).all():
+        return Soundness()
+    (inside, outside), form = mass[:, BLANK] / mass.sum(1), _other_form(bins, mass, max(rows, 1))
+    other_form, middle = form and f"It has taken another form: the values there {form}.", (inside + outside) / 2
+    if inside - outside < max(_MORE_BLANK, 3 * np.sqrt(middle * (1 - middle) / max(rows, 1))):
         return Soundness(other_form=other_form)
-    blanks = "The column is now blank in {} of the group's rows, against {} elsewhere."
-    return Soundness(gap.value, blanks.format(*percent_pair(inside, outside)), other_form)
+    blanks = "The column is now blank in {} of the rows there, against {} elsewhere."
+    return Soundness(inside - outside, blanks.format(*percent_pair(inside, outside)), other_form)
+
+
+def soundness_in(profiles: Profiles, name: str, inside: Bool[np.ndarray, "rows"]) -> Soundness:
+    """For a flaw, in the raw sample."""
+    if name in profiles.levels:
+        bins = ColumnBins.of_levels(column := Distinct(np.array(profiles.levels[name], object), profiles.columns[name]))
+    else:
+        bins = ColumnBins.of_numbers(column := Distinct.of_numbers(profiles.columns[name]), name in profiles.dates)
+    mass = np.array([np.bincount(bins.codes(column)[side], None, PLACES) for side in (inside, ~inside)], float)
+    return soundness(bins, mass, mass.sum(1).min())

@@ -1,9 +1,13 @@
 """A clean table of people, which each test spoils in its own way."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 
 import fidjax
+from fidjax.pipeline.flaws import Flaws
 from tests.helpers import select
 
 SENSITIVE = ["age", "sex", "region"]
@@ -49,7 +53,13 @@ def audit(X, y=None, **options):
     return fidjax.audit(X, y, sensitive=SENSITIVE, **(QUICK | options))
 
 
-def recording(X, **options):
+def without_flaws():
+    """A fault that a flaw has told is no lead. Within this block, the leads have to find it by themselves."""
+    return mock.patch("fidjax.pipeline.run.table_flaws", return_value=Flaws([], None))
+
+
+def recording(X, flaws=False, **options):
     """With no model and no target."""
     importances = pd.DataFrame(0.0, X.index, X.columns)
-    return fidjax.search(importances, SENSITIVE, features=X, checks=["recording"], **QUICK, **options)
+    with contextlib.nullcontext() if flaws else without_flaws():
+        return fidjax.search(importances, SENSITIVE, features=X, checks=["recording"], **QUICK, **options)

@@ -6,16 +6,21 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from fidjax.checks.investigation.scoring import sums_of
+from fidjax.checks.leads.bins import PLACES, ColumnBins, Distinct
+from fidjax.checks.leads.diagnosis import diagnose
+from fidjax.checks.leads.question import lookup, mean, slope
 from fidjax.encoding.copies import attribute_columns
 from fidjax.encoding.profiles import Profiles
+from fidjax.engine.additive import Fits, HatBasis, fit_additive, term_gram
 from fidjax.inference.contrasts import Contrast
+from fidjax.inference.magnitudes import magnitude, magnitude_of_shares
 from fidjax.inference.multiplicity import holm
 from fidjax.inference.sums import Scores
-from fidjax.models.additive import Link, fit_additive, fit_with_offset
-from fidjax.searches.contrasts import Aim, CellScores, search_contrasts
+from fidjax.searches.contrasts import Aim, Columns, search_contrasts
 from fidjax.searches.problems import Space
 from fidjax.tables.parts import added
 from fidjax.tables.schema import schema_of
@@ -59,21 +64,74 @@ def test_the_search_finds_the_rule_with_the_largest_z_and_then_a_hidden_one(seed
     spans = [cells["age"].between(*ends) for ends in itertools.combinations_with_replacement(range(12), 2)]
     best = max((span & (cells["kind"] == kind) for span in spans for kind in "abcd"), key=z)
     space = Space(Profiles.of(cells, {"age": "number", "kind": "category"}), np.ones(len(cells)))
-    first, second = search_contrasts(space, [CellScores(score, information, np.sqrt(information.sum()), Aim())], 0.01)
-    np.testing.assert_array_equal(first.rule.members(space.profiles), best)
+    totals = np.array([score, rng.normal(0, np.sqrt(information))]) / np.sqrt(information.sum())
+    columns = Columns(totals, np.array([information] * 2), [Aim()] * 2, np.ones((2, 2), bool), [None] * 2)
+    first, second = (one for one in search_contrasts(space, columns, 0.01) if abs(one.z) > 5)
+    np.testing.assert_array_equal(first.inside, best)
     np.testing.assert_array_equal(second.rule.members(space.profiles), weak)
-    assert (first.sign, second.sign, first.abruptness > 0.8) == (1, -1, True)
+    assert (first.column, np.sign(first.z), second.column, np.sign(second.z)) == (0, 1, 0, -1)
 
 
-def test_the_fits_are_scikit_learns_and_a_fold_is_really_left_out():
+def test_one_call_gives_scikit_learns_fits_each_with_its_own_rows_terms_and_link():
+    rng, knots = np.random.default_rng(0), np.arange(4.0)
+    positions = rng.uniform(0, 3, (2, 400))
+    terms = np.column_stack([np.interp(column, knots, own) for column in positions for own in np.eye(4)])
+    y, is_odd = terms @ rng.normal(0, 2, 8) + rng.logistic(size=400), np.arange(400) % 2 == 1
+    y -= np.median(y)
+    is_free = np.array([np.ones(8, bool), np.arange(8) < 4, np.ones(8, bool)])
+    fits = Fits(np.array([y, y, y > 0]), 1.0 * np.array([is_odd, ~is_odd, y == y]), is_free, np.arange(3) == 2)
+    basis = HatBasis(positions, np.repeat([0, 1], 4), np.tile(knots, 2))
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(term_gram(np.ones((1, 400)), basis)[0], terms.T @ terms, atol=1e-9)
+        heights, margins = fit_additive(fits, basis, np.eye(8), np.linalg.inv(terms.T @ terms + np.eye(8)))
+    expected = [
+        Ridge(fit_intercept=False).fit(terms[is_odd], y[is_odd]).coef_,
+        np.append(Ridge(fit_intercept=False).fit(terms[~is_odd, :4], y[~is_odd]).coef_, np.zeros(4)),
+        LogisticRegression(fit_intercept=False, tol=1e-10).fit(terms, y > 0).coef_[0],
+    ]
+    np.testing.assert_allclose(heights, expected, atol=2e-3)
+    np.testing.assert_allclose(margins, np.array(expected) @ terms.T, atol=3e-3)
+
+
+def test_questions_are_scored_together_as_numpy_scores_each():
     rng = np.random.default_rng(0)
-    terms, folds, weights = rng.normal(size=(400, 3)), np.arange(400) % 2, np.ones(400)
-    y = terms @ [1, -2, 0] + rng.logistic(size=400)
-    intercept, heights = fit_additive(sparse.csr_array(terms), np.eye(3), y, weights, Link(False), folds, 2)
-    for own, kept in zip(heights, (folds != 0, folds != 1, folds >= 0), strict=True):
-        np.testing.assert_allclose(own, Ridge(fit_intercept=False).fit(terms[kept], y[kept] - intercept).coef_)
-    logistic = LogisticRegression(fit_intercept=False, tol=1e-10).fit(terms, y > 0).coef_[0]
-    np.testing.assert_allclose(fit_with_offset(terms, 0 * y, 1.0 * (y > 0), weights, Link(True)), logistic, atol=1e-3)
+    cell, weights, codes = rng.integers(0, 7, 500), rng.gamma(2, size=500), rng.integers(0, 9, 500).astype(np.uint8)
+    (values, counted), (x, residuals, variances) = rng.random((2, PLACES)), rng.random((3, 500))
+    formulas = [lookup(codes, values, counted), slope(x, residuals, variances), mean(x, x > 0.5)]
+    expected = [(values * counted)[codes], counted[codes], x * residuals, x**2 * variances, x * (x > 0.5), x > 0.5]
+    found = [sums.field(name) for sums in sums_of(formulas, cell, 7, weights) for name in ("wu", "wi")]
+    np.testing.assert_allclose(found, [np.bincount(cell, weights * own) for own in expected], rtol=1e-6)
+
+
+MOVES = {
+    "default": lambda x, rng: np.where(rng.random(len(x)) < 0.5, 40, x),
+    "cap": lambda x, rng: np.minimum(x, 55),
+    "floor": lambda x, rng: np.maximum(x, 45),
+    "unit": lambda x, rng: 3 * x,
+    "shifted": lambda x, rng: x + 100,
+    "scattered": lambda x, rng: (x + rng.normal(0, 15, len(x))).round(),
+    None: lambda x, rng: x + 6,
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", MOVES)
+def test_the_kind_of_fault_is_the_one_that_explains_the_histogram(kind, seed):
+    rng = np.random.default_rng(seed)
+    values, inside = rng.normal(50, 10, 8000).round(), np.arange(8000) < 1500
+    column = Distinct.of_numbers(np.where(inside, MOVES[kind](values, rng), values))
+    bins = ColumnBins.of_numbers(column)
+    mass = np.array([np.bincount(bins.codes(column)[side], None, PLACES) for side in (inside, ~inside)], float)
+    found = diagnose(bins, mass, 1500)
+    assert (found and (found.kind, found.explained > 0.8)) == (kind and (kind, True))
+
+
+def test_the_magnitude_of_a_mean_is_cohens_d_and_a_rare_share_counts_by_its_ratio():
+    values, inside = np.random.default_rng(0).normal(size=20_000), np.arange(20_000) < 5000
+    contrast = Contrast.of(Scores.of_mean(values + 0.3 * inside), np.ones(20_000), inside)
+    assert magnitude(contrast) == pytest.approx(0.3, abs=0.04)
+    assert magnitude_of_shares(0.45, 0.55) == pytest.approx(0.2)
+    assert magnitude_of_shares(0.015, 0.045) > 0.2 > magnitude_of_shares(0, 0.001)
 
 
 def test_an_attributes_copies_are_told_from_columns_that_only_differ_by_group():

@@ -21,7 +21,7 @@ FAULTS = {
     "floor": ("visits", X["visits"].clip(lower=3), "visits stops at 3: 0% of its values are below"),
     "larger unit": ("pay", X["pay"] / 1000, "pay is about 1/"),
     "smaller unit": ("score", X["score"] * 10, "score is about 10 times"),
-    "sign": ("score", -X["score"], "score jumps to a lower range"),
+    "sign": ("score", -X["score"], "score lies in a lower range"),
     "noise": ("score", (X["score"] + RNG.normal(0, 15, len(X))).round(), "score scatters more widely"),
     "digits": ("score", X["score"] + RNG.normal(0, 0.1, len(X)), "0% of its values are whole numbers"),
     "rounding": ("pay", X["pay"].round(-2), "pay is rounded: 100%"),
@@ -37,6 +37,13 @@ def test_a_fault_is_one_lead_that_names_its_column_its_group_and_its_kind(fault)
     assert leads[["check", "feature"]].values.tolist() == [["recording", column]]
     assert overlap(leads.iloc[0], X, INSIDE) > 0.85
     assert words in leads["summary"].item()
+
+
+@pytest.mark.parametrize("fault", ["blank", "sentinel", "cap", "larger unit"])
+def test_what_a_flaw_has_told_is_not_told_again(fault):
+    column, values, _ = FAULTS[fault]
+    found = recording(X.assign(**{column: X[column].mask(X["sex"] == "f", values)}), flaws=True)
+    assert [*(names[0] for names in found.flaws["columns"]), *found.leads["feature"]] == [column]
 
 
 def test_ordinary_differences_are_no_leads_and_hide_none():

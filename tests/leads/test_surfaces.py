@@ -9,21 +9,19 @@ from matplotlib.figure import Figure
 
 import fidjax
 from fidjax import followup, plots
-from fidjax.checks.leads import LEAD_CHECKS
+from fidjax.checks.leads import CONTEXT_CHECKS
 from tests.helpers import same_audit, select
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, people, recording
 
 
-def test_the_demos_three_faults_lead_their_checks(faulty, faulty_audit):
+def test_the_demos_three_faults_come_first_and_context_last(faulty, faulty_audit):
     leads = faulty_audit.leads
-    of_the_data = leads[leads["check"].isin(["recording", "reliability"])]
-    assert of_the_data[["check", "feature", "subgroup"]].values.tolist() == [
-        ["recording", "income", "region = north"],
-        ["reliability", "schooling", "age > 35 and sex = female"],
+    assert faulty_audit.flaws["key"].tolist() == ["unit: income: region = north"]
+    assert leads[["check", "feature", "subgroup"]][:2].values.tolist() == [
         ["recording", "late_payments", "age > 55 and sex = male"],
+        ["reliability", "schooling", "age > 35 and sex = female"],
     ]
-    turns = list(zip(leads.groupby("check").cumcount(), leads["check"].map(list(LEAD_CHECKS).index), strict=True))
-    assert turns == sorted(turns)
+    assert leads["check"][2:].isin(CONTEXT_CHECKS).all()
     assert leads.index.intersection(faulty_audit.candidates.index).empty
     assert (leads["p_adjusted"] <= 0.05).all()
     assert ((leads["ci_low"] <= leads["effect"]) & (leads["effect"] <= leads["ci_high"])).all()
@@ -43,7 +41,7 @@ def test_every_view_opens_with_leads(faulty_audit, tmp_path):
     page = (tmp_path / "report.html").read_text()
     for text in (repr(faulty_audit), faulty_audit._repr_html_(), faulty_audit.to_json(), page):
         assert text.index("income is about") < text.index("findings, confirmed")
-    assert page.count("The evidence for lead") == len(faulty_audit.leads)
+    assert page.count("The evidence for lead") == (~faulty_audit.leads["check"].isin(CONTEXT_CHECKS)).sum()
     assert [lead["id"] for lead in json.loads(faulty_audit.to_json())["leads"]] == faulty_audit.leads.index.tolist()
     faulty_audit.to_csv(tmp_path / "leads.csv", "leads")
     assert pd.read_csv(tmp_path / "leads.csv", index_col="id")["summary"].equals(

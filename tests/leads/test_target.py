@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from fidjax.checks.leads.backing import Backing
-from fidjax.pipeline.leads.confirm import _marks
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
+from fidjax.checks.leads.importances import Backing
 from fidjax.inference.contrasts import NOT_ESTIMABLE
+from fidjax.pipeline.leads.backing import adjusted_marks
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people
 
 X = people(10_000)
@@ -183,7 +183,8 @@ def test_attributes_of_noise_give_findings_but_seldom_a_lead():
 def test_backing_is_adjusted_over_the_distinct_questions():
     def backed(*p):
         return [
-            mark.backed for mark in _marks({at: Backing(one, NOT_ESTIMABLE) for at, one in enumerate(p)}, 0.05).values()
+            mark.backed
+            for mark in adjusted_marks({at: Backing(one, NOT_ESTIMABLE) for at, one in enumerate(p)}, 0.05).values()
         ]
 
     assert backed(0.03, 0.03, np.nan) == [True, True, None]

@@ -72,16 +72,18 @@ def test_it_opens_with_a_summary_and_prints_whole(faulty_audit, browser, tmp_pat
     page, info = opened(browser, path), faulty_audit.info
     opening = page.inner_text("header")
     accuracy = f"{info['score']['accuracy']:.0%} of held-out rows"
-    for words in ("Whether repaid is yes", accuracy, faulty_audit.leads["summary"].iloc[0], "points of probability"):
+    for words in ("Whether repaid is yes", accuracy, faulty_audit.leads["summary"].iloc[0], "income is about"):
         assert words in opening
     assert ("treats differently by group" in opening) == ("use" in info["checks_without_lead"])
     headings = [
         "The table's flaws",
         "The leads, with their evidence",
+        "How the model's output differs by group",
         "Rates by group",
         "Where features matter differently",
     ]
-    assert page.locator("main h2").all_inner_texts()[:4] == headings
+    assert page.locator("main h2").all_inner_texts()[:5] == headings
+    assert "points of probability" in page.inner_text("main")
     assert all(info[key] in page.inner_text("main") for key in ("data_hash", "model_hash"))
     assert "age ≤ 31 and sex = female" not in page.inner_text("main")
     # A4 is 688 pixels wide and 994 high within the page's margins.

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from fidjax.cli.jobs import Job
 from tests.helpers import compilations
 from tests.leads.tables import labels, margin, people
 
@@ -50,7 +51,7 @@ def test_one_model_on_two_tables_and_two_models_on_one(run):
 def test_recheck_and_mistakes(run):
     assert run(f"audit mar.csv {ROLES} --checks recording --notion linear --sizes auto --out mar")[0] == 0
     status, out, _ = run("recheck mar feb.csv --fail-unless-gone all --json")
-    assert (status, json.loads(out)["leads"][0]["verdict"]) == (0, "gone")
+    assert (status, json.loads(out)["flaws"][0]["verdict"]) == (0, "gone")
     assert run("recheck mar mar.csv --fail-unless-gone recording")[0] == 1
     assert set(pd.read_csv("fidjax-out/recheck.csv")["verdict"]) == {"persists"}
     for words, message in [
@@ -61,6 +62,27 @@ def test_recheck_and_mistakes(run):
         (f"compare jan.csv feb.csv {ROLES} --ignore jobs", "Did you mean 'job'"),
     ]:
         status, _, err = run(words)
+        assert (status, message in err) == (2, True), err
+
+
+def test_a_saved_audit_keeps_how_its_file_was_read(run):
+    X = pd.read_csv("mar.csv").fillna(-999).assign(region=lambda own: own["region"].replace("north", "północ"))
+    X.to_csv("odd.csv", index=False, header=False, encoding="cp1250")
+    flags = f"--missing -999 --encoding cp1250 --columns {','.join(X)} --checks none --notion linear --sizes auto"
+    assert run(f"audit odd.csv {ROLES} {flags}")[0] == 0
+    assert run("recheck fidjax-out odd.csv --fail-unless-gone all")[0] == 1
+    saved = fidjax.load("fidjax-out/audit.fidjax")
+    assert saved.recheck("odd.csv")[["key", "verdict"]].values.tolist() == [
+        ["missing: pay: region = północ", "persists"]
+    ]
+    assert run(f"rows fidjax-out {saved.flaws.index[0]} odd.csv")[0] == 0
+    written = pd.read_csv("rows.csv", index_col="(row number)").rename_axis(None)
+    pd.testing.assert_frame_equal(written, X[X["pay"] == -999], check_dtype=False)
+    for words, message in [
+        ("999 odd.csv", "id or key"),
+        (f"{saved.flaws.index[0]} odd.csv --out odd.csv", "overwrite"),
+    ]:
+        status, _, err = run(f"rows fidjax-out {words}")
         assert (status, message in err) == (2, True), err
 
 
@@ -127,6 +149,29 @@ def test_a_batch_goes_on_after_a_failure_and_skips_what_is_unchanged(run, tmp_pa
     assert statuses(run("batch jobs.toml --json")[1])["gate"] == ("passed", False)
 
 
+def test_a_folders_fingerprint_is_of_what_the_reader_reads(run):
+    pd.read_csv("jan.csv").to_parquet("store", partition_cols=["sex"])
+    Path("table").mkdir()
+    Path("table/linked").symlink_to("../store")
+    job, prints = Job("one", "audit", (), (Path("table"),)), []
+    for change in (
+        lambda: Path("table/_SUCCESS").touch(),
+        lambda: Path("table/.hidden").touch(),
+        lambda: Path("store/sex=m").rename("store/sex=unknown"),
+        lambda: pd.read_csv("feb.csv").to_parquet(next(Path("store/sex=f").iterdir())),
+    ):
+        change()
+        prints.append(job.fingerprint())
+    assert (prints[0] == prints[1], len(set(prints))) == (True, 3)
+
+
+def test_a_recheck_fails_with_its_audit(run):
+    Path("jobs.toml").write_text(JOBS.partition('[[jobs]]\nname = "gate"')[0])
+    assert statuses(run("batch jobs.toml --json")[1])["still there"] == ("passed", False)
+    Path("jobs.toml").write_text(Path("jobs.toml").read_text() + "target = 'absent'")
+    assert statuses(run("batch jobs.toml --json")[1])["still there"] == ("failed", False)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -136,6 +181,12 @@ def test_a_batch_goes_on_after_a_failure_and_skips_what_is_unchanged(run, tmp_pa
         ("[defaults]\ntarge = 'y'\n[[jobs]]\nfile = 'a.csv'", "Did you mean 'target'"),
         ("[[jobs]]\nfile = 'a/x.csv'\n[[jobs]]\nfile = 'b/X.csv'", "would share a folder"),
         ("[[jobs]]\nname = '../up'\nfile = 'a.csv'", "cannot be a folder's"),
+        (f"[[jobs]]\nname = '{'語' * 90}'\nfile = 'a.csv'", "255 bytes"),
+        ("[defaults]\nfail-on-change = 0.2\n[[jobs]]\nfile = 'a.csv'", "No job here can use 'fail-on-change'"),
+        (
+            "[defaults]\nfail-above = 0.2\n[[jobs]]\nfile = 'a.csv'\n[[jobs]]\ncommand = 'compare'\nafter = 'b.csv'",
+            "would pass unchecked",
+        ),
     ],
 )
 def test_a_mistake_in_the_file_is_refused_before_any_work(content, words, run):

@@ -40,7 +40,7 @@ FAULTS = {
     "blank": ("pay", lambda x, rng: np.nan, "share missing"),
     "unit": ("pay", lambda x, rng: x * 12, "log ratio of typical values"),
     "default": ("visits", lambda x, rng: 0, "share at one value"),
-    "cap": ("score", lambda x, rng: x.clip(upper=52), "share that stops at a cap"),
+    "cap": ("score", lambda x, rng: x.clip(upper=52), "share above a cap"),
     "scrambled": ("score", lambda x, rng: rng.permutation(x), "factor on the effect"),
     "renamed": ("job", lambda x, rng: x.replace("office", "desk"), "share of new levels"),
 }
@@ -200,9 +200,10 @@ def test_repeated_people_count_once_and_weights_in_any_scale():
         for scale in (1, 1000)
     ]
     pd.testing.assert_frame_equal(*changes, rtol=1e-6)
-    assert changes[0].at[0, "key"] == "recording: score: sex = f"
+    by_key = changes[0].set_index("key")
+    assert set(by_key.index) == {"recording: score: sex = f", "outcome: mean rank, high: sex = f"}
     # About 125 women are tested on each side. As 1,000 rows, their mean rank would be known to within 0.02.
-    assert changes[0].at[0, "ci_high"] - changes[0].at[0, "effect"] > 0.04
+    assert (by_key["ci_high"] - by_key["effect"]).min() > 0.04
 
 
 def test_mistakes_are_named(january, tmp_path):

@@ -11,9 +11,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fidjax
 from fidjax.inference.contrasts import Estimate
-from fidjax.inference.persistence import persistence
+from fidjax.inference.persistence import MENDED, persistence
 from tests.helpers import select
-from tests.leads.tables import audit, labels, margin, people, recording
+from tests.leads.tables import audit, labels, margin, people, recording, without_flaws
 
 SPOILERS = {
     "missing": ("pay", lambda x, rng: np.nan),
@@ -76,6 +76,50 @@ def test_it_is_measured_on_all_rows_and_tells_what_is_left():
         first.recheck(X[["pay"]])
 
 
+@pytest.mark.parametrize("flaws", [False, True], ids=["lead", "flaw"])
+def test_nothing_is_gone_while_its_column_is_still_wrong(flaws):
+    first, X = recording(spoilt("unit", 0), flaws), clean(1)
+    north, chance = X["region"] == "north", np.random.default_rng(0).random(len(X))
+    assert (len(first.flaws), len(first.leads)) == (flaws, not flaws)
+    assert first.recheck(X)["verdict"].item() == "gone"
+    for table in (
+        X.assign(pay=X["pay"].mask(north, X["pay"].median())),
+        X.assign(pay=X["pay"].mask(north & (chance < 0.9))),
+        X.assign(pay=X["pay"].mask(north, X["pay"] * np.where(chance < 0.5, 12, 1 / 12))),
+        X.assign(pay=1.0),
+        X.rename(columns={"pay": "wage"}),
+    ):
+        assert first.recheck(table)["verdict"].item() not in MENDED
+
+
+@pytest.mark.parametrize("flaws", [False, True], ids=["lead", "flaw"])
+@pytest.mark.parametrize("share", [0.4, 1])
+def test_a_blank_mends_a_disguised_value_and_a_made_up_one_does_not(flaws, share):
+    def table(seed, value):
+        X = clean(seed)
+        is_unknown = (X["region"] == "north") & (np.random.default_rng(seed).random(len(X)) < share)
+        return X.assign(score=X["score"].mask(is_unknown, value))
+
+    first = recording(table(0, 0), flaws)
+    verdicts = [first.recheck(table(1, value))["verdict"].item() for value in (0, np.nan, 51)]
+    assert verdicts == ["persists", "now marked as missing", "persists"]
+
+
+@pytest.mark.slow
+def test_a_new_fit_alone_mends_nothing_and_nor_does_a_new_name():
+    def table(seed):
+        X = people(3000, seed).assign(score=lambda own: own["score"] + 10 * (own["sex"] == "f"))
+        return X, labels(margin(X) - 0.5 * (X["region"] == "north"), seed)
+
+    first = audit(*table(0), checks=["proxy", "direct"])
+    assert set(first.leads["check"]) == {"proxy", "direct"}
+    for seed in (1, 2, 3):
+        assert set(first.recheck(*table(seed))["verdict"]) <= {"persists", "cannot tell"}
+    (X, y), id = table(1), first.leads.index[first.leads["feature"] == "score"][0]
+    assert first.recheck(X.rename(columns={"score": "points"}), y).at[id, "verdict"] == "cannot tell"
+    assert first.recheck(X, y, ignore=["score"]).at[id, "verdict"] == "gone"
+
+
 @pytest.mark.parametrize(
     ("left", "error", "verdict"),
     [(1.4, 0.1, "persists"), (0.8, 0.01, "persists"), (0.6, 0.25, "persists"), (0.5, 0.05, "shrank"),
@@ -91,13 +135,13 @@ def test_a_saved_audit_rechecks_as_the_live_one_and_keys_last(faulty_audit, tmp_
     verdicts = loaded.recheck(task.X.assign(repaid=task.y))
     pd.testing.assert_frame_equal(verdicts, faulty_audit.recheck(task.X, task.y))
     planted = verdicts[verdicts["check"].isin(["recording", "reliability"])]
-    assert planted["verdict"].tolist() == ["persists"] * 3
-    assert "cannot tell" not in set(verdicts["verdict"])
+    assert verdicts.loc[[*planted.index, *loaded.flaws.index], "verdict"].tolist() == ["persists"] * 3
+    assert set(verdicts["verdict"]) <= {"persists", "cannot tell"}
     anew = audit(task.X, task.y, checks=["recording", "reliability"], seed=5)
     assert set(planted["key"]) <= set(anew.leads["key"])
     assert faulty_audit.leads["key"].is_unique
     unlabelled = loaded.recheck(task.X).set_index("check")
-    assert set(unlabelled.loc["recording", "verdict"]) == {"persists"}
+    assert unlabelled.at["recording", "verdict"] == "persists"
     assert "Give y" in unlabelled.at["reliability", "summary"]
 
 
@@ -110,7 +154,8 @@ def test_faults_that_need_the_target(fault):
             return X.assign(score=X["score"].mask(inside, X["score"].to_numpy()[::-1])), y
         return X, y.mask(inside, {"lost": 0, "inverted": 1 - y, "blank": np.nan}[fault])
 
-    first = audit(*table(0, True), model=DecisionTreeClassifier(max_depth=4), checks=["reliability", "outcome"])
+    with without_flaws():
+        first = audit(*table(0, True), model=DecisionTreeClassifier(max_depth=4), checks=["reliability", "outcome"])
     id = first.leads.query("subgroup == 'region = north'").index[0]
     assert [first.recheck(*table(1, own)).at[id, "verdict"] for own in (True, False)] == ["persists", "gone"]
 
@@ -151,7 +196,8 @@ def test_errors_are_not_gone_because_the_new_model_has_memorised_the_rows():
 def test_weights_groups_and_older_files():
     X = spoilt("missing", 0).assign(weight=lambda own: 1 + own.index % 3, person=lambda own: own.index)
     zeros = pd.DataFrame(0.0, X.index, ["pay"])
-    first = fidjax.search(zeros, ["region"], features=X, weights="weight", groups="person", method="marginal")
+    with without_flaws():
+        first = fidjax.search(zeros, ["region"], features=X, weights="weight", groups="person", method="marginal")
     new = spoilt("missing", 1, 0.5).assign(weight=lambda own: 1 + 9 * own["pay"].isna(), person=X.index)
     north = new[new["region"] == "north"]
     assert first.recheck(new).loc[first.leads.index, "effect"].item() == pytest.approx(

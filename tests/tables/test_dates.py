@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 
 import fidjax
 from tests.helpers import same_audit
+from tests.leads.tables import without_flaws
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed"}
 ROWS, LAST_GOOD_DAY = 8000, "2021-09-01"
@@ -24,7 +25,8 @@ def accounts(seed, is_broken=True):
 
 @pytest.fixture(scope="module")
 def audit():
-    return fidjax.audit(accounts(0), "y", sensitive=["opened", "sex"], model=Ridge(), **QUICK)
+    with without_flaws():
+        return fidjax.audit(accounts(0), "y", sensitive=["opened", "sex"], model=Ridge(), **QUICK)
 
 
 def test_a_lead_names_the_day_on_which_a_fault_began(audit):

@@ -49,4 +49,5 @@ def test_groups_that_span_partitions_give_the_same_audit():
         for own in (dd.from_pandas(table, 3), table)
     )
     same_audit(spread, whole, 1e-5)
-    assert len(spread.leads) == 1
+    assert len(spread.run.leads.confirmed) == len(whole.run.leads.confirmed) > 0
+    assert spread.flaws["key"].tolist() == ["missing: b: high age"]

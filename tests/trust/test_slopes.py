@@ -30,8 +30,8 @@ def test_a_correlated_features_gaps_are_no_other_slope_and_a_true_one_is():
     old = audit.evaluate(null.sensitive["age"] > 60).set_index("feature").loc["x1"]
     assert old["ci_low"] < 0 < old["ci_high"]
     assert audit.findings.empty
-    assert audit.leads[["check", "feature"]].to_numpy().tolist() == [["recording", "x2"]]
-    assert {claim.check for claim in audit.run.leads.confirmed} == {"recording"}
+    assert (audit.flaws[["kind", "columns"]].to_numpy().tolist(), len(audit.leads)) == ([["missing", ["x2"]]], 0)
+    assert {claim.question.check for claim in audit.run.leads.confirmed} == {"recording"}
     assert awkward.audit_of(planted, 0, sizes="auto", checks=()).findings["feature"].iloc[0] == "x1"
 
 

@@ -9,10 +9,9 @@ import fidjax
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval, Levels, Rule
 from fidjax.followup import recurrence
-from fidjax.searches.contrasts import CellScores
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.problems import Space
-from fidjax.searches.stability import RESAMPLES, Question, Resampled, overlaps
+from fidjax.searches.stability import RESAMPLES, Finding, Resampled, overlaps
 from tests.leads import tables
 
 QUICK = {"method": "rule", "sizes": "auto", "measure": "signed"}
@@ -33,11 +32,11 @@ def test_a_resamples_winner_is_the_best_rule_of_all():
         for levels in itertools.combinations(range(4), count)
     ]
     best = [max(rules, key=lambda rule: own @ rule / np.sqrt(rule.mean() * (1 - rule.mean()))) for own in totals]
-    question = Question(CellScores(totals[0], space.mass), None, None, subgroup, (), 1, (0, 0.9))
+    finding = Finding(totals[0], None, None, subgroup, (), 1, (0, 0.9))
     found_z = 100.0 * (np.arange(RESAMPLES) == RESAMPLES - 1)
-    resampled = Resampled(totals[None], space.share[None], (space.share * found)[None], found_z[None])
+    resampled = Resampled(totals[None], (space.share * found)[None], found_z[None])
     expected = [*((rule & found).sum() / (rule | found).sum() for rule in best[:-1]), 1]
-    np.testing.assert_allclose(overlaps(space, [question], resampled)[0], expected)
+    np.testing.assert_allclose(overlaps(space, [finding], resampled)[0], expected)
 
 
 @pytest.mark.parametrize("size", [1, 10])

@@ -61,8 +61,10 @@ def find_flaws(table: BinnedTable, of_key: Flaw | None, ends: dict[str, Ends], r
         *cut_off_flaws(table, plain, told),
         *outlier_flaws(table, in_one_unit, ends, rows),
         *heaping_flaws(table, plain, told),
-        *copy_flaws(table, sums, told),
     ]
+    # A column that is in another unit in some place tells that place, which is no second flaw.
+    placed = [{flaw.columns[0].name, *(one.attribute for one in flaw.where.conditions)} for flaw in flaws if flaw.mark]
+    flaws += [flaw for flaw in copy_flaws(table, sums, told) if {one.name for one in flaw.columns} not in placed]
     return [*flaws, *proxy_flaws(table, flaws)]
 
 

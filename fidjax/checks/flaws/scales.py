@@ -171,7 +171,7 @@ def cut_off_flaws(table: BinnedTable, plain: dict[Column, np.ndarray], told: lis
     batches = [
         batch
         for batch in _batches(table, told)
-        if batch.is_time or len(batch.values) > 2 or batch.role is Role.ATTRIBUTE
+        if len(batch.values) > (1 if batch.is_time or batch.role is Role.ATTRIBUTE else 2)
     ]
     for column in (one for one in plain if one.is_amount and one not in told):
         suspects = []

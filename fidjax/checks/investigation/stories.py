@@ -88,7 +88,9 @@ class _Relations:
             return _fades(claim, head)
         is_of_target = _stage(claim, self.sample) is Stage.TARGET
         if self._is_of_one_thing(head, claim) or (is_of_target and _stage(head, self.sample) is Stage.TARGET):
-            may_be_own = head.is_open or (not claim.is_open and first.kind != second.kind)
+            # When all values move, the share in the tails rises for some groups and falls for others.
+            is_larger = first.kind == second.kind or claim.magnitude > head.magnitude
+            may_be_own = head.is_open and is_larger if claim.is_open else head.is_open or first.kind != second.kind
             return _fades(claim, head) and not (may_be_own and first.stage is second.stage and _stands_out(claim, head))
         # No fault in a feature moves the target itself, nor another feature.
         is_downstream = second.stage is not Stage.RECORDING and (

@@ -314,11 +314,9 @@ def run_comparison(before: Version, after: Version, alpha: float, negligible: fl
     studies = [_study(pair, seed) for pair in pairs.values() if pair]
     found = [_investigate(study, common, alpha / len(studies), negligible, seed) for study in studies]
     flaws, p = new_flaws(before, after), np.array([one for own in found for one in own.p])
-    changes = [
-        _with_flaw(one._replace(p_adjusted=one.p_adjusted * len(studies)), flaws)
-        for own in found
-        for one in own.changes
-    ]
+    changes = [one._replace(p_adjusted=one.p_adjusted * len(studies)) for own in found for one in own.changes]
+    named = {(one.feature, one.kind) for one in changes}
+    changes = [_with_flaw(one, [flaw for flaw in flaws if (one.feature, flaw.kind) not in named]) for one in changes]
     told = {
         *(one.feature for one in common.facts),
         *(one.feature for one in changes),

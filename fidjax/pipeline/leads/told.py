@@ -43,8 +43,8 @@ class Told:
         named = [place]
         if flaw.most_affected and claim.magnitude < 1:  # or else the lead says far more than that it is commonest there
             named.append(flaw.most_affected.members(self._people) > 0)
-        if claim.question.stage is Stage.MODEL and where.conditions:
-            named.append(~place)  # the errors are then larger everywhere else
+        if where.conditions and (claim.question.stage is Stage.MODEL or flaw.kind == "unit"):
+            named.append(~place)  # the errors are then larger everywhere else, and either side has another unit
         is_part = place[inside].mean() >= 0.9 and flaw.counts.share >= 0.9
         return bool(is_part or any((inside & one).sum() >= SAME_GROUP * (inside | one).sum() for one in named))
 
