@@ -26,11 +26,11 @@ def magnitude(contrast: Contrast, deviation: float | None = None) -> float:
 
 
 def magnitude_of_shares(first: float, second: float) -> float:
-    """Cohen's d; or, where a share is small, a quarter of its log-odds ratio. So a rare thing counts if it triples.
+    """Cohen's d; or, where a share is small, a third of its log-odds ratio. So a rare thing counts if it triples.
 
     Both shares get a fifth of a point more, so that one which hardly ever occurs cannot count by its ratio.
     """
     middle, shares = (first + second) / 2, np.clip([first, second], 0, 1)
     plain = abs(first - second) / np.sqrt(middle * (1 - middle)) if 0 < middle < 1 else 0.0
-    by_ratio = np.ptp(np.log((shares + 0.002) / (1.002 - shares))) / 4
+    by_ratio = np.ptp(np.log((shares + 0.002) / (1.002 - shares))) / 3
     return float(min(max(plain, by_ratio), LARGEST_MAGNITUDE))

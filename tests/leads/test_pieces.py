@@ -82,8 +82,8 @@ def test_one_call_gives_scikit_learns_fits_each_with_its_own_rows_terms_and_link
     fits = Fits(np.array([y, y, y > 0]), 1.0 * np.array([is_odd, ~is_odd, y == y]), is_free, np.arange(3) == 2)
     basis = HatBasis(positions, np.repeat([0, 1], 4), np.tile(knots, 2))
     with jax.enable_x64(True):
-        np.testing.assert_allclose(term_gram(np.ones((1, 400)), basis)[0], terms.T @ terms, atol=1e-9)
-        heights, margins = fit_additive(fits, basis, np.eye(8), np.linalg.inv(terms.T @ terms + np.eye(8)))
+        np.testing.assert_allclose(jax.jit(term_gram)(np.ones((1, 400)), basis)[0], terms.T @ terms, atol=1e-9)
+        heights, margins = jax.jit(fit_additive)(fits, basis, np.eye(8), np.linalg.inv(terms.T @ terms + np.eye(8)))
     expected = [
         Ridge(fit_intercept=False).fit(terms[is_odd], y[is_odd]).coef_,
         np.append(Ridge(fit_intercept=False).fit(terms[~is_odd, :4], y[~is_odd]).coef_, np.zeros(4)),

@@ -9,7 +9,7 @@ import fidjax
 from fidjax.checks.leads.importances import Backing
 from fidjax.inference.contrasts import NOT_ESTIMABLE
 from fidjax.pipeline.leads.backing import adjusted_marks
-from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people
+from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people, without_flaws
 
 X = people(10_000)
 Y, INSIDE = labels(margin(X)), older_women(X)
@@ -69,7 +69,7 @@ def test_inverted_labels_are_one_lead_that_also_tells_of_a_fitted_models_errors(
     same_group = found.leads[[overlap(lead, X, INSIDE) > 0.3 for _, lead in found.leads.iterrows()]]
     assert same_group[["check", "subgroup"]].values.tolist() == [["outcome", "age > 45 and sex = f"]]
     told = found.describe(same_group.index[0])
-    assert all(words in told for words in ("runs against the features", "is inverted", "the model's error rate is"))
+    assert all(words in told for words in ("runs against the features", "is inverted", "the model's false-"))
     assert "your model, as it is, gave only the importances and its own errors" in " ".join(repr(found).split())
 
 
@@ -83,7 +83,8 @@ def test_weights_decide_whose_labels_count():
 
 
 def test_missing_labels_are_a_lead():
-    lead = audit(X, Y.mask(INSIDE & (X["visits"] > 2)), checks="outcome").leads.iloc[0]
+    with without_flaws():
+        lead = audit(X, Y.mask(INSIDE & (X["visits"] > 2)), checks="outcome").leads.iloc[0]
     assert (lead["measure"], lead["elsewhere"], overlap(lead, X, INSIDE)) == ("share without a target", 0, 1)
 
 
@@ -111,7 +112,7 @@ def test_a_model_that_memorises_does_not_hide_the_group_that_it_serves_badly(is_
     options = {"model": model, "holdout": held, "checks": "outcome", "importances": X[NUMBERS]}
     found = audit(X, y, **options)
     assert overlap(found.leads.iloc[0], X, INSIDE) > 0.85
-    assert "the model's error rate is" in found.describe(found.leads.index[0])
+    assert "the model's false-" in found.describe(found.leads.index[0])
     assert any("memorised" in note for note in found.notes) == is_fitted
 
 

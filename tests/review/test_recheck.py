@@ -78,7 +78,7 @@ def test_it_is_measured_on_all_rows_and_tells_what_is_left():
 
 @pytest.mark.parametrize("flaws", [False, True], ids=["lead", "flaw"])
 def test_nothing_is_gone_while_its_column_is_still_wrong(flaws):
-    first, X = recording(spoilt("unit", 0), flaws), clean(1)
+    first, X = recording(spoilt("unit", 0).drop(columns="twin"), flaws), people(seed=1)
     north, chance = X["region"] == "north", np.random.default_rng(0).random(len(X))
     assert (len(first.flaws), len(first.leads)) == (flaws, not flaws)
     assert first.recheck(X)["verdict"].item() == "gone"
@@ -96,7 +96,7 @@ def test_nothing_is_gone_while_its_column_is_still_wrong(flaws):
 @pytest.mark.parametrize("share", [0.4, 1])
 def test_a_blank_mends_a_disguised_value_and_a_made_up_one_does_not(flaws, share):
     def table(seed, value):
-        X = clean(seed)
+        X = people(seed=seed)
         is_unknown = (X["region"] == "north") & (np.random.default_rng(seed).random(len(X)) < share)
         return X.assign(score=X["score"].mask(is_unknown, value))
 
@@ -109,7 +109,7 @@ def test_a_blank_mends_a_disguised_value_and_a_made_up_one_does_not(flaws, share
 def test_a_new_fit_alone_mends_nothing_and_nor_does_a_new_name():
     def table(seed):
         X = people(3000, seed).assign(score=lambda own: own["score"] + 10 * (own["sex"] == "f"))
-        return X, labels(margin(X) - 0.5 * (X["region"] == "north"), seed)
+        return X, labels(margin(X) - 1.0 * (X["region"] == "north"), seed)
 
     first = audit(*table(0), checks=["proxy", "direct"])
     assert set(first.leads["check"]) == {"proxy", "direct"}

@@ -194,8 +194,11 @@ def _of_what_moved(name: Name, sample: RowCache) -> Iterator[Question]:
     gaps *= bins.is_single & (before + after >= FEWEST_ROWS)
     yield from (Default(name, bins.value_at(at)) for at in np.argsort(-gaps, kind="stable")[:_MOVED_VALUES] if gaps[at])
     if not bins.is_number:
-        earlier = np.unique(column.index[~later])
-        if np.count_nonzero(~np.isin(column.index[later], [*earlier, -1])) >= FEWEST_ROWS / 2:
+        # By Good and Turing, new levels are as common as those that were seen once.
+        earlier, counts = np.unique(column.index[~later], return_counts=True)
+        if np.mean(~np.isin(column.index[later], [*earlier, -1])) >= max(
+            FEWEST_ROWS / 2 / later.sum(), 2 * np.sum(counts == 1) / counts.sum()
+        ):
             yield NewLevels(name, None, frozenset(column.values[earlier[earlier >= 0]]))
     elif bins.distinct > 2 and before.any():
         low, high = np.searchsorted(before.cumsum(), np.array([0.002, 0.998]) * before.sum())

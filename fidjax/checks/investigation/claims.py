@@ -24,6 +24,8 @@ _ROUGHLY = 0.7
 """A first sighting needs only so much of those two."""
 _Z_IF_PEOPLE_REPEAT = 4.5
 """The held-out rows are then of the same people, so the search itself must be sure."""
+_PLAIN_Z = 2.5
+"""Enough where there was no search to allow for."""
 _WEIGHTS = {Stage.MODEL: 0.4, Stage.CONTEXT: 0.4}
 _IF_OPEN = 0.5
 _OF_CHANGES = Aim(is_from_zero=True)
@@ -118,7 +120,8 @@ def _rivals(
             score, information = own.cells @ (inside := sample.space.inside(rule))
             share = information / own.cells[1].sum()
             z = score / np.sqrt(own.variance * share * (1 if problem.view.earlier else 1 - share))
-            if abs(z) >= LEAST_Z and (problem.view.earlier or np.sign(z) in problem.question.aim.signs):
+            least = LEAST_Z if rule.conditions else _PLAIN_Z
+            if abs(z) >= least and (problem.view.earlier or np.sign(z) in problem.question.aim.signs):
                 yield Winner(at, rule, inside, z)
 
 
@@ -136,7 +139,8 @@ def _sighting(
     contrast, question, ease = own.sums.contrast(winner.inside), problem.question, _ROUGHLY if is_rough else 1
     size = question.magnitude(contrast, sample.rows.context)
     is_sure = own.overdispersion == 1 or abs(winner.z) >= _Z_IF_PEOPLE_REPEAT
-    if not (size >= ease * floor and is_sure and winner.z * (contrast.inside.ratio - contrast.outside.ratio) > 0):
+    # The search's z is far too large for a few rows that have a rare value. The contrast's is not.
+    if not (size >= ease * floor and is_sure and np.sign(winner.z) * contrast.difference.z >= _PLAIN_Z):
         return None
     sharpness = cache(partial(abruptness, winner.rule, sample.space, *own.cells))
     is_gradual = question.needs_edge and not problem.view.earlier and sharpness() < ease * ABRUPT

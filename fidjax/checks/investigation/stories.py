@@ -14,7 +14,7 @@ from fidjax.types import Name
 SAME_GROUP = 0.6
 """In Jaccard's index."""
 _WITHIN = 0.75
-_EFFECT_LEFT = 0.4
+_EFFECT_LEFT, _LEFT_AROUND_A_CAUSE = 0.4, 0.75
 _LEVELS, _GROSS = ("level", "step", "log level"), 0.5
 
 
@@ -34,7 +34,7 @@ def overlap(one: Claim, other: Claim, sample: Sample) -> float:
     return jaccard(one.inside, other.inside, sample)
 
 
-def _fades(claim: Claim, head: Claim) -> bool:
+def _fades(claim: Claim, head: Claim, least_left: float = _EFFECT_LEFT) -> bool:
     """Whether its effect fades once rows are compared only with those on the same side of the head's rule.
 
     Beside another change, a change must show outside the head's group.
@@ -46,7 +46,7 @@ def _fades(claim: Claim, head: Claim) -> bool:
     precision = sum(one.error**-2 for one in strata)
     left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
     whole = abs(claim.sums.contrast(claim.inside).difference.value)
-    return left < _EFFECT_LEFT * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
+    return left < least_left * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
 
 
 def _stands_out(claim: Claim, head: Claim) -> bool:
@@ -104,15 +104,17 @@ class _Relations:
         is_same, is_sure = overlap(head, claim, self.sample) >= SAME_GROUP, not head.is_open
         first, second = head.question, claim.question
         if self._is_of_one_thing(head, claim):
-            is_mirror = jaccard(~head.inside, claim.inside, self.sample) >= SAME_GROUP and not claim.sums.earlier
-            is_part = is_sure and first.stage < Stage.MODEL and self._is_within(claim, head)
-            return is_same or is_mirror or is_part or _fades(claim, head)
+            is_mirror = jaccard(~head.inside, claim.inside, self.sample) >= SAME_GROUP
+            # Wrong labels, or labels that follow the features less, move every figure of the target and the errors.
+            is_cause = first.stage < Stage.MODEL and (is_sure or first.kind == "all effects")
+            least_left = _LEFT_AROUND_A_CAUSE if is_cause and first.kind != second.kind else _EFFECT_LEFT
+            is_part = first.kind == "direct" or (is_cause and self._is_within(claim, head))
+            return is_same or is_mirror or is_part or _fades(claim, head, least_left)
         if second.stage is Stage.CONTEXT:
             return is_same and is_sure and first.stage is Stage.RECORDING and first.feature == second.feature
         if first.stage is second.stage:
-            return is_same and (
-                first.kind == second.kind or first.stage is not Stage.RECORDING
-            )  # as a form that was skipped
+            # One fault in several columns is a form that was skipped.
+            return is_same and (first.kind == second.kind or first.stage is not Stage.RECORDING)
         if second.stage is Stage.RECORDING or first.stage is Stage.CONTEXT:
             return False
         # A fault in a column or in the labels upsets all that is predicted in its group, but not by more than itself.

@@ -165,7 +165,7 @@ class Use(Backed):
 
     def accept(self, group: Group) -> Verdict | None:
         inside, outside = (1 + side.ratio for side in group.contrast)
-        return Verdict(self) if abs(inside - outside) >= 0.25 * max(abs(inside), abs(outside)) else None
+        return Verdict(self) if abs(inside - outside) >= 0.2 * max(abs(inside), abs(outside)) else None
 
     def backing(self, evidence: Evidence) -> Backing:
         response, sign = evidence.sides.get(_RESPONSE), 1 if evidence.main.difference.value > 0 else -1

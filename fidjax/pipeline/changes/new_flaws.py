@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.flaws.flaw import Counts
+from fidjax.encoding.columns import ROW
 from fidjax.inference.magnitudes import LARGEST_MAGNITUDE, magnitude_of_shares
 from fidjax.pipeline.changes.align import Fact, Version
 from fidjax.pipeline.flaws import FoundFlaw, count_in_table
@@ -55,6 +56,8 @@ def _magnitude(flaw: FoundFlaw, before: Version, after: Version, compared: Colle
     if flaw.kind == "leak":
         # A column that was compared has shown its change there, or was nearly a leak before.
         return LARGEST_MAGNITUDE * (flaw.columns[0] not in compared and not flaw.is_set_aside)
+    if flaw.kind == "selection" and ROW in flaw.sighting.columns:
+        return 0.0  # the rows may only be sorted otherwise
     if is_counted(flaw) and not lacking(flaw, earlier.kinds):
         return _growth(flaw.counts, count_in_table(before.prepared, [flaw.sighting], earlier.kinds)[0])
     return _OF_COPIES * (flaw.kind in ("copy", "proxy"))

@@ -188,7 +188,10 @@ def _study(pair: Pair, seed: int) -> _Study:
 def _claims(study: _Study, negligible: float) -> tuple[list[Claim], list[Question]]:
     with step("Seeking changes"):
         questions = study.pair.questions(study.sample.rows)
-        problems = [Problem(question, _view(question, (0,), (1,))) for question in questions]
+        views = (_view(question, (0,), (1,)) for question in questions)
+        problems = [
+            Problem(one, view, (Rule(()),) if view.earlier else ()) for one, view in zip(questions, views, strict=True)
+        ]
         if not study.pair.is_paired and people_repeat(study.sample, problems):
             note(
                 "People seem to have several rows, and the tests allow for that. If a column says whose, give it as "
