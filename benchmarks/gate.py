@@ -13,12 +13,12 @@ import pandas as pd
 
 import fidjax
 from benchmarks.common import Figures, kept, seeded
-from benchmarks.faults import FAULTS, LARGE, halves, spoil, table
+from benchmarks.faults import FAULTS, LARGE, ROWS, halves, spoil, table
 from benchmarks.months import BROKEN, HEALTHY, TARGET, Months, months_of
 from fidjax.cli.main import main as command
 from fidjax.inference.persistence import MENDED
 
-TABLES, ROWS = ("compas", "bank", "folktables"), 12_000
+TABLES = "compas", "bank", "folktables"
 _UNMENDED = "blanked", "filled", "unit", "capped"
 
 
@@ -62,7 +62,7 @@ def gate(kinds: list[str], seeds: range) -> Figures:
 def _recheck_trial(name: str, kind: str, seed: int) -> Figures:
     """The audit's fault is mended, or is replaced by another fault of the same column and group."""
     rng = seeded("recheck", name, kind, seed)
-    X, y, sensitive = whole = table(name).drawn(ROWS, rng)
+    X, y, sensitive = whole = table(name).drawn(ROWS // 2, rng)
     while (case := spoil(name, whole, kind, LARGE, rng)).table.X[case.column].dtype != float:
         pass
     is_first, column = np.arange(len(X)) % 2 == 0, X[case.column].astype(float)

@@ -1,7 +1,8 @@
-"""Draw the README's picture: the demo's three faults, as leads."""
+"""Draw the README's picture: the demo's three faults."""
 
 import textwrap
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 import fidjax
@@ -12,13 +13,13 @@ from fidjax import plots
 def picture() -> Figures:
     one = task("faulty")
     audit = fidjax.audit(one.X, one.y, sensitive=one.sensitive)
-    leads = audit.leads.query("check in ['recording', 'reliability']")[:3]
+    summaries = pd.concat([audit.flaws["summary"], audit.leads["summary"]])[:3]
     figure = Figure((12, 4.6), layout="constrained")
-    for (id, lead), ax in zip(leads.iterrows(), figure.subplots(1, 3), strict=True):
+    for (id, summary), ax in zip(summaries.items(), figure.subplots(1, 3), strict=True):
         plots.evidence(audit, id, ax)
-        ax.set_title(textwrap.fill(lead["summary"], 41), loc="left", fontsize=10, pad=26)
+        ax.set_title(textwrap.fill(summary.split(". ")[0] + ".", 41), loc="left", fontsize=10, pad=26)
     figure.savefig(ROOT / "docs" / "leads.png", dpi=90)
-    return {"leads": " ".join(leads["summary"])}
+    return {"told": " ".join(summaries)}
 
 
 if __name__ == "__main__":

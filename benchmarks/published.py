@@ -15,8 +15,8 @@ import fidjax
 from benchmarks.common import Figures, data_folder, in_release, main
 
 FIRST_FLAWS, FIRST_LEADS = 12, 8
-NO_FAULT = "proxy", "direct", "copy"
-"""Kinds that say how columns are related, and call nothing wrong."""
+NO_FAULT = "proxy", "direct", "copy", "leak"
+"""Kinds that say how columns are related, and call no group's values wrong."""
 
 
 def _folder() -> Path:

@@ -8,12 +8,13 @@ import numpy as np
 
 from fidjax.checks.flaws import find_flaws, ranked
 from fidjax.checks.flaws.column import Column, Mask, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw, Sighting
+from fidjax.checks.flaws.flaw import Counts, Flaw, Sighting, are_same_rows
 from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.checks.flaws.places import is_better_place
 from fidjax.checks.flaws.repeats import key_flaw
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.columns import ROW, read_columns
+from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Rule, levels_by_attribute
 from fidjax.errors import listed
 from fidjax.notices import note, step
@@ -156,6 +157,12 @@ def _in_best_place(flaw: Flaw, group: Rule | None, flaws: list[Flaw], table: Bin
     return flaw.moved(group) if is_better_place(inside, place, flaw.sighting.marked(table.profiles)) else flaw
 
 
+def _is_its_place(group: Rule, flaw: Flaw, raw: RawSample, kinds: Kinds) -> bool:
+    """In whatever words."""
+    inside = group.members(Profiles.of(raw.rows.sensitive, kinds)) > 0
+    return are_same_rows(inside, flaw.where.members(raw.profiles) > 0)
+
+
 def _names(raw: RawSample, columns: Collection[Column]) -> list[Name]:
     """As the user's table has them."""
     origins = ((column.name, raw.layout[column.name].name) for column in columns)
@@ -178,7 +185,7 @@ def table_flaws(prepared: Prepared, alpha: float) -> Flaws:
         def found(at: int) -> FoundFlaw:
             flaw, own, group = flaws[at], counts[at], groups.get(at)
             rows = own.marked if flaw.share is None else round(flaw.share * raw.count)
-            is_new = group is not None and str(group) != str(flaw.where)
+            is_new = group is not None and not _is_its_place(group, flaw, raw, prepared.kinds)
             return FoundFlaw(
                 kind=flaw.kind,
                 columns=_names(raw, flaw.columns),

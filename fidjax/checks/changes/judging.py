@@ -43,7 +43,7 @@ class _Words(NamedTuple):
     advice: str
 
 
-def _words(question: Question, context: LeadContext, is_paired: bool) -> _Words:
+def _words(question: Question, evidence: Evidence, context: LeadContext, is_paired: bool) -> _Words:
     name, target = question.name, context.target.name if context.target else "the target"
     source = "Find out what changed in the form, the export or the source of these rows."
     match question:
@@ -55,6 +55,8 @@ def _words(question: Question, context: LeadContext, is_paired: bool) -> _Words:
             )
         case Cap():
             way, value = "above" if question.side > 0 else "below", context.bins[question.feature].text(question.value)
+            if not question.holds(evidence):
+                return _Words(f"the share of rows in which {name} is {way} {value}", source)
             return _Words(f"{name} now stops at {value}: the share {way} that", f"Look for a new {question.kind}.")
         case NewLevels():
             such_as = f", such as {listed(question.examples)}," if question.examples else ""
@@ -96,7 +98,10 @@ def _words(question: Question, context: LeadContext, is_paired: bool) -> _Words:
 
 def describe_change(question: Question, evidence: Evidence, context: LeadContext, is_paired: bool) -> tuple[str, str]:
     """The statement, which completes 'Where <group>, ...'; and the advice."""
-    (after, before, _), (subject, advice) = change_figures(question, evidence), _words(question, context, is_paired)
+    (after, before, _), (subject, advice) = (
+        change_figures(question, evidence),
+        _words(question, evidence, context, is_paired),
+    )
     way, shown = "rose" if after > before else "fell", (question.shown(before), question.shown(after))
     if shown[0] == shown[1]:
         shown = percent_pair(before, after) if shown[0].endswith("%") else figure_pair(before, after)

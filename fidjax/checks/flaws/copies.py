@@ -44,7 +44,9 @@ def _relation(effect: Column, cause: Column) -> str | None:
     # A fine measurement tells rows apart, so where rows repeat, every column would be its function.
     is_fine_measure = cause.is_ordered and not cause.is_whole and len(cause.values) > LIMITS.most_codes
     if not (is_fine_measure and effect.is_ordered) and _is_function(first, second):
-        return COPY if _is_function(second, first) else FUNCTION
+        # Two indices of one month fix each other, but neither is a copy.
+        is_in_order = not (effect.is_amount and cause.is_amount) or abs(np.corrcoef(first, second)[0, 1]) > 0.999
+        return COPY if is_in_order and _is_function(second, first) else FUNCTION
     if not (effect.is_ordered and cause.is_ordered):
         return None
     # Ties of the cause are put against the grain, so that they too must have one effect.

@@ -14,6 +14,8 @@ from fidjax.types import Name
 SAME_GROUP = 0.6
 """In Jaccard's index."""
 _WITHIN = 0.75
+_AMPLIFIED = 2.5
+"""What follows from a fault is seldom so many times larger than that."""
 _EFFECT_LEFT, _LEFT_AROUND_A_CAUSE = 0.4, 0.75
 _LEVELS, _GROSS = ("level", "step", "log level"), 0.5
 
@@ -96,7 +98,7 @@ class _Relations:
         is_downstream = second.stage is not Stage.RECORDING and (
             first.stage < second.stage or first.stage is Stage.EFFECT
         )
-        return is_downstream and _fades(claim, head)
+        return is_downstream and claim.magnitude <= _AMPLIFIED * head.magnitude and _fades(claim, head)
 
     def absorbs(self, head: Claim, claim: Claim) -> bool:
         if claim.sums.earlier:
@@ -118,7 +120,7 @@ class _Relations:
         if second.stage is Stage.RECORDING or first.stage is Stage.CONTEXT:
             return False
         # A fault in a column or in the labels upsets all that is predicted in its group, but not by more than itself.
-        is_enough = claim.magnitude <= (1.2 if second.stage is Stage.TARGET else 2.5) * head.magnitude
+        is_enough = claim.magnitude <= (1.2 if second.stage is Stage.TARGET else _AMPLIFIED) * head.magnitude
         may_explain = is_sure or first.stage is not Stage.RECORDING or second.stage is not Stage.TARGET
         return is_enough and may_explain and (is_same or (is_sure and self._is_within(claim, head)))
 

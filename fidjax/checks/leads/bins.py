@@ -165,7 +165,8 @@ class ColumnBins:
         before = "" if is_last or last == len(self.edges) else self.text(self.edges[last])
         if before and not self.is_single[last] and self.is_single[last + 1]:
             return f"{after} and < {before}".removeprefix(" and ")
-        return f"{after[2:]} to {before}" if after and before else after or (f"≤ {before}" if before else "any")
+        after = after[2:] if after and before and not self.is_single[first - 1] else after
+        return f"{after} to {before}" if after and before else after or (f"≤ {before}" if before else "any")
 
     def spans(self, mass: ByPlace, count: int, singled_out: int | None = None) -> Int[np.ndarray, "bins"]:
         """Each bin's span, among about so many of equal mass. A heavy bin has one to itself."""

@@ -196,6 +196,14 @@ class Cap(_Pile):
     def figures(self, evidence: Evidence) -> Figures:
         return figures_of(evidence.sides["beyond"])
 
+    def holds(self, evidence: Evidence) -> bool:
+        """Whether the values stop there in these rows too."""
+        inside, outside, _ = self.figures(evidence)
+        return inside <= 0.15 * outside
+
+    def p_value(self, evidence: Evidence, sign: int) -> float:
+        return super().p_value(evidence, sign) if self.holds(evidence) else 1.0
+
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         (inside, outside), way = percent_pair(*self.figures(evidence)[:2]), "above" if self.side > 0 else "below"
         statement = (
