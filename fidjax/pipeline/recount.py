@@ -69,7 +69,7 @@ def _sought_again(flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw
     assert prepared.scan.raw
     absent = [name for name in flaw.columns if str(name) not in prepared.scan.raw.layout]
     for new in new_among(now, earlier):
-        if absent and new.kind == flaw.kind:
+        if absent and new.kind == flaw.kind and not is_counted(new):
             return Recounted(CANNOT_TELL, f"The table lacks {listed(absent)}, which may be renamed: {new.summary}")
         if new.kind in OF_VALUES and new.share >= 0.5 and set(new.columns) & set(flaw.columns):
             return Recounted(CANNOT_TELL, f"Its column is not sound: {new.summary}")
@@ -91,7 +91,7 @@ def _successor(flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw]) 
 def _only_replaces(new: FoundFlaw, flaw: FoundFlaw) -> bool:
     """Whether blanks now stand where no real values stood, and not much more widely."""
     is_blank = new.kind == "missing" and isinstance(mark := new.sighting.mark, Levels) and mark.levels == (None,)
-    return is_blank and flaw.kind in _NO_VALUES and new.share < min(flaw.share + 0.5, 1)
+    return is_blank and flaw.kind in _NO_VALUES and new.share <= 1.5 * flaw.share + 0.02
 
 
 def _rate_elsewhere(counts: Counts) -> float:
@@ -134,24 +134,15 @@ def _unless_unsound(gone: Recounted, flaw: FoundFlaw, raw: RawSample) -> Recount
         return gone
     inside = flaw.sighting.where.members(raw.profiles) > 0
     for side in (inside, ~inside) if flaw.kind == "unit" else (inside,):
-        _, blanks, other_form = soundness_in(raw.profiles, flaw.sighting.columns[0], side)
+        more_blank, blanks, other_form = soundness_in(raw.profiles, flaw.sighting.columns[0], side)
         if other_form:
             where = "" if side is inside else " Look at the other rows."
             return gone._replace(verdict=PERSISTS, summary=f"{gone.summary}{where} {other_form}")
         if blanks and flaw.kind != "missing":
-            verdict = MARKED_MISSING if flaw.kind in _NO_VALUES else CANNOT_TELL
+            is_mended = flaw.kind in _NO_VALUES and more_blank <= flaw.counts.share + 0.25
+            verdict = MARKED_MISSING if is_mended else CANNOT_TELL
             return gone._replace(verdict=verdict, summary=f"{gone.summary} {blanks}")
     return gone
-
-
-def _without_its_column(
-    flaw: FoundFlaw, earlier: list[FoundFlaw], now: list[FoundFlaw], kinds: dict[str, str]
-) -> Recounted:
-    """To drop a column that says nothing is a mend. Any other may only have been renamed, or lost."""
-    is_dropped = flaw.kind == "missing" and flaw.share == 1 and not {*map(str, flaw.columns)} & kinds.keys()
-    if is_dropped and not any(new.kind == flaw.kind and new.share == 1 for new in new_among(now, earlier)):
-        return Recounted(GONE, f"The table no longer has {listed(flaw.columns)}.")
-    return Recounted(CANNOT_TELL, f"The table lacks {listed(lacking(flaw, kinds))}, as the audit read it.")
 
 
 def recount(prepared: Prepared, flaws: list[FoundFlaw], now: list[FoundFlaw]) -> list[Recounted]:
@@ -167,7 +158,7 @@ def recount(prepared: Prepared, flaws: list[FoundFlaw], now: list[FoundFlaw]) ->
         if not is_counted(flaw):
             return _sought_again(flaw, flaws, now, prepared)
         if at not in counts:
-            return _without_its_column(flaw, flaws, now, raw.kinds)
+            return Recounted(CANNOT_TELL, f"The table lacks {listed(lacking(flaw, raw.kinds))}, as the audit read it.")
         counted = _counted_again(flaw, counts[at], _successor(flaw, flaws, now))
         return _unless_unsound(counted, flaw, raw) if counted.verdict == GONE else counted
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fidjax.checks.changes.questions import Importance, NewLevels, OnlyCompared
+from fidjax.checks.changes.questions import Importance, NewLevels, OnlyCompared, TargetLevel
 from fidjax.checks.leads.context import LeadContext
 from fidjax.checks.leads.importances import Use
 from fidjax.checks.leads.marks import Digits, Missing
@@ -76,6 +76,8 @@ def _words(question: Question, evidence: Evidence, context: LeadContext, is_pair
             return _Words(f"the factor on {name}'s usual effect on {target}", advice)
         case Slope():
             return _Words(f"the factor on all features' usual effect on {target}", f"Check how {target} is recorded.")
+        case TargetLevel():
+            return _Words(f"{target}, less what the features predict,", f"Check how {target} is recorded.")
         case Use():
             return _Words(
                 f"the weight that the model gives {name}", "Decide whether that is intended, and fair to them."

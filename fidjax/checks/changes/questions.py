@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fidjax.checks.leads.bins import BLANK, OTHER, PLACES
 from fidjax.checks.leads.context import LeadContext, Mask, RowCache
 from fidjax.checks.leads.importances import OfImportances, Use
 from fidjax.checks.leads.marks import FEWEST_ROWS, PLACE, OutsideOf
-from fidjax.checks.leads.outcome import AgainstPrediction, Errors
+from fidjax.checks.leads.outcome import AgainstPrediction, Errors, Step
 from fidjax.checks.leads.question import (
     Evidence,
     Figures,
@@ -157,6 +158,16 @@ class Output(OnlyCompared, AgainstPrediction):
         return self._picture(evidence, "the model's prediction", "")
 
 
+class TargetLevel(OnlyCompared, Step):
+    """Its information is the target's variance. So people who never have a class do not cut its group short."""
+
+    kind = "level"
+
+    @classmethod
+    def propose(cls, sample: RowCache) -> Iterator[Self]:
+        yield cls(None).learnt(sample)
+
+
 class ModelErrors(Errors):
     check, fault, stage = "model", "model", Stage.OUTPUT
 
@@ -210,7 +221,7 @@ def table_questions(sample: RowCache) -> list[Question]:
     context = sample.context
     asked = [one for one in proposed(sample) if one.check != "outcome" and one.kind not in ("cap", "floor", "misspelt")]
     asked += [question for name in context.bins for question in _of_what_moved(name, sample)]
-    asked += AllEffects.propose(sample) if context.target else []
+    asked += [*AllEffects.propose(sample), *TargetLevel.propose(sample)] if context.target else []
     return [Population(None), *{one.key: one for one in asked if one.feature not in context.kinds}.values()]
 
 

@@ -63,7 +63,7 @@ def _stands_out(claim: Claim, head: Claim) -> bool:
 
 def _stage(claim: Claim, sample: Sample) -> Stage:
     """A comparison asks of the target as of any column."""
-    target = sample.rows.context.target
+    target = sample.rows.context.target if claim.sums.earlier else None
     return Stage.TARGET if target and claim.question.feature == target.name else claim.question.stage
 
 
@@ -152,7 +152,7 @@ def merge_related(claims: list[Claim], sample: Sample, copies: Collection[Collec
     """Causes come before what may follow from them; and within a stage, the best-drawn group comes first."""
     stories, relations = list[Story](), _Relations(sample, copies)
     for claim in sorted(
-        claims, key=lambda claim: (claim.question.stage, -round(claim.z * (0.8 if claim.is_open else 1), 6))
+        claims, key=lambda claim: (_stage(claim, sample), -round(claim.z * (0.8 if claim.is_open else 1), 6))
     ):
         if story := next((story for story in stories if relations.absorbs(story.head, claim)), None):
             story.merged.append(claim)
