@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from fidjax.api.comparing import compare
     from fidjax.api.comparison_result import Comparison
     from fidjax.api.explaining import explain, write_importances
+    from fidjax.api.pure_explainer import explainer
+    from fidjax.api.scanning import scan
     from fidjax.api.searching import search
     from fidjax.checks.flaws.pictures import FlawDetails
     from fidjax.pipeline.details import Details
@@ -42,10 +44,12 @@ __all__ = [
     "datasets",
     "engine",
     "explain",
+    "explainer",
     "followup",
     "load",
     "plots",
     "read_table",
+    "scan",
     "search",
     "write_importances",
 ]
@@ -57,6 +61,8 @@ _HOMES = {
     "Comparison": "api.comparison_result",
     "explain": "api.explaining",
     "write_importances": "api.explaining",
+    "explainer": "api.pure_explainer",
+    "scan": "api.scanning",
     "search": "api.searching",
     "Audit": "api.audit_result",
     "load": "api.audit_result",

@@ -26,6 +26,7 @@ from fidjax.pipeline.group_metrics import tidy_group_metrics
 from fidjax.pipeline.leads.backing import Mark
 from fidjax.pipeline.leads.details import LeadDetails
 from fidjax.pipeline.masks import Mask
+from fidjax.pipeline.paths import path_of
 from fidjax.pipeline.recheck import SavedLead
 from fidjax.pipeline.run import Run
 from fidjax.pipeline.summary import Info
@@ -564,13 +565,15 @@ class Audit:
         others = self._marks, self._stability, self.group_metrics, self._definitions, self._flaws
         saved.write(path, saved.Contents(*tables, *others))
 
-    def report(self, path: str | Path) -> None:
+    def report(self, path: str | Path, ceiling: pd.DataFrame | None = None) -> None:
         """Write one HTML page, which needs no network.
 
         Parameters
         ----------
         path : path
             The file, which is written whole or not at all.
+        ceiling : DataFrame, optional
+            From `followup.ceiling`, for a section on what could still be hidden.
 
         Examples
         --------
@@ -581,7 +584,9 @@ class Audit:
         from fidjax.report.page import render  # matplotlib is slow to import
 
         self._check_harmless(path)
-        page = render(self._for_files())
+        if ceiling is not None and not {"feature", "measure", "ceiling", "size", "rules"} <= set(ceiling):
+            raise InputError("ceiling must be the table that followup.ceiling gives.")
+        page = render(self._for_files(), ceiling)
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
 
@@ -661,7 +666,15 @@ class Audit:
         return views.as_text(self.__rich__())
 
     def _repr_html_(self) -> str:
-        return views.notebook(self._shown())
+        from fidjax.report.page import first_picture  # matplotlib is slow to import
+
+        return views.notebook(self._shown(), first_picture(self))
+
+    def _path(self, id: object) -> pd.DataFrame:
+        if not isinstance(id, int | np.integer):
+            raise InputError("No solver found a mask, so it has no path. Give the id of a candidate.")
+        audit, own = self._single(int(id))
+        return path_of(audit.run, own)
 
     def _shown(self) -> views.AuditTables:
         return views.AuditTables(self.flaws, self.leads, self.findings, self.candidates, self.info, self.notes)

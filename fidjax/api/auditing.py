@@ -9,6 +9,7 @@ from fidjax.api.audit_result import Audit
 from fidjax.api.from_run import audit_of
 from fidjax.api.parameters import public_call
 from fidjax.api.requests import table_request
+from fidjax.api.statistics import Check, own_checks
 from fidjax.checks.leads import named_checks
 from fidjax.encoding.blocks import GivenGroups
 from fidjax.engine import GameSettings, LinearSettings
@@ -55,7 +56,7 @@ def audit(
     samples: int | None = None,
     package: bool = False,
     fit_rows: int | None = None,
-    checks: Collection[str] | None = None,
+    checks: Collection[Check] | None = None,
     known: Known = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
@@ -130,4 +131,9 @@ def audit(
         request = replace(
             request, fit_rows=fit_rows, chunk_rows=chunk_rows, client=client, checks=named_checks(checks), resume=folder
         )
-        return audit_of(run_audits(replace(request, seeks=Seeks.FLAWS), options), notes, alpha, entries)
+        return audit_of(
+            run_audits(replace(request, seeks=Seeks.FLAWS, statistics=own_checks(checks)), options),
+            notes,
+            alpha,
+            entries,
+        )

@@ -74,9 +74,11 @@ PARAMETERS = {
     "fit_rows": """int, optional
         The table is sampled to about this many rows, whose training rows give the model, the background and the
         bins. By default 250,000, and fewer past 200 columns. All rows are explained and summed.""",
-    "checks": """list of str, optional
+    "checks": """list of str or callable, optional
         The checks that give leads: any of "recording", "reliability", "outcome", "use", "proxy" and "direct". They
-        run in that order. By default, all that the inputs allow; ``()`` for none.""",
+        run in that order. By default, all that the inputs allow; ``()`` for none. A function adds per-row
+        statistics, as `scan` takes them. It gets those of `X`, `y`, `prediction`, `decision`, `sensitive` and
+        `importances` that it names, and returns the statistics, or (statistics, information, nominal).""",
     "method": """{"best", "game", "threshold", "rule", "marginal"} or callable, default "best"
         How subgroups are sought: by the paper's game, as refined linear thresholds, as rules of up to three
         conditions, by one condition, or by the best of these. A function is a search of your own: see

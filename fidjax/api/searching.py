@@ -7,6 +7,7 @@ from fidjax.api.audit_result import Audit
 from fidjax.api.from_run import audit_of
 from fidjax.api.inputs import open_importances, reading_for, search_roles
 from fidjax.api.parameters import public_call
+from fidjax.api.statistics import Check, own_checks
 from fidjax.checks.leads import named_checks
 from fidjax.encoding.blocks import FeatureGroups, GivenGroups
 from fidjax.engine import GameSettings
@@ -40,7 +41,7 @@ def search(
     importances: TableLike,
     sensitive: TableLike,
     *,
-    checks: Collection[str] | None = None,
+    checks: Collection[Check] | None = None,
     known: Known = None,
     method: str | Search = "best",
     oracle: OracleMaker | None = None,
@@ -104,6 +105,7 @@ def search(
             chunk_rows=chunk_rows,
             client=client,
             checks=named_checks(checks),
+            statistics=own_checks(checks),
             feature_groups=grouping,
             seeks=Seeks.FLAWS,
         )

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from fidjax import runtime
 from fidjax.engine.arrays import AnyArray
@@ -31,6 +31,7 @@ class Reading(NamedTuple):
     fid: Float[AnyArray, "*problems"]
     best_fid: Float[AnyArray, "*problems"]
     stopped: Bool[AnyArray, "*problems"]
+    played: int | Int[AnyArray, "*problems"] = 0
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,12 @@ def timed_path(contender: Contender[Problem, State]) -> pd.DataFrame:
 
     def begin(problem: Problem) -> tuple[State, Reading]:
         unknown = jnp.full((), jnp.nan, float)
-        return contender.init(problem), Reading(unknown, unknown, unknown, unknown, jnp.array(False))
+        return contender.init(problem), Reading(unknown, unknown, unknown, unknown, jnp.array(False), jnp.array(0))
 
     def step(problem: Problem, carry: tuple[State, Reading]) -> tuple[State, Reading]:
         state, reading = carry
         state, latest = contender.step(problem, state, reading)
-        return state, choose(reading.stopped, reading, latest)
+        return state, choose(reading.stopped, reading, latest._replace(played=reading.played + 1))
 
     @jax.jit
     def advance(problems: Problem, carry: tuple[State, Reading], rounds: Array) -> tuple[State, Reading]:

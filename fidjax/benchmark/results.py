@@ -1,5 +1,6 @@
 """A benchmark's table in short, and as a picture."""
 
+import itertools
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -11,7 +12,7 @@ CONTENDER = ["data", "solver", "oracle", "rule"]
 PROBLEM = ["feature", "band_low", "band_high", "direction"]
 COLUMNS = [
     *CONTENDER, *PROBLEM, "round", "seconds", "compile_seconds", "gap", "size", "fid", "best_fid", "share_of_best",
-    "stopped",
+    "stopped", "played", "tolerance", "share_of_bound",
 ]  # fmt: skip
 _GAP_LABELS = {"game": "median duality gap / μ·α_L", "LIN-FID": "median gap to the best FID"}
 _LEAST_GAP = 1e-4
@@ -29,8 +30,9 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        By data, solver, oracle and rule: the share of problems that `converged`; the median `rounds` and `seconds`
-        at the first reading after which one had; the median last `gap`; and the mean last `share_of_best`.
+        By data, solver, oracle and rule: the share of problems that `converged`; the median `rounds` that those took,
+        and the `seconds` at the next reading; the median last `gap`; and the mean last `share_of_best` and
+        `share_of_bound`. A game that has converged is in equilibrium for its oracle, which may be far from the best.
 
     Examples
     --------
@@ -41,9 +43,14 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     """
     last = table.drop_duplicates(CONTENDER + PROBLEM, keep="last").groupby(CONTENDER, sort=False)
     first_stop = table[table["stopped"]].drop_duplicates(CONTENDER + PROBLEM).groupby(CONTENDER, sort=False)
-    figures = last.agg(converged=("stopped", "mean"), gap=("gap", "median"), share_of_best=("share_of_best", "mean"))
-    times = first_stop.agg(rounds=("round", "median"), seconds=("seconds", "median"))
-    return figures.join(times)[["converged", "rounds", "seconds", "gap", "share_of_best"]]
+    figures = last.agg(
+        converged=("stopped", "mean"),
+        gap=("gap", "median"),
+        share_of_best=("share_of_best", "mean"),
+        share_of_bound=("share_of_bound", "mean"),
+    )
+    times = first_stop.agg(rounds=("played", "median"), seconds=("seconds", "median"))
+    return figures.join(times)[["converged", "rounds", "seconds", "gap", "share_of_best", "share_of_bound"]]
 
 
 def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
@@ -77,7 +84,7 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
         by_round = own.groupby(["oracle", "rule", "round"], sort=False)
         paths = by_round.agg(seconds=("seconds", "first"), gap=("gap", "median"), fid=("share_of_best", "mean"))
         paths = paths.assign(gap=paths["gap"].clip(_LEAST_GAP)).reset_index().groupby(["oracle", "rule"], sort=False)
-        labels = {"gap": _GAP_LABELS[solver], "fid": "mean FID, as a share of the best"}
+        labels = {"gap": _GAP_LABELS[solver], "fid": "mean FID, as a share of the best known"}
         for ax, (y, x) in zip(map(axes, row), ((y, x) for y in labels for x in ("round", "seconds")), strict=True):
             lines = [ax.plot(path[x], path[y], marker="o", markersize=2)[0] for _, path in paths]
             ax.set(xlabel=x, xscale="log", ylabel=labels[y], yscale="log" if y == "gap" else "linear")
@@ -85,6 +92,9 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
             ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if own[x].max() < 200 * own[x].min() else (1,)))
             ax.xaxis.set_major_formatter("{x:g}")
             ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+        for ax, tolerance in itertools.product(row[:2], own.loc[own["tolerance"] > 0, "tolerance"].unique()):
+            ax.axhline(tolerance, color="grey", linestyle=":", linewidth=1)
+            ax.annotate("tolerance", (0.01, tolerance), xycoords=ax.get_yaxis_transform(), color="grey", va="bottom")
         row[0].set_title(text(f"{data}: {solver}"), loc="left")
         names = [text(f"{oracle}, {rule}", 30, 2) for (oracle, rule), _ in paths]
         row[-1].legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")

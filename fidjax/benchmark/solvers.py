@@ -25,6 +25,7 @@ from fidjax.engine import (
     cell_grams,
     cell_sums,
     least_squares,
+    solve_linear,
 )
 from fidjax.engine.arrays import AnyArray, require
 from fidjax.engine.game import posing as game_posing
@@ -32,12 +33,15 @@ from fidjax.engine.game import rounds
 from fidjax.engine.linfid import posing, sigmoid, steps
 from fidjax.engine.linfid.subgroups import Subgroup
 from fidjax.engine.loop import over_grid
-from fidjax.engine.objective import Band, as_bands, in_band
+from fidjax.engine.objective import Amounts, Band, as_bands, in_band
 from fidjax.engine.oracle import NO_MEMBERSHIPS
 from fidjax.errors import InputError
+from fidjax.searches.choose import bounds_of
 from fidjax.searches.game import own_oracle
 from fidjax.searches.options import OracleMaker
-from fidjax.searches.problems import Space
+from fidjax.searches.problems import Problems, Space
+from fidjax.searches.rules import search_rules
+from fidjax.searches.thresholds import game_directions, refined_directions
 from fidjax.tables.frames import numbers
 from fidjax.tables.opening import open_source
 from fidjax.tables.rows import Role, check_aligned
@@ -76,21 +80,36 @@ def _split_rule(rule: GameRule | LinearRule, kind: type[Settings]) -> tuple[Sett
     return (rule[0], rule[1]) if isinstance(rule, tuple) and isinstance(rule[0], kind) else (kind(), rule)
 
 
-def _tidy(paths: dict[tuple[str, str], pd.DataFrame], features: list[Name], bands: Band) -> pd.DataFrame:
-    """Name each path's problems, and compare each reading with the best that any contender reached."""
+def _tidy(
+    paths: dict[tuple[str, str], pd.DataFrame], features: list[Name], bands: Band, known: np.ndarray, bound: np.ndarray
+) -> pd.DataFrame:
+    """Name each path's problems. `known` is the best FID of our own searches for each, times its sign."""
     if not paths:
         raise InputError("There is nothing to compare. Give at least one rule, and one oracle or subgroup function.")
     table = pd.concat(paths, names=["oracle", "rule", "problem"]).reset_index()
     feature, band, side = np.unravel_index(table["problem"], (len(features), len(bands.low), 2))
     reached = (2 * side - 1) * table["best_fid"]
-    best = reached.groupby(table["problem"]).transform("max")
+    best, bound = (
+        np.fmax(reached.groupby(table["problem"]).transform("max"), known[table["problem"]]),
+        bound[table["problem"]],
+    )
     return table.assign(
         feature=pd.Series(features, dtype=object).to_numpy()[feature],
         band_low=bands.low[band],
         band_high=bands.high[band],
         direction=2 * side - 1,
         share_of_best=(reached / best).fillna(0).clip(0).where(best > 0),
+        share_of_bound=(reached / bound).fillna(0).clip(0).where(bound > 0),
     )
+
+
+def _yardsticks(space: Space, sums: np.ndarray, bands: Band) -> tuple[np.ndarray, np.ndarray]:
+    """For each problem, times its sign: the better of the rule's and the threshold's FID, and what none can pass."""
+    totals = np.ascontiguousarray(sums.T - sums.sum(0)[:, None] * space.share) / space.mass.sum()
+    problems = Problems.grid(space, Amounts(totals), bands)
+    rules = search_rules(problems).climb
+    thresholds = refined_directions(problems, game_directions(problems), rules, seed=0)
+    return np.maximum(rules.values, thresholds.value), problems.sign * bounds_of(problems)
 
 
 def _flat(grid: Array) -> Array:
@@ -146,8 +165,10 @@ def games(
         - `gap`: the duality gap, as a multiple of μ·α_L. The paper stops at 0.05.
         - `size`, `fid`: those of the running mixture of subgroups.
         - `best_fid`: the most extreme FID inside the band so far, or NaN.
-        - `share_of_best`: that, over the best that any contender reached for this problem.
-        - `stopped`: whether the problem has converged. Its figures then stay as they were.
+        - `share_of_best`: that, over the best that our rules, our thresholds or any contender reached.
+        - `share_of_bound`: the same, over the FID that no set of cells can pass.
+        - `stopped`, `played`: whether the gap is within the `tolerance`, and the rounds that the problem itself has
+          had. Its figures then stay as they were.
 
     Examples
     --------
@@ -169,8 +190,11 @@ def games(
             )
             path = timed_path(Contender(pose, 0, rounds.first_state, _game_step, settings.rounds))
             require(path["gap"].notna().to_numpy(), NO_MEMBERSHIPS)
-            paths[oracle_name, rule_name] = path.assign(gap=path["gap"] / gap_unit[path.index])
-    return _tidy(paths, list(values.columns), limits).assign(data=name, solver="game")[COLUMNS]
+            paths[oracle_name, rule_name] = path.assign(
+                gap=path["gap"] / gap_unit[path.index], tolerance=settings.tolerance
+            )
+    yardsticks = _yardsticks(space, np.asarray(cells.sums), limits)
+    return _tidy(paths, list(values.columns), limits, *yardsticks).assign(data=name, solver="game")[COLUMNS]
 
 
 def _pose_linear(posed: posing.Posed, bands: Band) -> steps.LinearProblem:
@@ -235,7 +259,8 @@ def linear(
     -------
     DataFrame
         As `games` gives it. `oracle` names the subgroup function, `round` counts the optimiser's steps, and `size`
-        and `fid` are the soft subgroup's. LIN-FID has no duality gap, so `gap` is 1 − `share_of_best`.
+        and `fid` are the soft subgroup's. LIN-FID has no duality gap, so `gap` is 1 − `share_of_best`, for
+        which `engine.solve_linear` is among the contenders. It has no bound.
 
     Examples
     --------
@@ -253,5 +278,6 @@ def linear(
         settings, optimiser = _split_rule(rule, LinearSettings)
         posed = posing.set_up(space.design.matrix, grams, settings, optimiser, subgroup, start, seed=0)
         paths[subgroup_name, rule_name] = _linear_path(posed, limits)
-    table = _tidy(paths, list(features.columns), limits)
-    return table.assign(data=name, solver="LIN-FID", gap=1 - table["share_of_best"])[COLUMNS]
+    known = np.ravel(solve_linear(space.design.matrix, grams, bands).fid * np.array([-1, 1]))
+    table = _tidy(paths, list(features.columns), limits, known, np.full(len(known), np.nan))
+    return table.assign(tolerance=np.nan, data=name, solver="LIN-FID", gap=1 - table["share_of_best"])[COLUMNS]

@@ -1,10 +1,12 @@
 """The paper's check: is a feature's mean importance, or its mean magnitude, unusual in a subgroup?"""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 
 from fidjax import runtime
@@ -31,8 +33,9 @@ from fidjax.searches.choose import MeanColumns, search_means
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.options import MEASURES, Options
 from fidjax.searches.outcome import Label, Searched
+from fidjax.tables.frames import is_number
 from fidjax.tables.parts import Parts
-from fidjax.tables.rows import BUCKETS
+from fidjax.tables.rows import BUCKETS, Rows
 from fidjax.types import Name
 
 CellSums = Float[np.ndarray, "cells features scores"]
@@ -58,9 +61,24 @@ def _checked(sums: np.ndarray, part: Part) -> np.ndarray:
         for row, column in np.argwhere(~np.isfinite(values))[:1]:
             raise InputError(
                 f"The importance of {part.rows.importances.columns[column]!r} in row {part.rows.positions[row]:,} is "
-                f"{values[row, column]}. Remove such rows, or mend what computed them."
+                f"{values[row, column]}. Remove such rows, or mend what computed them. For a statistic that some rows "
+                "lack, use fidjax.scan."
             )
     return sums
+
+
+def _product(name: Name, rows: Rows) -> pd.Series | None:
+    """For a notion's own column that is named after a pair of numeric features."""
+    if name in rows.features or len(pair := str(name).split(" × ")) < 2:
+        return None
+    if not set(pair) <= (columns := {str(own): own for own in rows.features.columns}).keys():
+        return None
+    factors = [rows.features[columns[one]] for one in pair]
+    return math.prod(one.astype(float) for one in factors) if all(map(is_number, factors)) else None
+
+
+def _product_axis(name: Name, sample: Rows) -> Axis | None:
+    return None if (product := _product(name, sample)) is None else Axis.of(product, is_number=True)
 
 
 @dataclass(frozen=True)
@@ -164,6 +182,9 @@ class ImportanceCheck:
     def _pictured(self, part: Part, columns: Columns) -> Pictured:
         feature, drawn, values = self.places(columns)[0], self._measured(part, columns), self._columns(part).values
         values = np.full(drawn.shape, np.nan) if values is None else np.asarray(values[feature], float)
+        for row, at in enumerate(feature):
+            if (product := _product(self.names[at], part.rows)) is not None:
+                values[row] = product
         quantities = self._quantities(part, columns) if self.use_only else drawn
         return Pictured(values, drawn, quantities, np.broadcast_to(1.0, drawn.shape))
 
@@ -171,7 +192,7 @@ class ImportanceCheck:
         (feature, measure), sums = self.places(np.arange(len(self.labels))), training.cells.sums
         return ColumnDisplay(
             weights=self.total.share_weights(training.baseline.magnitudes, training.survey)[feature],
-            axes=[self.axes[at] for at in feature],
+            axes=[self.axes[at] or _product_axis(self.names[at], training.survey.sample) for at in feature],
             pictured=self._pictured,
             is_mean=True,
             floors=np.where((measure == _MAGNITUDE) & (not self.use_only), 0, -np.inf),

@@ -6,7 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -208,7 +208,33 @@ class Threshold:
         return f"{text} (missing {', '.join(self.gaps)} counts as 0)" if self.gaps else text
 
 
-Subgroup = Rule | Threshold | Union
+@dataclass(frozen=True, eq=False)
+class Tabulated:
+    """A user's own subgroup, by its membership of each profile that the audit's rows have. It may be soft.
+
+    Only its `wording` is printed and saved, and judges any other profile.
+    """
+
+    profiles: Profiles
+    shares: Float[np.ndarray, "profiles"]
+    wording: Rule | Threshold | Union
+    overlap: float
+
+    def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
+        own = replace(profiles, columns={name: profiles.columns[name] for name in self.profiles.columns})
+        cells, index = (self.profiles + own).distinct()
+        shares = np.full(len(cells), np.nan)
+        shares[index[: len(self.shares)]] = self.shares
+        members = shares[index[len(self.shares) :]]
+        return (
+            np.where(np.isnan(members), self.wording.members(profiles), members) if np.isnan(members).any() else members
+        )
+
+    def __str__(self) -> str:
+        return f"roughly {self.wording} ({math.floor(100 * self.overlap)}% overlap)"
+
+
+Subgroup = Rule | Threshold | Union | Tabulated
 _TYPES = {kind.__name__.lower(): kind for kind in (Interval, Levels, Multiples, Rule, Threshold, Union)}
 
 
@@ -229,6 +255,8 @@ def levels_by_attribute(*subgroups: Subgroup | Interval | Levels | Multiples | N
 
 def to_plain(part: object) -> Json:
     """A subgroup as lists, dicts and numbers."""
+    if isinstance(part, Tabulated):
+        return to_plain(part.wording)
     if isinstance(part, Interval | Levels | Multiples | Subgroup):
         return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in vars(part).items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part

@@ -1,11 +1,12 @@
-"""The paper's method as JAX functions of plain arrays.
+"""The searches as JAX functions of plain arrays.
 
-`cell_sums` and `cell_grams` sum rows by sensitive profile. `solve_games` and `solve_linear` then search every
-feature, size band and sign in one batch. The modules `game` and `linfid` hold their steps for one problem.
+`cell_sums` and `cell_grams` sum rows by sensitive profile. `solve_rules`, `solve_thresholds`, `solve_games` and
+`solve_linear` then search every feature, size band and sign in one batch. The modules `game` and `linfid` hold the
+last two's steps for one problem.
 
-On known arrays, each function works in float64, returns NumPy arrays, and raises `fidjax.InputError` for NaN, masked
-values or negative weights. Under `jax.jit`, `jax.vmap` or `jax.grad` it works in JAX's current precision, and reports
-such inputs in its result's status.
+On known arrays, each function works in float64, and raises `fidjax.InputError` for NaN, masked values or negative
+weights. It returns NumPy arrays, unless it is given a JAX array. Under `jax.jit`, `jax.vmap` or `jax.grad` it works in
+JAX's current precision, and reports such inputs in its result's status.
 
 >>> import numpy as np
 >>> profiles, index = np.unique(np.arange(100)[:, None] % 10, axis=0, return_inverse=True)
@@ -14,6 +15,8 @@ such inputs in its result's status.
 >>> games.fid.round(2)
 array([[[-0.1,  0.9]]])
 """
+
+import importlib
 
 from fidjax.engine import game, linfid
 from fidjax.engine.cells import Cells, cell_sums
@@ -51,6 +54,8 @@ __all__ = [
     "LinearTrace",
     "Optimum",
     "Oracle",
+    "SearchResult",
+    "SearchStatus",
     "cell_grams",
     "cell_sums",
     "estimator_oracle",
@@ -59,6 +64,16 @@ __all__ = [
     "linfid",
     "solve_games",
     "solve_linear",
+    "solve_rules",
+    "solve_thresholds",
     "sweep",
     "unconstrained",
+    "worst_disparity",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """The audit's own searches are built on this package, so they are imported on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'fidjax.engine' has no attribute {name!r}")
+    return getattr(importlib.import_module("fidjax.searches.on_arrays"), name)

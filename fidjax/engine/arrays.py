@@ -4,9 +4,10 @@ Known arrays are checked, prepared by NumPy in float64, and refused if they are 
 looked at, so the same checks give a flag, which ends in the result's status.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxtyping import ArrayLike, Bool, Float, Num
 from fidjax import runtime
 from fidjax.errors import InputError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 if TYPE_CHECKING:
@@ -152,3 +154,19 @@ def run(kernel: Callable[..., T], *arguments: object, **static: object) -> T:
         with jax.default_matmul_precision("highest"):
             result = runtime.jit(kernel, device, static_argnames=tuple(static))(*arguments, **static)
         return jax.tree.map(np.asarray, jax.device_get(result))
+
+
+def like_its_inputs(function: Callable[P, T]) -> Callable[P, T]:
+    """If a JAX array is given, the results are JAX arrays too, on its device and in JAX's current precision."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        given = jax.tree.leaves((arguments, keywords), is_leaf=lambda node: isinstance(node, list))
+        arrays = [one for one in given if isinstance(one, jax.Array)]
+        if not arrays or is_traced(arrays):
+            return function(*arguments, **keywords)
+        device = min(arrays[0].devices(), key=lambda one: one.id)
+        result = function(*arguments, **keywords)
+        return result if is_traced(result) else jax.tree.map(lambda leaf: jax.device_put(leaf, device), result)
+
+    return call

@@ -15,6 +15,7 @@ from fidjax.engine.arrays import (
     as_numbers,
     check_lengths,
     is_traced,
+    like_its_inputs,
     namespace,
     require,
 )
@@ -101,6 +102,7 @@ def counted_values(
     return xp.where(finite, values, 0), valid
 
 
+@like_its_inputs
 def cell_sums(
     index: Num[ArrayLike, "rows"] | Sequence,
     values: Num[ArrayLike, "rows features"] | Sequence,

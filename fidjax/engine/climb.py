@@ -175,6 +175,10 @@ def _holds(rules: Rules, slot: int, cells: RuleCells) -> Bool[Array, "cells rule
     return jax.vmap(_rows)(jnp.asarray(chosen), codes).T | (attribute == EMPTY)
 
 
+def members_of(rules: Rules, cells: RuleCells) -> Bool[Array, "rules cells"]:
+    return jnp.stack([_holds(rules, slot, cells) for slot in range(SLOTS)]).all(0).T
+
+
 def _offers(rules: Rules, goals: Goals, cells: RuleCells, by_cell: _Sums, together: tuple[int, ...]) -> Offer:
     """That of no condition, and then each attribute's."""
     held, bins = rules.attributes[:, 1:], rules.chosen.shape[2]

@@ -19,6 +19,7 @@ from fidjax.engine.arrays import (
     cell_means,
     check_lengths,
     is_traced,
+    like_its_inputs,
     matmul,
     namespace,
     require,
@@ -238,6 +239,7 @@ def _unconstrained(oracle: Oracle | Fixed[Oracle], means: CellMeans) -> Optimum:
     return jax.vmap(best)(costs, means.valid)
 
 
+@like_its_inputs
 def unconstrained(
     oracle: Oracle, mass: Num[ArrayLike, "cells"] | Sequence, sums: Num[ArrayLike, "cells features"] | Sequence
 ) -> Optimum:

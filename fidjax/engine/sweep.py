@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num
 
-from fidjax.engine.arrays import AnyArray, as_floats, cell_means, namespace, require, run
+from fidjax.engine.arrays import AnyArray, as_floats, cell_means, like_its_inputs, namespace, require, run
 from fidjax.engine.objective import PAPER_BANDS, TIE, Amounts, Band, as_bands, objective
 from fidjax.errors import InputError
 from fidjax.runtime import HIGHEST
@@ -144,6 +144,7 @@ def _sweep(scores: Array, columns: Amounts, bands: Band, share: Array, valid: Bo
     return jax.tree.map(lambda *both: jnp.stack(both, -1), toward(-1), toward(1))
 
 
+@like_its_inputs
 def sweep(
     scores: Num[ArrayLike, "features cells"] | Sequence,
     mass: Num[ArrayLike, "cells"] | Sequence,

@@ -1,9 +1,8 @@
-"""A finding beside its alternatives: the best marginal subgroup, the other notions, the solver's path."""
+"""A finding beside its alternatives: the best marginal subgroup, and the other notions."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -11,8 +10,6 @@ from fidjax.api.audit_result import Audit
 from fidjax.checks.importances import ImportanceCheck
 from fidjax.checks.investigation.claims import best_single_condition
 from fidjax.checks.investigation.scoring import Test
-from fidjax.engine.game import GameTrace, solve_games
-from fidjax.engine.oracle import Oracle
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
 from fidjax.followup.choice import Choice, is_id, single
@@ -22,9 +19,7 @@ from fidjax.pipeline.leads.find import Lead
 from fidjax.pipeline.modelling import Features, make_model
 from fidjax.pipeline.run import Run, search
 from fidjax.pipeline.tally import SummedTable, tally
-from fidjax.searches.game import own_oracle
 from fidjax.searches.options import Options
-from fidjax.searches.problems import pad
 from fidjax.types import Column
 
 _KEYS = ["feature", "measure", "band_low", "band_high", "size_free", "direction"]
@@ -169,59 +164,3 @@ def other_notions(
             table = pd.DataFrame({"feature": [feature], "status": str(error)})
         tables.append(table.assign(notion=name_of(notion)))
     return pd.concat(tables).set_index("notion")
-
-
-def _game_trace(run: Run, check: ImportanceCheck, id: int) -> GameTrace:
-    candidate, space, options = run.confirmed.candidates.loc[id], run.tallied.training.space, run.options
-    if candidate["size_free"]:
-        raise InputError(f"Candidate {id} is size-free, and the game needs a band. Choose a candidate that has one.")
-    column = check.columns(run.tallied.training).take(run.confirmed.columns[[id]])
-    sums, band = column.plain_sums(space.mass), [(candidate["band_low"], candidate["band_high"])]
-    oracle: Oracle
-    if options.oracle is None:
-        oracle, mass, sums = space.oracle, pad(space.mass), pad(sums)
-    else:
-        oracle, mass = own_oracle(options.oracle, space, options.seed), space.mass
-    games = solve_games(oracle, mass, sums, band, scale=column.scales, settings=options.game, trace=True)
-    return jax.tree.map(lambda field: field[0, 0, int(candidate["direction"] > 0)], games.trace)
-
-
-def convergence(audit: Audit, id: int) -> pd.DataFrame:
-    """Give the solver's path on a candidate's problem.
-
-    Parameters
-    ----------
-    audit : Audit
-        One that still has its rows.
-    id : int
-        The candidate. For the game, it must have a band.
-
-    Returns
-    -------
-    DataFrame
-        By round, the `gap`, `size`, `fid`, `λ_low` and `λ_high` of the game's running means, with the audit's
-        oracle. For LIN-FID, the `loss`, `size` and `fid` by step. `plots.convergence` draws it.
-
-    Examples
-    --------
-    >>> import fidjax
-    >>> task = fidjax.datasets.planted()
-    >>> audit = fidjax.audit(task.X[["age", "x2"]], task.y, sensitive=task.sensitive, method="rule", checks=())
-    >>> list(convergence(audit, audit.candidates.query("status == 'ok' and not size_free").index[0]))
-    ['gap', 'size', 'fid', 'λ_low', 'λ_high']
-    """
-    if not is_id(id):
-        raise InputError("No solver found a mask, so it has no path. Give the id of a candidate.")
-    audit, id = audit._single(id)
-    if (run := audit.run).lead(id):
-        raise InputError(f"Lead {id} comes from a search of rules, which has no path. Choose a candidate.")
-    if callable(run.options.method):
-        raise InputError("This audit's subgroups come from your own search, whose path it does not know.")
-    if not isinstance(check := run.tallied.check, ImportanceCheck):
-        steps = jax.tree.map(lambda field: field[id].astype(float), run.searched.traces)
-        return pd.DataFrame(steps._asdict()).dropna().rename_axis("step")
-    with run.resumed():
-        gap, size, fid, multipliers = _game_trace(run, check, id)
-    lower, upper = np.transpose(multipliers)
-    path = pd.DataFrame({"gap": gap, "size": size, "fid": fid, "λ_low": lower, "λ_high": upper})
-    return path.dropna(subset="gap").rename_axis("round")

@@ -100,7 +100,7 @@ class Forest:
         return np.int16 if max(map(len, self.cuts)) < np.iinfo(np.int16).max else np.int32
 
     @cached_property
-    def _padded_cuts(self) -> Float[np.ndarray, "columns cuts"]:
+    def padded_cuts(self) -> Float[np.ndarray, "columns cuts"]:
         padded = np.full((len(self.cuts), runtime.power_of_two(max(map(len, self.cuts)) + 1)), np.inf)
         for row, cuts in zip(padded, self.cuts, strict=True):
             row[: len(cuts)] = cuts
@@ -108,7 +108,7 @@ class Forest:
 
     def codes(self, values: Float[np.ndarray, "rows columns"]) -> Codes:
         """As `rank_codes` gives them, with 0 in a column that no tree uses."""
-        cuts, room, dtype = self._padded_cuts, runtime.row_bucket(len(values)), np.dtype(self.code_type)
+        cuts, room, dtype = self.padded_cuts, runtime.row_bucket(len(values)), np.dtype(self.code_type)
 
         def take(ids: np.ndarray) -> tuple[object, ...]:
             return runtime.block_of(values.T, ids, slice(None), room, room), cuts[ids], self.categorical[ids]

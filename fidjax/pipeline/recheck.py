@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.investigation.scoring import Test, evidence_of
-from fidjax.checks.leads import LEAD_CHECKS, Definition
+from fidjax.checks.leads import Definition, needs_of
 from fidjax.checks.leads.context import LeadContext, RowCache
 from fidjax.checks.leads.importances import Unused
 from fidjax.checks.leads.marks import Missing
@@ -55,7 +55,7 @@ class SavedLead(NamedTuple):
 
     @property
     def needs_importances(self) -> bool:
-        return LEAD_CHECKS[self.definition.question.check].needs_importances
+        return needs_of(self.definition.question.check).needs_importances
 
     @property
     def needs_model(self) -> bool:

@@ -6,8 +6,10 @@ from enum import IntEnum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fidjax.checks.leads.context import Statistics
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.explainers.settings import ExplainSettings
+from fidjax.inference.magnitudes import LEAST_MAGNITUDE
 from fidjax.models.deployment import Deployment
 from fidjax.tables.rows import Role, Roles, Split
 from fidjax.tables.sources import Source
@@ -47,6 +49,9 @@ class Request:
     resume: Path | None = None
     checks: tuple[str, ...] | None = None
     """Those that give leads. None for all that the inputs allow."""
+    statistics: tuple[Statistics, ...] = ()
+    """The user's own checks."""
+    least_magnitude: float = LEAST_MAGNITUDE
     deployment: Deployment = Deployment()  # noqa: RUF009 (it is frozen)
     feature_groups: FeatureGroups = FeatureGroups()  # noqa: RUF009
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fidjax import runtime
 from fidjax.checks.leads.context import RowCache
+from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.table import Part
 from fidjax.errors import InputError
 from fidjax.inference.verdicts import findings_of
@@ -35,8 +36,9 @@ from fidjax.pipeline.summary import Info, summarise
 from fidjax.pipeline.tally import SummedTable, tally
 from fidjax.searches.options import Options
 from fidjax.searches.outcome import Searched
+from fidjax.searches.problems import Unseen
 from fidjax.tables.parts import Parts
-from fidjax.tables.rows import Rows
+from fidjax.tables.rows import Gathered, Rows
 from fidjax.types import Name
 
 
@@ -81,9 +83,23 @@ def _run(prepared: Prepared, flaws: Flaws, options: Options, earlier: "Run | Non
     return Run(options, runtime.current(), *stages, described, info)
 
 
+def _unseen_profiles(tallied: SummedTable) -> Unseen | None:
+    def attributes(part: Part) -> Gathered:
+        rows = part.rows
+        return Gathered((replace(rows, features=rows.features[[]], importances=rows.importances[[]]),))
+
+    seen, rows = tallied.training.space.profiles, tallied.held_out.total(attributes).joined()
+    cells, index = (seen + Profiles.of(rows.sensitive, tallied.encoder.kinds)).distinct()
+    unseen, mass = np.setdiff1d(index, index[: len(seen)]), np.bincount(index[len(seen) :], rows.weights, len(cells))
+    return Unseen(cells.take(unseen), mass[unseen] / mass.sum()) if len(unseen) else None
+
+
 def search(tallied: SummedTable, options: Options) -> Searched:
-    """The fourth stage. It reads no rows: the cells hold all that it needs."""
-    return tallied.check.search(tallied.training, options)
+    """The fourth stage. Our own searches read no rows: the cells hold all that they need."""
+    training = tallied.training
+    if callable(options.method) or options.oracle is not None:
+        training = replace(training, space=replace(training.space, unseen=_unseen_profiles(tallied)))
+    return tallied.check.search(training, options)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,8 @@ def dependence(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
     """Draw the mean importance, or its magnitude, against the feature's value.
 
     Where the subgroup's curve parts from everyone else's, the model uses the same values differently. For a
-    lead, it is the curve of `evidence`, if that has one.
+    lead, it is the curve of `evidence`, if that has one. A notion's own column has no values, and gets its
+    `distribution`; but a pair is drawn against the product of its two features.
 
     Parameters
     ----------
@@ -93,6 +94,8 @@ def dependence(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
         if not details.drawn:
             return nothing(ax, "This lead has no curve. Draw its evidence.")
         return draw_curves(details.dependence, "mean", details.across, details.drawn, ax)
+    if details.dependence.empty and len(details.distribution):
+        return distribution(audit, id, ax)
     row = audit.candidates.loc[id]
     drawn = (
         "partial residual" if audit.info["notion"] == "linear" else f"mean {measure_name(row['measure'], audit.info)}"

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from fidjax.errors import check_choice, check_columns
 from fidjax.inference.verdicts import CONFIRMED
 from fidjax.plots.style import FAINT, INSIDE, OUTSIDE, axes, in_percent, labels, nothing, text
-from fidjax.results.protocols import AuditLike
+from fidjax.results.protocols import AuditLike, HasPaths
 from fidjax.results.words import claim
 from fidjax.types import Name
 
@@ -198,15 +198,15 @@ def generalisation(audit: AuditLike, of: str = "fid", ax: Axes | None = None) ->
     return ax
 
 
-def convergence(path: pd.DataFrame, of: str | None = None, ax: Axes | None = None) -> Axes:
+def convergence(path: pd.DataFrame | HasPaths, of: str | int | None = None, ax: Axes | None = None) -> Axes:
     """Draw a solver's path.
 
     Parameters
     ----------
-    path : DataFrame
-        From `followup.convergence`.
-    of : str, optional
-        Its column. By default, the game's gap or LIN-FID's loss.
+    path : DataFrame or Audit
+        From `followup.convergence`; or an audit that still has its rows.
+    of : str or int, optional
+        The path's column: by default, the game's gap or LIN-FID's loss. After an audit, the candidate's id.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -222,6 +222,8 @@ def convergence(path: pd.DataFrame, of: str | None = None, ax: Axes | None = Non
     >>> banded = audit.candidates.query("status == 'ok' and not size_free").index[0]
     >>> ax = convergence(fidjax.followup.convergence(audit, banded))
     """
+    if not isinstance(path, pd.DataFrame):
+        path, of = path._path(of), None
     of = of or path.columns[0]
     check_choice("figure", of, list(path.columns))
     ax = axes(ax)

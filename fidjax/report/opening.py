@@ -18,6 +18,7 @@ _SOUGHT = {
     "use": "values that the model treats differently by group",
     "proxy": "columns that carry a group's gap in the model's output",
     "direct": "a use of the attributes themselves that the data bears out",
+    "statistics": "groups in which your own statistics stand out",
 }
 
 
@@ -114,8 +115,9 @@ def opening(candidates: pd.DataFrame, groups: pd.DataFrame, info: Info) -> Openi
         "Predicted": _predicted(info),
         "Model": _model(info),
         "How well": _how_well(info),
-        "Data": f"{counted(info['rows'], 'row')} and {counted(info['features'], 'feature')}.",
+        "Data": f"{counted(info['rows'], 'row')} and {overview.counted_columns(info)}.",
         "Least selected": " ".join(filter(None, least_selected)),
     }
+    facts = {"Data": facts["Data"]} if overview.is_a_scan(info) else facts
     sound = [f"{_SOUGHT[check].capitalize()}." for check in info["checks_without_lead"]]
     return Opening({name: fact for name, fact in facts.items() if fact}, sound, _unchecked(candidates, info))

@@ -74,7 +74,14 @@ def _with_pictures(audit: AuditLike, table: pd.DataFrame, most: int) -> list[tup
     ]
 
 
-def render(audit: AuditLike) -> str:
+def first_picture(audit: AuditLike) -> tuple[int, str] | None:
+    """For a notebook: that of the first flaw, lead or finding, with its id."""
+    for id in (*open_items(audit.flaws).index, *open_items(audit.leads).index):
+        return id, picture(partial(plots.evidence, audit, id), 4.6)
+    return next(((id, picture(partial(plots.dependence, audit, id), 4.6)) for id in audit.findings.index), None)
+
+
+def render(audit: AuditLike, ceiling: pd.DataFrame | None) -> str:
     findings, candidates, info = audit.findings, audit.candidates, audit.info
     listed = findings if len(findings) else candidates.dropna(subset="p_adjusted").nsmallest(5, "p_adjusted")
     leads = open_items(audit.leads)
@@ -93,6 +100,7 @@ def render(audit: AuditLike) -> str:
         leads=_with_pictures(audit, leads[~is_context], PICTURED_LEADS),
         context=list(leads[is_context].iterrows()),
         known=list(known_items(audit.flaws, audit.leads).iterrows()),
+        ceilings=[] if ceiling is None else [row for _, row in ceiling.iterrows()],
         group_tables=group_tables(audit.group_metrics, info),
         headline=overview.headline(candidates, info),
         has_candidates=not candidates.empty,

@@ -40,7 +40,7 @@ def lead_record(lead: Lead) -> dict[str, object]:
         "check": lead.check,
         "kind": question.open_fault or question.fault if lead.claim.is_open else question.fault,
         "feature": question.feature,
-        "subgroup": str(lead.claim.rule),
+        "subgroup": str(lead.claim.rule) or "everyone",
         "size": group.size,
         "effect": effect.value,
         "ci_low": effect.value - effect.half_width,

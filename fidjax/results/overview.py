@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fidjax.checks.leads.statistics import OWN_CHECK
 from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.verdicts import CONFIRMED, MEMORISED, NEGLIGIBLE
 from fidjax.numerals import counted, figure, percent
@@ -58,7 +59,13 @@ def _how_checked(info: Info) -> str:
     return "; ".join(told)
 
 
+def is_a_scan(info: Info) -> bool:
+    return info["checks"] == [OWN_CHECK] and info["notion"] == NO_NOTION and info["examined"] is None
+
+
 def headline(candidates: pd.DataFrame, info: Info) -> str:
+    if is_a_scan(info):
+        return ""
     if not info["sensitive"]:
         return "No lead and no finding was sought: they are about subgroups. Give sensitive (--sensitive)."
     if candidates.empty:
@@ -128,11 +135,15 @@ def _score(info: Info) -> str:
     return f"held-out score: {listing(info['score'])}{' (it may have been fitted on these rows)' * is_unsure}"
 
 
+def counted_columns(info: Info) -> str:
+    return counted(info["features"], "statistic" if is_a_scan(info) else "feature")
+
+
 def facts(info: Info) -> dict[str, str]:
     is_explained = info["notion"] != NO_NOTION
     importance = f"{info['explainer']}; output: {info['output']}; unit: {info['unit']}"
     told = {
-        "Data": f"{info['data']}: {_rows(info)}; {info['features']:,} features",
+        "Data": f"{info['data']}: {_rows(info)}; {counted_columns(info)}",
         "Sensitive": ", ".join(info["sensitive"]),
         "Classes": f"{', '.join(info['classes'])}; each against the rest" if info["classes"] else "",
         "Model": f"{info.get('model', 'not stated')}; {_score(info)}" if is_explained or "model" in info else "",

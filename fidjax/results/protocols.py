@@ -34,3 +34,7 @@ class ComparisonLike(Protocol):
     notes: list[str]
 
     def details(self, id: int) -> LeadDetails: ...
+
+
+class HasPaths(Protocol):
+    def _path(self, id: object) -> pd.DataFrame: ...

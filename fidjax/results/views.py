@@ -182,7 +182,8 @@ def _cell_output(parts: list[str], facts: dict[str, str], notes: list[str]) -> s
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}<p>{lines}</p></div>'
 
 
-def notebook(shown: AuditTables) -> str:
+def notebook(shown: AuditTables, picture: tuple[int, str] | None) -> str:
+    """`picture` is an id, and the address of its picture."""
     with pd.option_context("display.max_colwidth", None):
         findings = shown.first_findings.to_html(border=0) if len(shown.findings) else ""
     parts = [
@@ -194,6 +195,9 @@ def notebook(shown: AuditTables) -> str:
         _bold(shown.headline),
         f"<p>{html.escape(shown.shortfall)}</p>",
         findings,
+        '<p>The picture of {}:<br><img src="{}" alt="Its evidence" width="460"></p>'.format(*picture)
+        if picture
+        else "",
     ]
     return _cell_output(parts, overview.facts(shown.info), shown.other_notes)
 

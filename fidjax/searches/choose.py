@@ -99,7 +99,7 @@ def choose(problems: Problems, options: Options, noise: Float[np.ndarray, "colum
     return choices
 
 
-def _bounds(problems: Problems) -> Float[np.ndarray, "problems"]:
+def bounds_of(problems: Problems) -> Float[np.ndarray, "problems"]:
     def take(ids: np.ndarray) -> tuple[np.ndarray]:
         column, side = np.divmod(ids, 2)
         return (pad((2 * side - 1)[:, None] * problems.totals[column], 1),)
@@ -119,11 +119,17 @@ def _search_piece(space: Space, columns: MeanColumns, options: Options) -> Searc
     oracle = None if options.oracle is None else own_oracle(options.oracle, space, options.seed)
     if callable(options.method):
         choices = run_search(options.method, problems, columns.labels, columns.plain_sums(space.mass), options.seed)
-    elif oracle is not None:
-        choices = choices_of(problems, oracle_members(problems, oracle), f"oracle ({name_of(options.oracle)})")
+    elif (maker := options.oracle) is not None:
+
+        def members_of(asked: Problems) -> np.ndarray:
+            return oracle_members(
+                asked, oracle if oracle and asked is problems else own_oracle(maker, asked.space, options.seed)
+            )
+
+        choices = choices_of(problems, members_of, f"oracle ({name_of(maker)})")
     else:
         choices = choose(problems, options, columns.noise)
-    figures = {"train_bound": _bounds(problems)}
+    figures = {"train_bound": bounds_of(problems)}
     if options.method == "game":
         figures |= play_games(problems, means + columns.offsets, columns.scales, options.game, oracle)
     return Searched.of(problems, choices, None, **figures)

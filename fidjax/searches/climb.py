@@ -36,7 +36,7 @@ def _names(bins: Bins, width: int) -> Float[np.ndarray, "width"]:
     return runtime.padded(np.where(np.arange(bins.count) < len(bins.levels), 1.0, bins.count), width)
 
 
-def _menus(bins: list[Bins], width: int) -> tuple[Menu, ...]:
+def menus_of(bins: list[Bins], width: int) -> tuple[Menu, ...]:
     is_few = np.array([one.count <= _FEW_BINS for one in bins])
     is_number = np.array([one.edges is not None for one in bins])
 
@@ -114,7 +114,7 @@ class Climb:
             pending=np.full(count, SLOTS),
         )
         codes = pad(np.array([one.codes for one in cells.bins], np.int32), 1)
-        resident = runtime.Resident(RuleCells(codes, pad(cells.share), _menus(cells.bins, width)))
+        resident = runtime.Resident(RuleCells(codes, pad(cells.share), menus_of(cells.bins, width)))
         return cls(cells, columns, goals, rules, resident)
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from fidjax.encoding.bins import Bins
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Tabulated, Threshold, Union
 from fidjax.engine.climb import END_LENGTH, LEVEL_LENGTH
 
 _CHARGE = 5.0
@@ -28,6 +28,8 @@ def length(subgroup: Subgroup) -> float:
             return 1 + LEVEL_LENGTH * (len(condition.levels) - 1)
         return 1 + END_LENGTH * (None not in (condition.low, condition.high))
 
+    if isinstance(subgroup, Tabulated):
+        return length(subgroup.wording)
     if isinstance(subgroup, Threshold):
         return len(subgroup.terms)
     return sum(map(length, subgroup.rules)) if isinstance(subgroup, Union) else sum(map(of, subgroup.conditions))

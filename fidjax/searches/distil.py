@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fidjax.encoding.bins import edge_between
 from fidjax.encoding.profiles import Profiles
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Threshold, Union
 from fidjax.searches.problems import Space
 
 Cells = Bool[np.ndarray, "cells"]
@@ -126,7 +126,7 @@ def _threshold(space: Space, inside: Cells) -> Threshold | None:
     return threshold if np.array_equal(threshold.members(space.profiles) > 0, inside) else None
 
 
-def as_subgroup(space: Space, inside: Cells) -> Subgroup:
+def as_subgroup(space: Space, inside: Cells) -> Rule | Threshold | Union:
     """`inside` holds some cells, and not all."""
     rules = _rules(space, inside)
     conditions = sum(len(rule.conditions) for rule in rules)

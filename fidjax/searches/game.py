@@ -105,7 +105,7 @@ def oracle_members(problems: Problems, oracle: Oracle) -> Float[np.ndarray, "pro
     share, argument, members = problems.space.share, as_argument(oracle), []
     with step("Asking the oracle", len(problems.totals)) as advance:
         for totals in problems.totals:
-            members.append(run(_answers, argument, totals / share, share, problems.bands))
+            members.append(run(_answers, argument, totals / np.where(share > 0, share, 1), share, problems.bands))
             require(np.isfinite(members[-1]), NO_MEMBERSHIPS)
             advance(1)
     return np.reshape(members, (len(problems), -1))

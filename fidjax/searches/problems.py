@@ -54,12 +54,21 @@ class BinnedCells(NamedTuple):
     share: Float[np.ndarray, "binned"]
 
 
+class Unseen(NamedTuple):
+    """The held-out profiles that are no training cell. Only a user's own search is asked about them."""
+
+    profiles: Profiles
+    share: Float[np.ndarray, "unseen"]
+    """Of the held-out weight."""
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """The training cells, in the forms that the searches share. Each is made when it is first needed."""
 
     profiles: Profiles
     mass: Float[np.ndarray, "cells"]
+    unseen: Unseen | None = None
 
     @cached_property
     def share(self) -> Float[np.ndarray, "cells"]:
@@ -72,7 +81,7 @@ class Space:
         return lru_cache(room)(methodcaller("holds", self.profiles))
 
     def __getstate__(self) -> dict[str, object]:
-        return {"profiles": self.profiles, "mass": self.mass}
+        return {"profiles": self.profiles, "mass": self.mass, "unseen": self.unseen}
 
     def inside(self, rule: Rule) -> Bool[np.ndarray, "cells"]:
         inside = np.ones(len(self.mass), bool)

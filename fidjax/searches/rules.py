@@ -27,7 +27,7 @@ _TILE, _COLUMNS, _RULES = 64, 64, 2**11
 
 
 @dataclass(frozen=True)
-class _Menu:
+class ScreenedMenu:
     """The conditions on one attribute that are screened. `place` maps its full bins to the thinned ones."""
 
     attribute: int
@@ -40,7 +40,7 @@ class _Menu:
         return self.conditions.shape[1]
 
 
-def _plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[list[list[_Menu]], bool]:
+def screening_plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[list[list[ScreenedMenu]], bool]:
     """The finest menus that fit, by combination of attributes; and whether they hold every rule."""
     for size in range(depth, 0, -1):
         if size > 1 and math.comb(len(bins), size) > _MAX_COMBINATIONS:
@@ -49,10 +49,10 @@ def _plan(bins: list[Bins], share: np.ndarray, depth: int, most: int) -> tuple[l
             menus = []
             for number, full in enumerate(bins):
                 thin, place = full.thinned(share, count)
-                menus.append(_Menu(number, thin.codes, thin.conditions(min(MAX_SUBSETS, count**2 // 2)), place))
+                menus.append(ScreenedMenu(number, thin.codes, thin.conditions(min(MAX_SUBSETS, count**2 // 2)), place))
             combinations = list(itertools.combinations(sorted(menus, key=lambda m: len(m.conditions)), size))
             if size == 1 or sum(math.prod(len(m.conditions) for m in c) for c in combinations) <= most:
-                blank = _Menu(EMPTY, np.zeros(len(share), int), np.ones((1, 1), bool), np.zeros(1, int))
+                blank = ScreenedMenu(EMPTY, np.zeros(len(share), int), np.ones((1, 1), bool), np.zeros(1, int))
                 complete = size == depth and count == 2**16 and all(one.all_subsets() for one in bins)
                 return [[blank] * (3 - size) + list(c) for c in combinations], complete
     raise AssertionError("one condition always fits")
@@ -72,7 +72,7 @@ class _Shape(NamedTuple):
     columns: int
 
     @classmethod
-    def of(cls, combinations: list[list[_Menu]], columns: int) -> "_Shape":
+    def of(cls, combinations: list[list[ScreenedMenu]], columns: int) -> "_Shape":
         sizes = [(a.bins * b.bins, last.bins, len(last.conditions)) for a, b, last in combinations]
         pairs, bins, conditions = (runtime.bucket(int(size), 16) for size in np.max(sizes, 0))
         if runtime.current().on_cpu:
@@ -87,7 +87,7 @@ class _Screened(NamedTuple):
     parent: tuple[Int[np.ndarray, "problems"], Int[np.ndarray, "problems"]]
 
 
-def _screened(problems: Problems, menus: list[_Menu], shape: _Shape) -> _Screened:
+def _screened(problems: Problems, menus: list[ScreenedMenu], shape: _Shape) -> _Screened:
     (first, second, last), sizes = (menu.conditions for menu in menus), [menu.bins for menu in menus]
     index = np.ravel_multi_index([menu.codes for menu in menus], sizes)
 
@@ -117,7 +117,7 @@ def _screened(problems: Problems, menus: list[_Menu], shape: _Shape) -> _Screene
     return _Screened(value, np.divmod(parent, len(second)))
 
 
-def _start_from_leaders(climb: Climb, problems: Problems, combinations: list[list[_Menu]], starts: int) -> None:
+def _start_from_leaders(climb: Climb, problems: Problems, combinations: list[list[ScreenedMenu]], starts: int) -> None:
     """Give each problem's first rules the best parents of its best combinations."""
     shape, screened = _Shape.of(combinations, len(problems.totals)), []
     with step("Searching rules", len(combinations)) as advance:
@@ -143,7 +143,7 @@ def search_rules(problems: Problems, depth: int = SLOTS, most: int = MAX_RULES) 
     """Screen the conjunctions that fit in `most`, then improve the best, one condition at a time."""
     cells = problems.space.binned
     slots = min(depth, len(cells.bins))
-    combinations, complete = _plan(cells.bins, cells.share, slots, most)
+    combinations, complete = screening_plan(cells.bins, cells.share, slots, most)
     has_parents = combinations[0][1].attribute != EMPTY
     starts = min(1 if complete else BEAM, len(combinations)) if has_parents else 0
     # A beam also climbs from no condition, so that it is never worse than the best single one.

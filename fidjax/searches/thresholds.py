@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from fidjax import runtime
 from fidjax.encoding.subgroups import Threshold
+from fidjax.engine.arrays import AnyArray, namespace
 from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.refine import NONE, Moves, Schedule, Thresholds, refine
 from fidjax.engine.sweep import Cut, cut_along
@@ -21,7 +22,7 @@ _STEPS, _POLISHING_STEPS = (0.8, 0.04), (0.3, 0.02)
 SPARSITY_TOLERANCE = 0.01
 """The share of its objective that a refined threshold may give up to lose terms."""
 _AXES = 4
-_STARTS = 2 + 2 * _AXES
+STARTS = 2 + 2 * _AXES
 _SHRINKING = 1, 0.97, 0.9
 """Each term is tried once at each of these sizes, since a smaller group can be as good once a term is gone."""
 _BLOCK, _MOVES_IN_A_ROUND, _SORTED_CELLS = 32, 8, 2**17
@@ -92,15 +93,30 @@ def _dropping_moves(width: int) -> Moves:
 def _schedule(starts: int, others: Moves, tolerance: float) -> Schedule:
     width = others.step.shape[1]
     moves = jax.tree.map(lambda *fields: np.concatenate(fields), _from_starts(starts, width), others)
-    count, room = len(moves.start), _STARTS + max(RANDOM_MOVES, len(_SHRINKING) * width)
+    count, room = len(moves.start), STARTS + max(RANDOM_MOVES, len(_SHRINKING) * width)
     # The last round is filled up with the last move.
     places = np.arange(-(-room // _MOVES_IN_A_ROUND) * _MOVES_IN_A_ROUND).clip(max=count - 1)
     in_rounds = jax.tree.map(lambda field: field[places.reshape(-1, _MOVES_IN_A_ROUND)], moves)
     return Schedule(in_rounds, np.array(-(-count // _MOVES_IN_A_ROUND)), np.array(tolerance))
 
 
+def refining_schedules(width: int, seed: int) -> tuple[Schedule, Schedule]:
+    """From all starts; and then, for a size-free problem, from the best. Its size takes more moves to find."""
+    rng = np.random.default_rng([seed, 2])
+    first = _schedule(STARTS, _random_moves(width, rng, _STEPS), 0.0)
+    return first, _schedule(1, _random_moves(width, rng, _POLISHING_STEPS), 0.0)
+
+
+def starts_of(game: Thresholds, rule: Thresholds, pull: Float[AnyArray, "problems columns"]) -> Thresholds:
+    """Those two, and both ways along the axes on which the column `pull`s most."""
+    xp, width = namespace(game, rule, pull), pull.shape[1]
+    axes = xp.eye(width)[xp.argsort(-xp.abs(pull).round(14), axis=1, stable=True)[:, np.arange(_AXES) % width]]
+    theta = xp.concatenate([game.theta[:, None], rule.theta[:, None], axes, -axes], 1)
+    return Thresholds(theta, xp.stack([game.size, rule.size], 1)[:, np.arange(STARTS).clip(max=1)])
+
+
 def _only(theta: Float[np.ndarray, "problems columns"], sizes: Float[np.ndarray, "problems"]) -> Starts:
-    return lambda ids: Thresholds(*(field[ids, None].repeat(_STARTS, 1) for field in (theta, sizes)))
+    return lambda ids: Thresholds(*(field[ids, None].repeat(STARTS, 1) for field in (theta, sizes)))
 
 
 def _moved(
@@ -127,21 +143,15 @@ def refined_directions(problems: Problems, game: Directions, rules: Climb, seed:
     from_rule = np.where(has_rule[:, None], of_rules[:, 1:], game.theta)
     rule_size = np.where(has_rule, of_rules[:, 0], bands.low)
     pull = problems.sign[:, None] * (problems.coarse.totals @ design)[problems.column]
-    strongest = np.argsort(-np.abs(pull).round(14), axis=1, kind="stable")[:, np.arange(_AXES) % pull.shape[1]]
-    sizes = np.column_stack([np.where(game.cut.found, game.cut.size, bands.low), rule_size])
+    of_game = Thresholds(game.theta, np.where(game.cut.found, game.cut.size, bands.low))
 
     def starts(ids: np.ndarray) -> Thresholds:
-        axes = np.eye(design.shape[1])[strongest[ids]]
-        theta = np.concatenate([game.theta[ids, None], from_rule[ids, None], axes, -axes], 1)
-        return Thresholds(theta, sizes[ids][:, np.arange(_STARTS).clip(max=1)])
+        return starts_of(*jax.tree.map(lambda field: field[ids], (of_game, Thresholds(from_rule, rule_size), pull)))
 
-    rng, width = np.random.default_rng([seed, 2]), design.shape[1]
-    schedule = _schedule(_STARTS, _random_moves(width, rng, _STEPS), 0.0)
-    theta, size = _moved(problems, starts, schedule, "Refining thresholds")
-    # Without a band, the size must be found along with the direction, and that takes more moves.
+    first, second = refining_schedules(design.shape[1], seed)
+    theta, size = _moved(problems, starts, first, "Refining thresholds")
     if len(free := np.flatnonzero(bands.size_free)):
-        schedule = _schedule(1, _random_moves(width, rng, _POLISHING_STEPS), 0.0)
-        theta[free], size[free] = _moved(problems.take(free), _only(theta[free], size[free]), schedule, None)
+        theta[free], size[free] = _moved(problems.take(free), _only(theta[free], size[free]), second, None)
     best = pruned(problems, theta, size, game.value, SPARSITY_TOLERANCE)
     better = best.value >= game.value
     cut = Cut(*(np.where(better, ours, theirs) for ours, theirs in zip(best.cut, game.cut, strict=True)))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from fidjax.encoding.bins import edge_between
-from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Threshold, Union
+from fidjax.encoding.subgroups import Interval, Levels, Rule, Subgroup, Tabulated, Threshold, Union
 from fidjax.engine.objective import Band
 from fidjax.searches.climb import Climb, goals_of
 from fidjax.searches.complexity import simpler_rules
@@ -102,7 +102,10 @@ def plain_words(subgroups: list[Subgroup], space: Space) -> list[str]:
     hard = {}
     for at, subgroup in enumerate(subgroups):
         inside = subgroup.members(space.profiles) > 0
-        if isinstance(subgroup, Rule):
+        if isinstance(subgroup, Tabulated):
+            (plainer,) = plain_words([subgroup.wording], space)
+            words[at] = plainer if plainer.startswith("roughly") else words[at]
+        elif isinstance(subgroup, Rule):
             words[at] = _roughly(subgroup, inside, space)
         elif isinstance(subgroup, Union):
             main = _main_rules(subgroup, inside, space)

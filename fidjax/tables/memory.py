@@ -101,6 +101,8 @@ def _as_pandas(data: TableLike, role: str) -> pd.DataFrame:
         return _as_pandas(data.to_pandas(), role)
     if is_list_of_columns(data):
         return _from_columns(data, role)
+    if str(getattr(data, "dtype", "")).startswith(("bfloat", "float8")):  # pandas has no such numbers
+        data = np.asarray(data).astype(np.float32)
     try:
         return pd.DataFrame(dense(data, None) if hasattr(data, "shape") else data).infer_objects()
     except (ValueError, TypeError) as error:

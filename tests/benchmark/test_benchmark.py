@@ -65,7 +65,7 @@ def test_the_summary_and_the_plot_tell_contenders_apart(games, linear):
     np.testing.assert_allclose(by_round.lines[0].get_xydata(), first["gap"].median().clip(1e-4).reset_index())
     np.testing.assert_allclose(by_time.lines[0].get_xdata(), first["seconds"].first())
     np.testing.assert_allclose(fid_by_time.lines[0].get_ydata(), first["share_of_best"].mean())
-    assert [len(ax.lines) for ax in figure.axes] == [4] * 4 + [2] * 4
+    assert [len(ax.lines) for ax in figure.axes] == [5, 5, 4, 4] + [2] * 4  # with the tolerance
     assert len(fid_by_time.get_legend().texts) == 4
     figure.draw_without_rendering()
 
@@ -78,3 +78,28 @@ def test_mistakes_are_named():
         benchmark.games(C, S, rules={})
     with pytest.raises(fidjax.InputError, match="not a score"):
         benchmark.games(C, S, oracles={"scores": lambda *_: jnp.subtract})
+
+
+def test_an_oracle_that_ignores_the_data_is_far_from_the_best_though_it_converges():
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, 3000)
+
+    def blind(profiles, mass):
+        order = np.random.default_rng(1).uniform(-0.01, 0.01, len(mass))
+        return lambda outside, inside: order + mass / mass.sum() @ (inside - outside) < 0
+
+    rules, values = {"default": engine.GameSettings(rounds=300)}, (age - 50) / 20 + rng.normal(size=3000)
+    table = benchmark.games({"x": values}, {"age": age}, oracles={"blind": blind}, rules=rules, bands=[(0.1, 0.2)])
+    (summary,) = benchmark.summary(table).to_dict("records")
+    assert summary["converged"] > 0
+    assert summary["share_of_bound"] <= summary["share_of_best"] < 0.4
+    cells = engine.cell_sums(age - 18, values[:, None])
+    games = engine.solve_games(
+        blind(None, cells.mass),
+        cells.mass,
+        cells.sums,
+        [(0.1, 0.2)],
+        scale=[np.abs(values).mean()],
+        settings=rules["default"],
+    )
+    assert table["played"][-2:].tolist() == games.rounds.ravel().tolist()

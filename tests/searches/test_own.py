@@ -78,7 +78,7 @@ def test_a_search_gets_the_training_cells_and_keeps_its_own_rows(planted, noisy,
 
     values = noisy[["x1", "x2"]] + 3
     audit = fidjax.search(values, planted.sensitive, method=by_the_game, sizes="paper", holdout=held, weights=weights)
-    cells, games = seen
+    cells, games = seen[:2]
     by_cell = values.mul(weights, axis=0).join(planted.sensitive)[~held].groupby(["age", "sex", "race"]).sum()
     np.testing.assert_allclose(cells.sums[:, cells.columns.index(("x2", "signed"))], by_cell["x2"])
     np.testing.assert_array_equal(cells.profiles[:, cells.terms.index("sex = male")], cells.attributes["sex"] == "male")
@@ -122,7 +122,7 @@ def test_a_subgroup_outside_its_band_is_marked(planted, noisy):
     ("options", "message"),
     [
         ({"method": lambda cells: cells.mass > 1}, "shape"),
-        ({"method": everywhere(lambda cells: 0.5)}, "other than 0 and 1"),
+        ({"method": everywhere(lambda cells: 1.5)}, "outside 0 to 1"),
         ({"method": lambda cells: engine.sweep(cells.sums.T, cells.mass, cells.sums)}, "returned a Cut"),
         ({"oracle": lambda profiles, mass: jnp.subtract}, "not a score"),
         ({"oracle": jnp.greater}, r"makes an oracle from \(profiles, mass\)"),
@@ -175,5 +175,5 @@ def test_a_union_is_told_without_the_rules_of_a_handful(planted, noisy):
     odd = everywhere(lambda cells: cells.attributes.eval("age > 55 or (age < 33 and sex == 'male')"))
     values = {"f": noisy["x3"] + 2 * (planted.X["age"] > 55)}
     top = fidjax.search(values, planted.sensitive, method=odd, measure="signed", sizes="auto").findings.iloc[0]
-    assert re.fullmatch(r"age > 55, or age ≤ 3[12] and sex = male", top["subgroup"])
+    assert re.fullmatch(r"(roughly )?age > 55, or age ≤ 3[12] and sex = male( \(9\d% overlap\))?", top["subgroup"])
     assert top["in_words"].startswith("roughly age > 55 (9")

@@ -14,14 +14,13 @@ from fidjax.checks.investigation.scoring import INSIDE, histograms
 from fidjax.checks.leads.question import Group, Question, Stage, Verdict
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.contrasts import Contrast
+from fidjax.inference.magnitudes import LEAST_MAGNITUDE
 from fidjax.searches.contrasts import LEAST_Z, Aim, Columns, Inside, Winner, search_contrasts, strongest_rules
 from fidjax.searches.edges import abruptness
 
-LEAST_MAGNITUDE = 0.15
-"""In standard deviations. Below it, no difference is worth a person's time."""
 ABRUPT = 0.5
 _ROUGHLY = 0.7
-"""A first sighting needs only so much of those two."""
+"""A first sighting needs only so much of that, and of the least magnitude."""
 _Z_IF_PEOPLE_REPEAT = 4.5
 """The held-out rows are then of the same people, so the search itself must be sure."""
 _PLAIN_Z = 2.5
@@ -36,6 +35,15 @@ class Problem(NamedTuple):
     view: View = View()
     rivals: tuple[Rule, ...] = ()
     """Groups that are judged whatever the search finds."""
+
+    @property
+    def aim(self) -> Aim:
+        return _OF_CHANGES if self.view.earlier else self.question.aim
+
+    @property
+    def judged(self) -> tuple[Rule, ...]:
+        """Where an effect is held against 0, everyone is always among those groups."""
+        return tuple(dict.fromkeys((*self.rivals, Rule(())))) if self.aim.is_from_zero else self.rivals
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +94,11 @@ def _summed(sample: Sample, problems: Sequence[Problem]) -> list[_Summed]:
     by_bucket = dict(zip(questions, sample.by_bucket(formulas), strict=False))
 
     def of(problem: Problem) -> _Summed:
-        cells, variance = (sums := sample.in_view(by_cell[problem.question], problem.view)).searched()
+        cells, variance = (sums := sample.in_view(by_cell[problem.question], problem.view)).searched(problem.aim)
         if by_bucket and variance:
             # The same rows on both sides of a change make its noise smaller. Otherwise, groups can only add to it.
-            totals = sample.in_view(by_bucket[problem.question], problem.view).searched()[0][0]
-            totals = totals - totals.mean() if problem.view.earlier else totals
+            totals = sample.in_view(by_bucket[problem.question], problem.view).searched(problem.aim)[0][0]
+            totals = totals - totals.mean() if problem.aim.is_from_zero else totals
             return _Summed(sums, cells, max(totals @ totals, variance * (1e-6 if problem.view.earlier else 1)), 1.0)
         overdispersion = sample.overdispersion(sums, cells, variance)
         return _Summed(sums, cells, variance * overdispersion, overdispersion)
@@ -105,7 +113,7 @@ def _columns(sample: Sample, problems: Sequence[Problem], summed: list[_Summed])
     return Columns(
         totals=np.array([one.cells[0] / (np.sqrt(one.variance) or np.inf) for one in summed]),
         information=np.array([one.cells[1] for one in summed]),
-        aims=[_OF_CHANGES if problem.view.earlier else problem.question.aim for problem in problems],
+        aims=[problem.aim for problem in problems],
         allowed=np.array([allowed[question] for question in questions]),
         trends=[trends[question] for question in questions],
     )
@@ -116,12 +124,12 @@ def _rivals(
 ) -> Iterator[Winner]:
     known = {(winner.column, winner.rule) for winner in found}
     for at, (problem, own) in enumerate(zip(problems, summed, strict=True)):
-        for rule in (rule for rule in problem.rivals if (at, rule) not in known and own.variance):
+        for rule in (rule for rule in problem.judged if (at, rule) not in known and own.variance):
             score, information = own.cells @ (inside := sample.space.inside(rule))
             share = information / own.cells[1].sum()
-            z = score / np.sqrt(own.variance * share * (1 if problem.view.earlier else 1 - share))
+            z = score / np.sqrt(own.variance * share * (1 if problem.aim.is_from_zero else 1 - share))
             least = LEAST_Z if rule.conditions else _PLAIN_Z
-            if abs(z) >= least and (problem.view.earlier or np.sign(z) in problem.question.aim.signs):
+            if abs(z) >= least and np.sign(z) in problem.aim.signs:
                 yield Winner(at, rule, inside, z)
 
 
@@ -140,7 +148,7 @@ def _sighting(
     size = question.magnitude(contrast, sample.rows.context)
     is_sure = own.overdispersion == 1 or abs(winner.z) >= _Z_IF_PEOPLE_REPEAT
     # The search's z is far too large for a few rows that have a rare value. The contrast's is not.
-    if not (size >= ease * floor and is_sure and np.sign(winner.z) * contrast.difference.z >= _PLAIN_Z):
+    if not (size >= ease * floor and is_sure and np.sign(winner.z) * question.estimate(contrast).z >= _PLAIN_Z):
         return None
     sharpness = cache(partial(abruptness, winner.rule, sample.space, *own.cells))
     is_gradual = question.needs_edge and not problem.view.earlier and sharpness() < ease * ABRUPT

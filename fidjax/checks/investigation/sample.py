@@ -18,7 +18,7 @@ from fidjax.checks.leads.question import Formula
 from fidjax.encoding.profiles import Profiles, distinct_codes
 from fidjax.inference.contrasts import Contrast
 from fidjax.inference.measure import PlaceSums
-from fidjax.searches.contrasts import Inside, coarsened
+from fidjax.searches.contrasts import Aim, Inside, coarsened
 from fidjax.searches.problems import Space
 from fidjax.tables.rows import BUCKETS
 
@@ -43,7 +43,7 @@ class CellSums(NamedTuple):
         against = self.earlier.of(inside & among) if self.earlier else self.now.of(~inside & among)
         return Contrast(self.now.of(inside & among), against)
 
-    def searched(self) -> tuple[Float[np.ndarray, "2 cells"], float]:
+    def searched(self, aim: Aim) -> tuple[Float[np.ndarray, "2 cells"], float]:
         """Each cell's score and information, and the variance of the total score for independent rows.
 
         For a change, a row's residual is multiplied by its time less the mean time. A group's own level then cancels.
@@ -54,8 +54,9 @@ class CellSums(NamedTuple):
         ratio = sum(whole.wu for whole in wholes) / max(information.sum(), 1e-300)
         times = np.array([1, 0]) - information[0] / max(information.sum(), 1e-300) if self.earlier else [1]
         cells, variance = np.zeros((2, len(self.now.sums))), 0.0
+        centre = 0 if aim.is_from_zero and not self.earlier else ratio
         for side, whole, time in zip(sides, wholes, times, strict=True):
-            cells += time * (side.field("wu") - ratio * side.field("wi")), time**2 * side.field("wi")
+            cells += time * (side.field("wu") - centre * side.field("wi")), time**2 * side.field("wi")
             variance += time**2 * whole.products_about(ratio, ratio)
         return cells, variance * (variance > 1e-13 * sum(whole.wwuu for whole in wholes))
 

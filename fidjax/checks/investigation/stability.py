@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from fidjax.checks.investigation.claims import LEAST_MAGNITUDE, Claim, Judge, Problem, accepted, claims_of
+from fidjax.checks.investigation.claims import Claim, Judge, Problem, accepted, claims_of
 from fidjax.checks.investigation.sample import Sample, View
 from fidjax.checks.investigation.scoring import as_evidence, histograms
 from fidjax.checks.investigation.stories import overlap
 from fidjax.checks.investigation.verdicts import Tested, p_value, widened
 from fidjax.checks.leads.question import Question
 from fidjax.inference.contrasts import Contrast
+from fidjax.inference.magnitudes import LEAST_MAGNITUDE
 from fidjax.searches.stability import RESAMPLES, SAME_SUBGROUP
 
 FOLDS = 10
@@ -28,10 +29,10 @@ def splits(held_out_share: float, seed: int) -> list[tuple[tuple[int, ...], tupl
     return [(tuple(fold for fold in range(FOLDS) if fold not in held[at]), held[at]) for at in chosen]
 
 
-def _variance_factor(real: Contrast, resampled: Contrast) -> float:
+def _variance_factor(question: Question, real: Contrast, resampled: Contrast) -> float:
     """The real test may allow for `groups`, and may have had more held-out rows than the sample does."""
-    independent = Contrast(*(side._replace(buckets=None) for side in real)).difference.error
-    design_effect = (real.difference.error / independent) ** 2 if independent > 0 else 1
+    independent = question.estimate(Contrast(*(side._replace(buckets=None) for side in real))).error
+    design_effect = (question.estimate(real).error / independent) ** 2 if independent > 0 else 1
     return design_effect * min(resampled.everyone.rows / real.everyone.rows * 1.1, 1)
 
 
@@ -79,5 +80,5 @@ def stabilities(
             {name: sample.in_view(own, view).contrast(inside) for name, own in sums[at].items()}, histogram
         )
         p = p_value(claim, evidence, sample.rows.context, floor)
-        confirmed[at] += widened(p, _variance_factor(real.main, evidence.main)) <= level
+        confirmed[at] += widened(p, _variance_factor(claim.question, real.main, evidence.main)) <= level
     return confirmed / len(splits_of[0])

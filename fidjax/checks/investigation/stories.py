@@ -8,6 +8,8 @@ import numpy as np
 from fidjax.checks.investigation.claims import Claim
 from fidjax.checks.investigation.sample import Sample
 from fidjax.checks.leads.question import Stage
+from fidjax.checks.leads.statistics import OWN_CHECK
+from fidjax.inference.contrasts import Estimate
 from fidjax.searches.contrasts import LEAST_Z, Inside
 from fidjax.types import Name
 
@@ -36,24 +38,28 @@ def overlap(one: Claim, other: Claim, sample: Sample) -> float:
     return jaccard(one.inside, other.inside, sample)
 
 
+def _effect(claim: Claim, inside: Inside, among: Inside | bool = True) -> Estimate:
+    return claim.question.estimate(claim.sums.contrast(inside, among))
+
+
 def _fades(claim: Claim, head: Claim, least_left: float = _EFFECT_LEFT) -> bool:
     """Whether its effect fades once rows are compared only with those on the same side of the head's rule.
 
     Beside another change, a change must show outside the head's group.
     """
-    sides = (~head.inside,) if head.sums.earlier else (head.inside, ~head.inside)
-    strata = [one for side in sides if (one := claim.sums.contrast(claim.inside, side).difference).error > 0]
+    sides = (~head.inside,) if head.problem.aim.is_from_zero else (head.inside, ~head.inside)
+    strata = [one for side in sides if (one := _effect(claim, claim.inside & side, side)).error > 0]
     if not strata:
         return True
     precision = sum(one.error**-2 for one in strata)
     left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
-    whole = abs(claim.sums.contrast(claim.inside).difference.value)
+    whole = abs(_effect(claim, claim.inside).value)
     return left < least_left * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
 
 
 def _stands_out(claim: Claim, head: Claim) -> bool:
     """Whether a change is far larger in its group than in the rest of the head's."""
-    own, rest = (claim.sums.contrast(side).difference for side in (claim.inside, head.inside & ~claim.inside))
+    own, rest = (_effect(claim, side) for side in (claim.inside, head.inside & ~claim.inside))
     beyond = claim.sign * (own.value - rest.value)
     return bool(
         beyond >= max(0.6 * abs(own.value), LEAST_Z * np.hypot(own.error, rest.error))
@@ -103,6 +109,9 @@ class _Relations:
     def absorbs(self, head: Claim, claim: Claim) -> bool:
         if claim.sums.earlier:
             return self._absorbs_change(head, claim)
+        if OWN_CHECK in (head.question.check, claim.question.check):
+            is_own = claim.problem.aim.is_from_zero and _stands_out(claim, head)
+            return head.question.key == claim.question.key and _fades(claim, head) and not is_own
         is_same, is_sure = overlap(head, claim, self.sample) >= SAME_GROUP, not head.is_open
         first, second = head.question, claim.question
         if self._is_of_one_thing(head, claim):

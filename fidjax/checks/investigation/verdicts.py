@@ -58,7 +58,7 @@ def _of_change(evidence: Evidence, sign: int) -> float:
 
 def p_value(claim: Claim, evidence: Evidence, context: LeadContext, floor: float) -> float:
     """NaN where there are too few rows. It is 1 if the held-out rows show under half of the least magnitude."""
-    if np.isnan(evidence.main.difference.error):
+    if np.isnan(claim.question.estimate(evidence.main).error):
         return np.nan
     is_large = claim.question.magnitude(evidence.main, context) >= floor / 2
     p = _of_change(evidence, claim.sign) if claim.sums.earlier else claim.question.p_value(evidence, claim.sign)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from fidjax.checks.leads import importances, marks, outcome, slopes, values
+from fidjax.checks.leads import importances, marks, outcome, slopes, statistics, values
 from fidjax.checks.leads.context import RowCache
 from fidjax.checks.leads.question import Question, Value
 from fidjax.errors import InputError, check_choice
@@ -14,6 +14,7 @@ QUESTIONS: list[type[Question]] = [
     *(slopes.Reliability, slopes.Agreement, slopes.AllEffects),
     *(outcome.MissingTarget, outcome.Level, outcome.Step, outcome.LogLevel, outcome.Bias, outcome.Errors),
     *(importances.Use, importances.Proxy, importances.Direct),
+    *(statistics.Statistic, statistics.AgainstNominal),
 ]
 
 
@@ -45,6 +46,13 @@ LEAD_CHECKS = {
     "proxy": LeadCheck(needs_importances=True),
     "direct": LeadCheck(needs_target=True, needs_importances=True),
 }
+
+
+def needs_of(check: str) -> LeadCheck:
+    """A user's own statistics get whatever there is."""
+    return LEAD_CHECKS.get(check, LeadCheck())
+
+
 CONTEXT_CHECKS = "proxy", "direct"
 """Their leads are no faults."""
 
@@ -60,13 +68,13 @@ def proposed(sample: RowCache) -> list[Question]:
     return [question for kind in QUESTIONS if check_of(kind, checks) in checks for question in kind.propose(sample)]
 
 
-def named_checks(given: str | Iterable[str] | None) -> tuple[str, ...] | None:
+def named_checks(given: str | Iterable[object] | None) -> tuple[str, ...] | None:
     """In the order in which they run. None stands for all that the inputs allow."""
     if given is None:
         return None
     if not isinstance(given, Iterable):
         raise InputError(f"checks must be a list of names, or () for none, not {given!r}.")
-    names = [given] if isinstance(given, str) else list(given)
+    names = [given] if isinstance(given, str) else [name for name in given if not callable(name)]
     for name in names:
         check_choice("check", name, list(LEAD_CHECKS))
     return tuple(name for name in LEAD_CHECKS if name in names)

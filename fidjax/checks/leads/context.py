@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float, Int, UInt8
 
 from fidjax.checks.leads.bins import ByPlace, ColumnBins, Distinct
 from fidjax.encoding.profiles import Kinds, Profiles
+from fidjax.errors import InputError
+from fidjax.inference.magnitudes import LEAST_MAGNITUDE
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
@@ -22,6 +24,17 @@ from fidjax.types import Name
 
 T = TypeVar("T")
 Mask = Bool[np.ndarray, "rows"]
+
+
+class RowStatistic(NamedTuple):
+    """A user's own. Both arrays are 0 in a row that does not count."""
+
+    score: ByRow
+    information: ByRow
+    nominal: float | None
+
+
+Statistics = Callable[[Rows], dict[Name, RowStatistic]]
 
 
 class Scale(NamedTuple):
@@ -85,6 +98,8 @@ class LeadContext:
     """Whether a group is held against its earlier self. A share then counts by its ratio too."""
     known_levels: Mapping[Name, frozenset[str]] = field(default_factory=dict)
     """Those that the model's encoders know."""
+    statistics: tuple[Statistics, ...] = ()
+    least_magnitude: float = LEAST_MAGNITUDE
 
 
 class Fit(NamedTuple):
@@ -141,6 +156,16 @@ class RowCache:
 
     def codes(self, name: Name) -> UInt8[np.ndarray, "rows"]:
         return self.kept(("codes", name), lambda: self.context.bins[name].codes(self.distinct(name)))
+
+    @property
+    def statistics(self) -> dict[Name, RowStatistic]:
+        def computed() -> dict[Name, RowStatistic]:
+            named = [item for compute in self.context.statistics for item in compute(self.rows).items()]
+            if len(dict(named)) < len(named):
+                raise InputError("Two of the functions in checks give a statistic of one name. Name them apart.")
+            return dict(named)
+
+        return self.kept("statistics", computed)
 
     def importance(self, *names: Name) -> ByRow:
         """The sum of these features' importances."""

@@ -239,6 +239,10 @@ class Question(ABC):
             return magnitude_of_shares(*(side.ratio for side in contrast)) * counted**0.5
         return magnitude(contrast)
 
+    def estimate(self, contrast: Contrast) -> Estimate:
+        """What is tested: by default, the group's effect less the other side's."""
+        return contrast.difference
+
     @abstractmethod
     def accept(self, group: Group) -> Verdict | None:
         """None for a difference that is ordinary. Its size has been checked."""

@@ -14,7 +14,7 @@ from fidjax.checks.leads import diagnosis as kinds
 from fidjax.checks.leads.bins import BLANK, ColumnBins, Distinct
 from fidjax.checks.leads.context import LeadContext, Mask, RowCache
 from fidjax.checks.leads.diagnosis import Diagnosis, diagnose
-from fidjax.checks.leads.marks import FEWEST_ROWS, PLACE, OwnCodes, Recording, shares
+from fidjax.checks.leads.marks import FEWEST_ROWS, PLACE, OwnCodes, Recording, excess, shares
 from fidjax.checks.leads.question import (
     CannotTell,
     Evidence,
@@ -153,6 +153,11 @@ class Default(_Pile):
         if is_whole:
             return is_lowest
         return True if found.share >= 0.3 and (group.is_rough or found.explained >= 0.95) else None
+
+    def p_value(self, evidence: Evidence, sign: int) -> float:
+        """The pile must be as plain in the held-out rows."""
+        is_plain = excess(evidence.main) >= 0.25 or evidence.main.inside.ratio >= 3 * evidence.main.outside.ratio
+        return super().p_value(evidence, sign) if is_plain else 1.0
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         value = context.bins[self.feature].text(self.value)

@@ -163,6 +163,8 @@ def linear_check(subject: Subject, options: Options) -> LinearCheck:
     if subject.sample is None or subject.outcome is None:
         raise InputError("LIN-FID regresses the target on the features. Give y (--target).")
     regression = regression_of(subject.sample, subject.schema, subject.outcome, options.link)
+    if not options.linear.intercept and options.link == "linear":
+        regression = replace(regression, scales=regression.scales._replace(centre=0 * regression.scales.centre))
     matrix, weights = regression.standard(subject.sample)
     axes = {name: Axis.of(column, is_number=True) for name, column in regression.features(matrix).items()}
     base, finite = map(np.asarray, base_fit(matrix, weights, options.link))

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 
-from fidjax.engine.arrays import AnyArray, is_traced, require, run
+from fidjax.engine.arrays import AnyArray, is_traced, like_its_inputs, require, run
+from fidjax.engine.display import as_table
 from fidjax.engine.game.posing import Feature, GameProblem, Player, Rules, pose, set_up
 from fidjax.engine.game.rounds import GameRound, GameState, first_state, next_state
 from fidjax.engine.game.settings import GameSettings, GameStatus
@@ -83,6 +84,10 @@ class GameResult(NamedTuple):
     fid: Float[AnyArray, "*batch"]
     trace: GameTrace | None
 
+    def __repr__(self) -> str:
+        figures = {"rounds": self.rounds, "gap": self.gap, "size": self.size, "fid": self.fid}
+        return as_table("GameResult", GameStatus, self.status, figures)
+
 
 def play(game: GameProblem) -> tuple[GameState, GameRound]:
     """One game of `over_grid`, to its end."""
@@ -136,6 +141,7 @@ def _solve(rules: Rules, features: Feature, bands: Band, trace: bool) -> GameRes
     return over_grid(solve_one, features, bands)
 
 
+@like_its_inputs
 def solve_games(
     oracle: Oracle,
     mass: Num[ArrayLike, "cells"] | Sequence,

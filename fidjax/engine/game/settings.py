@@ -16,7 +16,8 @@ class GameStatus(IntEnum):
     Attributes
     ----------
     CONVERGED
-        The gap closed, and an iterate lies in the band.
+        The gap closed, and an iterate lies in the band. That is an equilibrium for this oracle, and no optimum:
+        `solve_rules` or `solve_thresholds` may find far more.
     ROUND_LIMIT
         An iterate lies in the band, but the gap is open. Allow more rounds, or use `sweep`, which is exact.
     NO_SUBGROUP

@@ -13,6 +13,7 @@ from fidjax.engine.linfid.settings import LinearSettings
 
 _RIDGE_ROWS = 50_000
 """Past this many rows the ridge grows with the table, which keeps the systems well conditioned in float32."""
+_PINNED = 1e30
 
 
 class Baseline(NamedTuple):
@@ -39,6 +40,18 @@ def _residual_products(
     return xp.stack([matmul(products[:, row], residual) for row in pair_places(products.shape[1])[:-1]], 1)
 
 
+def as_regressed(grams: Grams, settings: LinearSettings) -> Grams:
+    """Without an intercept, the columns must have their own origins."""
+    if not (isinstance(grams, Grams) and isinstance(settings, LinearSettings)) or settings.intercept:
+        return grams
+    (centre, spread), xp = grams.scales, namespace(grams)
+    shift, (first, second) = centre / spread * (grams.base == 0).all(), np.triu_indices(len(centre))
+    sums = grams.products[:, pair_places(len(first))[-2]]  # each column's product with the intercept
+    added = shift[first] * sums[:, second] + shift[second] * (sums[:, first] + shift[first] * sums[:, -2:-1])
+    scales = grams.scales._replace(centre=xp.where(shift == 0, centre, 0))
+    return grams._replace(products=grams.products + added, scales=scales)
+
+
 def baseline_of(grams: Grams, settings: LinearSettings) -> Baseline:
     everyone = unpacked(grams.products.sum(0))
     fit, row_weight = solve_gram(everyone), total_weight(everyone) / grams.rows
@@ -48,6 +61,9 @@ def baseline_of(grams: Grams, settings: LinearSettings) -> Baseline:
         penalty, reference = settings.ridge * growth * np.eye(len(fit.coefficients)), fit.coefficients
     else:
         penalty = settings.ridge * raw_penalty(grams.scales)
+        if not settings.intercept:
+            # The columns are then not centred, so this pins the raw intercept to 0. A logistic fit has a `base`.
+            penalty = penalty + np.diag(_PINNED * np.eye(len(penalty))[-1]) * (grams.base == 0).all()
         reference = solve_ridge(everyone, penalty * row_weight)
     return Baseline(fit.coefficients, reference, fit.identified & grams.finite, influences, row_weight, penalty)
 

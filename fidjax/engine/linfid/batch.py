@@ -10,8 +10,9 @@ import optax
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Num, PyTree
 
-from fidjax.engine.arrays import AnyArray, matmul, require, run
-from fidjax.engine.linfid.baseline import disparities
+from fidjax.engine.arrays import AnyArray, like_its_inputs, matmul, require, run
+from fidjax.engine.display import as_table
+from fidjax.engine.linfid.baseline import as_regressed, disparities
 from fidjax.engine.linfid.grams import Grams
 from fidjax.engine.linfid.posing import NO_MEMBERSHIPS, Posed, Start, set_up
 from fidjax.engine.linfid.settings import LinearSettings, LinearStatus
@@ -63,6 +64,10 @@ class LinearResult(NamedTuple):
     population: Float[AnyArray, "*batch"]
     fid: Float[AnyArray, "*batch"]
     trace: LinearTrace | None
+
+    def __repr__(self) -> str:
+        figures = {"steps": self.steps, "size": self.size, "population": self.population, "fid": self.fid}
+        return as_table("LinearResult", LinearStatus, self.status, figures)
 
 
 class _Chosen(NamedTuple):
@@ -142,6 +147,7 @@ def _solve(posed: Posed, grams: Grams, bands: Band, trace: bool) -> LinearResult
     return over_grid(solve_one, (posed.coefficients, jnp.asarray(posed.fitted)), bands)
 
 
+@like_its_inputs
 def solve_linear(
     profiles: Num[ArrayLike, "cells columns"] | Sequence,
     grams: Grams,
@@ -202,6 +208,7 @@ def solve_linear(
     >>> result.members[0, 0, 1], result.fid[0, 0].round(2)
     (array([0., 0., 0., 1.]), array([-0.75,  2.25]))
     """
+    grams = as_regressed(grams, settings)
     posed = set_up(profiles, grams, settings, optimiser, subgroup, start, seed)
     limits, sound_bands = as_bands(bands, size_free)
     result = run(_solve, posed._replace(valid=posed.valid & sound_bands.all()), grams, limits, trace=trace)

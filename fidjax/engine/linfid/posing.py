@@ -22,7 +22,7 @@ from fidjax.engine.arrays import (
     run,
     shares_of,
 )
-from fidjax.engine.linfid.baseline import Baseline, baseline_of, systems_of
+from fidjax.engine.linfid.baseline import Baseline, as_regressed, baseline_of, systems_of
 from fidjax.engine.linfid.grams import Grams
 from fidjax.engine.linfid.settings import LinearSettings, in_range
 from fidjax.engine.linfid.steps import (
@@ -109,7 +109,7 @@ def set_up(
         raise InputError("grams must come from cell_grams, and settings must be a LinearSettings.")
     if not (optimiser is None or isinstance(optimiser, optax.GradientTransformation)):
         raise InputError("optimiser must be an optax transformation, such as optax.adam(0.1).")
-    grams = jax.tree.map(lambda field: field if is_traced(field) else np.asarray(field), grams)
+    grams = as_regressed(jax.tree.map(lambda field: field if is_traced(field) else np.asarray(field), grams), settings)
     share, sound_mass = shares_of(grams.mass)
     matrix, sound_profiles = checked_profiles(profiles, share)
     sound_products = require(

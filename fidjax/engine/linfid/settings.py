@@ -42,7 +42,7 @@ class LinearStatus(IntEnum):
     INVALID_SUBGROUP = 6
 
 
-@traceable("steps", "restarts", "crisp")
+@traceable("steps", "restarts", "crisp", "intercept")
 @dataclass(frozen=True)
 class LinearSettings:
     """How LIN-FID is optimised. `PAPER_LINEAR` holds the paper's constants.
@@ -65,6 +65,9 @@ class LinearSettings:
         False gives the paper's loss, with its penalty on the size, and soft memberships.
     patience : int, default 10
         Stop after this many steps without progress, once the subgroup is sharp; 0 for never.
+    intercept : bool, default True
+        False gives the regression of the authors' code, in which one full one-hot block is identified. It needs
+        ``crisp=False``. The logit link always has an intercept.
 
     Examples
     --------
@@ -78,12 +81,16 @@ class LinearSettings:
     ridge: float | AnyArray = 5.0
     crisp: bool = True
     patience: int | AnyArray = 10
+    intercept: bool = True
 
     def __post_init__(self) -> None:
         check_count("steps", self.steps)
         check_count("restarts", self.restarts)
         if not is_traced(self.patience):
             check_count("patience", self.patience, 0)
+        require(
+            self.intercept or not self.crisp, "Only the paper's loss can do without an intercept. Give crisp=False."
+        )
         require(in_range(self), "LIN-FID's rate and ridge must be above 0.")
 
 
@@ -91,4 +98,4 @@ def in_range(settings: LinearSettings) -> bool | Bool[AnyArray, "..."]:
     return (settings.rate > 0) & (settings.ridge > 0) & (settings.patience >= 0)
 
 
-PAPER_LINEAR = LinearSettings(steps=1000, rate=0.05, restarts=1, ridge=1e-4, crisp=False, patience=0)
+PAPER_LINEAR = LinearSettings(steps=1000, rate=0.05, restarts=1, ridge=1e-4, crisp=False, patience=0, intercept=False)

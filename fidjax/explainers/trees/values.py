@@ -28,16 +28,16 @@ ACCELERATOR_CORES = 100
 """An estimate. Both kernels are bound by memory, and a card moves about this many times the bytes that a core does."""
 
 
-def _exact_nodes(paths: Paths) -> int:
+def exact_nodes(paths: Paths) -> int:
     return max(1, -(-int(paths.distinct.max()) // 2))
 
 
 def _quick_nodes(paths: Paths) -> int:
     """An even count, so that more forests share a compiled kernel."""
-    return min(NODES, _exact_nodes(paths) + _exact_nodes(paths) % 2)
+    return min(NODES, exact_nodes(paths) + exact_nodes(paths) % 2)
 
 
-def _centred(forest: Forest) -> Forest:
+def centred(forest: Forest) -> Forest:
     """It has the same values, and keeps float32 accurate under a large offset. Leaves of 0 stay 0."""
     sizes = np.diff([*forest.roots, len(forest.rank)])
     offsets = np.repeat(np.clip(0, *forest.leaf_ranges()), sizes)
@@ -92,9 +92,9 @@ def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
     )
 
 
-def _mean(forest: Forest, centred: Paths, background: Codes | None) -> float:
+def _mean(forest: Forest, paths: Paths, background: Codes | None) -> float:
     if background is None:
-        return float(centred.means()[forest.roots].sum() + np.clip(0, *forest.leaf_ranges()).sum())
+        return float(paths.means()[forest.roots].sum() + np.clip(0, *forest.leaf_ranges()).sum())
     spans = runtime.spans(len(background), 64 * len(forest.roots))
     return float(sum(forest.totals(background[span]).sum() for span in spans) / len(background))
 
@@ -111,7 +111,7 @@ class Planned(NamedTuple):
     @classmethod
     def of(cls, forest: Forest, background: Codes | None, rows: int) -> "Planned | None":
         """For about this many rows in all. None if it cannot be done within the memory budget."""
-        paths = Paths(_centred(forest))
+        paths = Paths(centred(forest))
         background_rows = None if background is None else len(np.unique(background, axis=0))
         # The entries are padded by up to a half, and the device has a copy.
         room = min(runtime.current().budget // 6, 2**31)
@@ -155,4 +155,4 @@ class TreeShap:
         """Slowly, in float64 and with all the quadrature nodes. Tables have those already."""
         if self.walker is None or not is_walkable(self.paths.forest):
             return self(codes)
-        return _without_tables(self.paths, self.background, _exact_nodes(self.paths), np.float64)(codes)
+        return _without_tables(self.paths, self.background, exact_nodes(self.paths), np.float64)(codes)

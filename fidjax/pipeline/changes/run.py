@@ -188,10 +188,7 @@ def _study(pair: Pair, seed: int) -> _Study:
 def _claims(study: _Study, negligible: float) -> tuple[list[Claim], list[Question]]:
     with step("Seeking changes"):
         questions = study.pair.questions(study.sample.rows)
-        views = (_view(question, (0,), (1,)) for question in questions)
-        problems = [
-            Problem(one, view, (Rule(()),) if view.earlier else ()) for one, view in zip(questions, views, strict=True)
-        ]
+        problems = [Problem(question, _view(question, (0,), (1,))) for question in questions]
         if not study.pair.is_paired and people_repeat(study.sample, problems):
             note(
                 "People seem to have several rows, and the tests allow for that. If a column says whose, give it as "

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fidjax.checks.investigation.ordinary import fitter_of
 from fidjax.checks.investigation.scoring import INSIDE, NEITHER, histograms
-from fidjax.checks.leads import LEAD_CHECKS, allowed_checks
+from fidjax.checks.leads import allowed_checks, needs_of
 from fidjax.checks.leads.bins import ColumnBins
 from fidjax.checks.leads.context import LeadContext, RowCache, Scale, Target
 from fidjax.checks.leads.question import Layout
@@ -46,7 +46,7 @@ def _may_add_up(request: Request) -> bool:
 def refuse_impossible_checks(request: Request) -> None:
     """As far as that can be told before any work."""
     roles = request.roles
-    if request.checks and roles.sensitive and not roles.sensitive.columns:
+    if (request.checks or request.statistics) and roles.sensitive and not roles.sensitive.columns:
         raise InputError("A lead is about a subgroup. Give sensitive (--sensitive), or leave out checks.")
     allowed_checks(request.checks, roles.features is not None, roles.target is not None, _may_add_up(request))
 
@@ -101,6 +101,8 @@ def first_context(
         has_predictions=has_predictions,
         is_users_model=has_predictions and (request.estimator is not None or request.prediction is not None),
         known_levels=suitability.known_levels,
+        statistics=request.statistics,
+        least_magnitude=request.least_magnitude,
         summed_groups=_summed_groups(features.groups, owned) if additive else [],
     )
 
@@ -138,7 +140,7 @@ def with_target(rows: RowCache, outcome: Outcome) -> RowCache:
     known = y[np.isfinite(y)]
     if len(known) - pd.Series(known).value_counts().to_numpy().max(initial=0) < MIN_ROWS:
         note(f"The checks of the target were left out: it varies in fewer than {MIN_ROWS} training rows.")
-        checks = tuple(name for name in rows.context.checks if not LEAD_CHECKS[name].needs_target)
+        checks = tuple(name for name in rows.context.checks if not needs_of(name).needs_target)
         return rows.under(replace(rows.context, checks=checks))
     assert basis
     link, offset = Link(outcome.positive is not None), None if outcome.positive is not None else _log_offset(known)

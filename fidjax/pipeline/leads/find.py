@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from fidjax import runtime
-from fidjax.checks.investigation.claims import LEAST_MAGNITUDE, Claim, Problem, find_claims, people_repeat
+from fidjax.checks.investigation.claims import Claim, Problem, find_claims, people_repeat
 from fidjax.checks.investigation.ordinary import without_ordinary
 from fidjax.checks.investigation.sample import Sample, View, space_of
 from fidjax.checks.investigation.scoring import Test, evidence_of
 from fidjax.checks.investigation.stability import FOLDS, splits, stabilities
 from fidjax.checks.investigation.stories import SAME_GROUP, Story, merge_related, overlap
 from fidjax.checks.investigation.verdicts import Tested, p_value, shortlist, significant
-from fidjax.checks.leads import LEAD_CHECKS, allowed_checks, check_of, proposed
+from fidjax.checks.leads import allowed_checks, check_of, needs_of, proposed
 from fidjax.checks.leads.context import RowCache
 from fidjax.checks.leads.question import Evidence, Stage, Wording
+from fidjax.checks.leads.statistics import OWN_CHECK
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.table import Encoder, Part
 from fidjax.inference.estimates import MIN_ROWS
@@ -119,6 +120,7 @@ def lead_sample(examined: Examined, suitability: Suitability, flaws: Flaws) -> R
     outcome = None if request.checks == () else outcome_for_leads(prepared, explained)
     is_additive = bool(additive_features(prepared, explained))
     checks = allowed_checks(request.checks, prepared.features is not None, outcome is not None, is_additive)
+    checks += (OWN_CHECK,) if request.statistics else ()
     if prepared.features is None or not checks or not prepared.kinds:
         return None
     rows = request.split.drawn(
@@ -129,10 +131,10 @@ def lead_sample(examined: Examined, suitability: Suitability, flaws: Flaws) -> R
     context = first_context(prepared, explained, suitability, checks)
     context = replace(
         context,
-        columns=[name for name in context.columns if name not in flaws.leaking],
+        columns=[name for name in context.columns if name not in flaws.leaking and request.checks != ()],
         plain_unit=plain_unit_of(prepared, explained, tallied.training.survey.sample),
     )
-    wanted = outcome if any(LEAD_CHECKS[name].needs_target for name in checks) else None
+    wanted = outcome if any(needs_of(name).needs_target for name in checks) else None
     return _with_honest_errors(examined, learnt(context, rows, wanted, request.split.seed))
 
 
@@ -159,7 +161,8 @@ def _study_of_dates(examined: Examined, main: RowCache, flaws: Flaws, seed: int)
 
 
 def _sentence(tested: Tested, wording: Wording) -> str:
-    told = f"Where {tested.claim.rule} ({rough_percent(tested.evidence.main.size)} of rows), {wording.statement}."
+    rule, size = tested.claim.rule, rough_percent(tested.evidence.main.size)
+    told = f"{f'Where {rule} ({size} of rows)' if rule.conditions else 'For everyone'}, {wording.statement}."
     return f"{told} {wording.readings}" if tested.claim.is_open and wording.readings else told
 
 
@@ -191,9 +194,10 @@ def _also(story: Story, tested: dict[Claim, Tested], sample: Sample) -> str | No
 def _investigate(study: Study, told: Told, others: list[Test], alpha: float, seed: int) -> tuple[Leads, list[Evidence]]:
     """`others` are measured in the same pass."""
     sample, context = study.sample, study.sample.rows.context
+    floor = context.least_magnitude
     with step("Seeking leads"):
         problems = [Problem(question) for question in proposed(sample.rows) if not told.is_repeated(question)]
-        claims = shortlist(without_ordinary(find_claims(sample, problems), sample))
+        claims = shortlist(without_ordinary(find_claims(sample, problems, floor=floor), sample))
     if people_repeat(sample, problems):
         note(
             "Rows with the same attributes are more alike than chance allows, as when people have several rows. The "
@@ -202,7 +206,7 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
         )
     with step("Confirming leads"):
         evidence = study.evidence([*(Test(claim.question, claim.rule) for claim in claims), *others])
-    p = [p_value(one, own, context, LEAST_MAGNITUDE) for one, own in zip(claims, evidence, strict=False)]
+    p = [p_value(one, own, context, floor) for one, own in zip(claims, evidence, strict=False)]
     passed = significant(claims, evidence[: len(claims)], p, alpha)
     tested = {
         one.claim: one for one in passed if np.isfinite(one.claim.question.figures(one.evidence).effect.half_width)
@@ -211,7 +215,7 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
     with step("Splitting again"):
         views = [(View(training), View(held)) for training, held in splits(study.pooled.rows.rows.held.mean(), seed)]
         heads = [tested[story.head] for story in stories]
-        shares = stabilities(heads, study.pooled, lambda _: views)
+        shares = stabilities(heads, study.pooled, lambda _: views, floor=floor)
 
     def lead(story: Story, head: Tested, stability: float) -> Lead:
         wording, check = (

@@ -8,6 +8,7 @@ import numpy as np
 from fidjax.checks.investigation.claims import Claim
 from fidjax.checks.investigation.stories import SAME_GROUP
 from fidjax.checks.leads.question import Question, Stage
+from fidjax.checks.leads.statistics import OWN_CHECK
 from fidjax.encoding.profiles import Kinds, Profiles
 from fidjax.encoding.subgroups import Levels
 from fidjax.pipeline.flaws import Flaws, FoundFlaw
@@ -50,6 +51,8 @@ class Told:
 
     def covers(self, claim: Claim) -> bool:
         question = claim.question
+        if question.check == OWN_CHECK:
+            return False
         subject = self.target if question.feature is None else question.feature
         for flaw in (one for one in self.flaws.found if subject in one.columns and one.sighting.mark):
             if question.stage is Stage.CONTEXT or (
