@@ -1,4 +1,4 @@
-"""The researchers' tools: training against the penalty, the ceiling's coverage, and `scan` beside other slice finders."""
+"""Training against the penalty, the ceiling's coverage, and `scan` beside other slice finders."""
 
 import functools
 import itertools
@@ -111,8 +111,13 @@ def _by_sliceline(people: pd.DataFrame, errors: np.ndarray) -> object:
 
     edges = {name: np.unique(own.quantile(np.arange(1, 5) / 5)) for name, own in people.select_dtypes("number").items()}
 
+    levels = {name: pd.Index(people[name].unique()) for name in people if name not in edges}
+
     def binned(rows: pd.DataFrame) -> np.ndarray:
-        return rows.assign(**{name: np.searchsorted(own, rows[name]) for name, own in edges.items()}).to_numpy(str)
+        codes = {name: own.get_indexer(rows[name]) for name, own in levels.items()}
+        return rows.assign(
+            **codes, **{name: np.searchsorted(own, rows[name]) for name, own in edges.items()}
+        ).to_numpy()
 
     finder = Slicefinder(alpha=0.95, k=1, max_l=3, min_sup=len(people) // 200, verbose=False).fit(
         binned(people), errors
