@@ -70,7 +70,8 @@ class Audit:
         lead's id, which is none of the candidates'. Figures come from held-out rows.
 
         - `check`, `feature`, `subgroup`: the kind of cause, the column (None for an outcome), and the group's rule.
-        - `kind`: the fault that it looks like, named as for a flaw; or pile, label, noise, coding, use or direct.
+        - `kind`: the fault that it looks like, named as for a flaw; or pile, label, noise, coding, use, direct
+          or statistic.
         - `target_class`: in an audit of several classes, the one that it is about. Otherwise None.
         - `size`, `rows`: the group's share of the weight, and its held-out rows.
         - `measure`, `in_subgroup`, `elsewhere`: what was measured, and its value in the group and outside it.
