@@ -23,6 +23,7 @@ from fidjax import runtime
 from fidjax.pipeline import run
 
 STAGES = (
+    "table_flaws",
     "explain",
     "tally",
     "out_of_fold",
@@ -30,8 +31,8 @@ STAGES = (
     "confirm",
     "findings_stability",
     "describe",
-    "study_sample",
-    "confirm_leads",
+    "lead_sample",
+    "find_leads",
 )
 
 

@@ -11,7 +11,7 @@ from fidjax.encoding.profiles import Profiles
 from fidjax.numerals import percent_pair
 
 Mass = Float[np.ndarray, "2 places"]
-_MORE_BLANK, _EXPLAINED, _MOVED = 0.1, 0.8, 0.1
+_MORE_BLANK, _EXPLAINED, _MOVED, _CUT_OFF = 0.1, 0.8, 0.1, 0.05
 _GROSS = 0.4
 """In nats a row: a divergence from everyone else's values that no ordinary difference leaves."""
 _FORMS = {
@@ -33,12 +33,20 @@ class Soundness(NamedTuple):
     """Both are sentences, or None where nothing is amiss."""
 
 
+def _cuts_off_little(found: diagnosis.Diagnosis, others: Float[np.ndarray, "bins"]) -> bool:
+    """A group's first or last value is no limit unless others go well beyond it."""
+    beyond = {diagnosis.CAP: others[found.place + 1 :], diagnosis.FLOOR: others[: found.place]}
+    return found.kind in beyond and beyond[found.kind].sum() < _CUT_OFF * others.sum()
+
+
 def _other_form(bins: ColumnBins, mass: Mass, rows: float) -> str | None:
     found = diagnosis.diagnose(bins, mass, rows)
-    if found and found.explained >= _EXPLAINED and found.share >= _MOVED:
+    if not found:
+        return None
+    if found.explained >= _EXPLAINED and found.share >= _MOVED and not _cuts_off_little(found, mass[1, : len(bins)]):
         is_pile = found.kind in (diagnosis.DEFAULT, diagnosis.CAP, diagnosis.FLOOR)
         return _FORMS[found.kind].format(bins.text(bins.value_at(found.place)) if is_pile else None)
-    return "are not like the others" if found and found.unexplained >= _GROSS else None
+    return "are not like the others" if found.unexplained >= _GROSS else None
 
 
 def soundness(bins: ColumnBins, mass: Mass, rows: float) -> Soundness:

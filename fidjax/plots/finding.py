@@ -94,7 +94,7 @@ def dependence(audit: AuditLike, id: int, ax: Axes | None = None) -> Axes:
         if not details.drawn:
             return nothing(ax, "This lead has no curve. Draw its evidence.")
         return draw_curves(details.dependence, "mean", details.across, details.drawn, ax)
-    if details.dependence.empty and len(details.distribution):
+    if details.dependence.empty and len(details.distribution) and audit.info.get("model"):
         return distribution(audit, id, ax)
     row = audit.candidates.loc[id]
     drawn = (

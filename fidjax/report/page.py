@@ -78,7 +78,10 @@ def first_picture(audit: AuditLike) -> tuple[int, str] | None:
     """For a notebook: that of the first flaw, lead or finding, with its id."""
     for id in (*open_items(audit.flaws).index, *open_items(audit.leads).index):
         return id, picture(partial(plots.evidence, audit, id), 4.6)
-    return next(((id, picture(partial(plots.dependence, audit, id), 4.6)) for id in audit.findings.index), None)
+    for id in audit.findings.index:
+        plot = plots.distribution if audit.details(id).dependence.empty else plots.dependence
+        return id, picture(partial(plot, audit, id), 4.6)
+    return None
 
 
 def render(audit: AuditLike, ceiling: pd.DataFrame | None) -> str:

@@ -20,6 +20,8 @@ MAX_STEPS = 3 * SLOTS
 _FEW_BINS = 10
 """All sets of so many levels are listed."""
 _FEW_ATTRIBUTES = 8
+_WIDTH_STEP = 32
+"""Room for bins costs little, and every other width is a program to compile."""
 _BLOCK, _BLOCKS_IN_A_CALL, _COLUMNS = 32, 16, 1024
 
 Ids = Int[np.ndarray, "n"]
@@ -105,7 +107,8 @@ class Climb:
     @classmethod
     def of(cls, cells: BinnedCells, columns: Amounts, goals: Goals) -> Self:
         """The rules start with no condition."""
-        count, width = len(goals.column), runtime.bucket(max(one.count for one in cells.bins), 16)
+        count, most_bins = len(goals.column), max(one.count for one in cells.bins)
+        width = _WIDTH_STEP * runtime.bucket(-(-most_bins // _WIDTH_STEP), 1)
         rules = Rules(
             attributes=np.full((count, SLOTS), EMPTY),
             chosen=np.ones((count, SLOTS, width), bool),

@@ -91,9 +91,7 @@ def test_the_papers_preset_gives_soft_groups_in_their_band(planted, held):
     weights = found.members(row.name, planted.X)
     assert row["subgroup"].startswith("sigmoid(")
     assert 0.1 <= row["train_size"] <= 0.15
-    assert row["in_subgroup"] == pytest.approx(
-        sm.WLS(planted.y[held], sm.add_constant(X[held]), weights[held]).fit().params["x2"], 0.02
-    )
+    assert row["in_subgroup"] == pytest.approx(sm.WLS(planted.y[held], X[held], weights[held]).fit().params["x2"], 0.02)
     assert len(fidjax.followup.convergence(found, row.name)) == 1000
 
 

@@ -40,6 +40,7 @@ def test_audit_writes_its_files_and_report_rebuilds_one(run, loans, tmp_path):
         "leads.csv",
         "findings.csv",
         "group_metrics.csv",
+        "known-start.toml",
         "report.html",
         "audit.fidjax",
     }

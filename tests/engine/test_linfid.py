@@ -89,11 +89,11 @@ def test_a_subgroup_function_must_give_memberships():
 
 def test_the_papers_loss_gives_soft_members_and_ridge_coefficients():
     result = engine.solve_linear(PROFILES, GRAMS, BAND, settings=engine.PAPER_LINEAR)
-    members, design = result.members[0, 0, 1], sm.add_constant(X)
+    members = result.members[0, 0, 1]
     np.testing.assert_allclose(linfid.sigmoid(result.parameters[0, 0, 1], PROFILES), members, atol=1e-4)
 
     def ridge(g):
-        return np.linalg.solve((design.T * g) @ design + 1e-4 * np.eye(4), design.T @ (g * (Y - Y.mean())))[1]
+        return np.linalg.solve((X.T * g) @ X + 1e-4 * np.eye(3), X.T @ (g * Y))[0]
 
     assert 0.2 <= result.size[0, 0, 1] <= 0.3
     assert result.fid[0, 0, 1] == pytest.approx(ridge(members[INDEX]) - ridge(1), rel=1e-6)

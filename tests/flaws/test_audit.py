@@ -88,7 +88,7 @@ def flaw_verdicts(audit, table, **options):
 def test_a_recheck_tells_a_mend_from_a_disguise(audit, raw):
     assert set(flaw_verdicts(audit, raw)["verdict"]) == {"persists"}
     mended = flaw_verdicts(audit, raw.drop(columns="remark").replace({"chol": {0: np.nan}}), ignore=["paid"])
-    assert set(mended["verdict"]) == {"gone"}
+    assert mended["verdict"].to_dict() == {"leak": "gone", "disguised": "now marked as missing", "missing": "gone"}
     assert "marked as missing" in mended.at["disguised", "summary"]
     hidden = flaw_verdicts(audit, raw.replace({"chol": {0: 240}}).rename(columns={"paid": "fee"}))
     assert set(hidden["verdict"]) == {"persists"}

@@ -54,7 +54,7 @@ def test_no_point_stands_for_an_individual(odd):
 def test_users_text_stays_text_elsewhere(odd, tmp_path):
     odd.to_csv(tmp_path / "findings.csv")
     assert pd.read_csv(tmp_path / "findings.csv")["feature"][0] == f"'{ODD_NAMES['x2']}"
-    assert "<img" not in odd._repr_html_()
+    assert "<img" not in re.sub(r'<img src="data:image/[^"<]*"', "", odd._repr_html_(), count=1)
     assert "[red]" in repr(odd)
     assert "\x07" not in repr(odd)
 

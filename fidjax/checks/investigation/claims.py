@@ -61,6 +61,8 @@ class Claim:
     size: float
     is_open: bool
     overdispersion: float
+    design_effect: float
+    """Its variance over that of independent rows. Unlike `overdispersion`, it counts `groups` too."""
     inside: Inside
     sums: CellSums
 
@@ -85,6 +87,7 @@ class _Summed(NamedTuple):
     variance: float
     """Of the total score, with whatever makes rows depend on each other."""
     overdispersion: float
+    design_effect: float
 
 
 def _summed(sample: Sample, problems: Sequence[Problem]) -> list[_Summed]:
@@ -99,9 +102,10 @@ def _summed(sample: Sample, problems: Sequence[Problem]) -> list[_Summed]:
             # The same rows on both sides of a change make its noise smaller. Otherwise, groups can only add to it.
             totals = sample.in_view(by_bucket[problem.question], problem.view).searched(problem.aim)[0][0]
             totals = totals - totals.mean() if problem.aim.is_from_zero else totals
-            return _Summed(sums, cells, max(totals @ totals, variance * (1e-6 if problem.view.earlier else 1)), 1.0)
+            clustered = max(totals @ totals, variance * (1e-6 if problem.view.earlier else 1))
+            return _Summed(sums, cells, clustered, 1.0, max(clustered / variance, 1))
         overdispersion = sample.overdispersion(sums, cells, variance)
-        return _Summed(sums, cells, variance * overdispersion, overdispersion)
+        return _Summed(sums, cells, variance * overdispersion, overdispersion, overdispersion)
 
     return list(map(of, problems))
 
@@ -175,7 +179,7 @@ def _claims(sample: Sample, problems: Sequence[Problem], judge: Judge, floor: fl
         if (verdict := judge(problem.question, group)) is None:
             continue
         if (size := size if verdict.magnitude is None else verdict.magnitude) >= floor * (_ROUGHLY if is_rough else 1):
-            figures = abs(z), size, sample.space.share @ inside, verdict.is_open, own.overdispersion
+            figures = abs(z), size, sample.space.share @ inside, verdict.is_open, own.overdispersion, own.design_effect
             kept = CellSums(*(side and side._replace(sums=side.sums.copy()) for side in own.sums))  # type: ignore[arg-type]
             yield Claim(problems[at], verdict.question, rule, group.sign, *figures, inside, kept)
 

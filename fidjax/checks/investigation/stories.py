@@ -54,7 +54,7 @@ def _fades(claim: Claim, head: Claim, least_left: float = _EFFECT_LEFT) -> bool:
     precision = sum(one.error**-2 for one in strata)
     left = claim.sign * sum(one.value / one.error**2 for one in strata) / precision
     whole = abs(_effect(claim, claim.inside).value)
-    return left < least_left * whole or left * np.sqrt(precision / claim.overdispersion) < LEAST_Z
+    return left < least_left * whole or left * np.sqrt(precision / claim.design_effect) < LEAST_Z
 
 
 def _stands_out(claim: Claim, head: Claim) -> bool:
@@ -97,7 +97,7 @@ class _Relations:
         is_of_target = _stage(claim, self.sample) is Stage.TARGET
         if self._is_of_one_thing(head, claim) or (is_of_target and _stage(head, self.sample) is Stage.TARGET):
             # When all values move, the share in the tails rises for some groups and falls for others.
-            is_larger = first.kind == second.kind or claim.magnitude > head.magnitude
+            is_larger = first.kind == second.kind or claim.magnitude > _AMPLIFIED * head.magnitude
             may_be_own = head.is_open and is_larger if claim.is_open else head.is_open or first.kind != second.kind
             return _fades(claim, head) and not (may_be_own and first.stage is second.stage and _stands_out(claim, head))
         # No fault in a feature moves the target itself, nor another feature.
