@@ -31,8 +31,8 @@ def run(call: str, name: str, **options: Any) -> None:
     job = functools.partial(fidjax.audit, one.X, one.y, sensitive=one.sensitive, **options)
     if call == "search":
         job = functools.partial(fidjax.search, _importances(name), one.sensitive, features=one.X, **options)
-    first = timed(job)[1]
-    sys.stdout.write(json.dumps({"runs": [(first, *watched(job)) for _ in range(RUNS)]}))
+    first, fitting = timed(job)[1], [(HistGradientBoostingClassifier, "fit")]
+    sys.stdout.write(json.dumps({"runs": [(first, *watched(job, fitting)) for _ in range(RUNS)]}))
 
 
 def compare_halves() -> None:
@@ -51,7 +51,7 @@ def beside_release(call: str, name: str, **options: Any) -> Figures:
     figures = {}
     for prefix, (first, seconds, outside) in zip(("", "released_"), np.median([ours, theirs], axis=1), strict=True):
         figures |= {f"{prefix}first_seconds": first, f"{prefix}seconds": seconds}
-        figures[f"{prefix}share_outside_kernels"] = outside / seconds
+        figures[f"{prefix}share_outside_kernels_and_fit"] = outside / seconds
     return figures | {
         "first_times_as_fast": figures["released_first_seconds"] / figures["first_seconds"],
         "times_as_fast": figures["released_seconds"] / figures["seconds"],

@@ -2,6 +2,8 @@
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,10 @@ own_predictions = (xgboost.DMatrix, "__init__"), (xgboost.Booster, "predict")
 with fidjax.runtime.using(fidjax.runtime.Runtime(**{runtime})):
     seconds, outside = watched(lambda: fidjax.audit({folder!r}, "y", **options), own_predictions)
 print(json.dumps({{"seconds": seconds, "outside_seconds": outside}}))"""
+_DEFAULT_AUDIT = """
+import json, fidjax, xgboost; from benchmarks.common import timed
+options = {{"sensitive": ["age", "sex", "race"], "model": xgboost.Booster(model_file={model!r})}}
+print(json.dumps({{"seconds": timed(lambda: fidjax.audit({folder!r}, "y", **options))[1]}}))"""
 
 
 def _write(folder: Path, rows: int, features: int, distinct: bool = False) -> None:
@@ -84,21 +90,32 @@ def _booster_table(rows: int, seed: int) -> pd.DataFrame:
     return pd.concat([one.sensitive, X], axis=1).assign(y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
 
 
+@contextmanager
+def _booster_files() -> Iterator[tuple[Path, Path]]:
+    """An empty folder for the rows, and the model's file."""
+    import xgboost
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, model = Path(temporary, "rows"), Path(temporary, "model.json")
+        folder.mkdir()
+        training = _booster_table(100_000, 1000)
+        xgboost.XGBClassifier(max_depth=6).fit(training.filter(regex="^f"), training["y"]).save_model(model)
+        yield folder, model
+
+
+def _write_booster_rows(folder: Path, number: int) -> None:
+    _booster_table(_FILE_ROWS, number).to_parquet(folder / f"{number}.parquet", row_group_size=125_000)
+
+
 def booster() -> Figures:
     """What each further million rows adds to a streamed audit of XGBoost's 100 trees of depth 6.
 
     With one part at a time, no other part's kernel hides the host's work.
     """
-    import xgboost
-
-    ways = {"": (in_process, {}), "one_part_at_a_time_": (in_process, {"cores": 1}), "released_": (in_release, {})}
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, model, runs = Path(temporary, "rows"), Path(temporary, "model.json"), defaultdict(list)
-        folder.mkdir()
-        training = _booster_table(100_000, 1000)
-        xgboost.XGBClassifier(max_depth=6).fit(training.filter(regex="^f"), training["y"]).save_model(model)
+    ways, runs = {"": (in_process, {}), "one_part_at_a_time_": (in_process, {"cores": 1})}, defaultdict(list)
+    with _booster_files() as (folder, model):
         for number in range(6):
-            _booster_table(_FILE_ROWS, number).to_parquet(folder / f"{number}.parquet", row_group_size=125_000)
+            _write_booster_rows(folder, number)
             for prefix, (process, runtime) in ways.items() if number in (1, 5) else ():
                 runs[prefix].append(process(_BOOSTER.format(folder=str(folder), model=str(model), runtime=runtime)))
     figures = {}
@@ -108,10 +125,20 @@ def booster() -> Figures:
     return figures
 
 
+def default_audit() -> Figures:
+    """Of that booster on two million streamed rows, with flaws and leads. It includes compiling."""
+    with _booster_files() as (folder, model):
+        for number in range(4):
+            _write_booster_rows(folder, number)
+        code = _DEFAULT_AUDIT.format(folder=str(folder), model=str(model))
+        theirs, ours = in_release(code), in_process(code)
+    return ours | {f"released_{name}": value for name, value in theirs.items()}
+
+
 def profiles() -> Figures:
     """A million training rows, no two with the same age."""
     return _search(1_250_000, 5, distinct=True, released=True)
 
 
 if __name__ == "__main__":
-    main("scale", {case.__name__: case for case in (rows, features, one_hot, booster, profiles)})
+    main("scale", {case.__name__: case for case in (rows, features, one_hot, booster, default_audit, profiles)})

@@ -79,7 +79,8 @@ def first_picture(audit: AuditLike) -> tuple[int, str] | None:
     for id in (*open_items(audit.flaws).index, *open_items(audit.leads).index):
         return id, picture(partial(plots.evidence, audit, id), 4.6)
     for id in audit.findings.index:
-        plot = plots.distribution if audit.details(id).dependence.empty else plots.dependence
+        has_curves = isinstance(details := audit.details(id), Details) and len(details.dependence)
+        plot = plots.dependence if has_curves else plots.distribution
         return id, picture(partial(plot, audit, id), 4.6)
     return None
 

@@ -60,6 +60,7 @@ def test_hive_folders_give_their_columns(table, tmp_path):
     pd.testing.assert_frame_equal(fidjax.read_table(tmp_path / "hive")[table.columns], table, check_dtype=False)
 
 
+@pytest.mark.slow
 def test_a_target_and_a_feature_far_from_0_are_as_good_as_near_it(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     X, people = pd.DataFrame({"a": rng.normal(size=400)}), {"sex": rng.choice(["f", "m"], 400)}
@@ -100,6 +101,7 @@ def test_sums_stay_accurate_at_a_hundred_million_rows(tmp_path):
     assert row["train_fid"] == pytest.approx(2.0**-10 * (1 - row["train_size"]), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_profiles_past_the_budget_are_searched_on_a_stated_sample(planted, noisy, held):
     people = planted.sensitive.assign(age=planted.X["age"] + np.random.default_rng(0).random(4000))
     wide = pd.concat([noisy.add_suffix(f".{at}") for at in range(8)], axis=1)

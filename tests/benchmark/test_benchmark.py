@@ -80,6 +80,7 @@ def test_mistakes_are_named():
         benchmark.games(C, S, oracles={"scores": lambda *_: jnp.subtract})
 
 
+@pytest.mark.slow
 def test_an_oracle_that_ignores_the_data_is_far_from_the_best_though_it_converges():
     rng = np.random.default_rng(0)
     age = rng.integers(18, 80, 3000)

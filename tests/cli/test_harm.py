@@ -106,6 +106,7 @@ def test_an_audit_that_ends_during_another_leaves_its_parts(command, monkeypatch
     same_audit(fidjax.load("out/audit.fidjax"), expected)
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_changes_a_search_of_stored_importances(tmp_path):
     table, sound, damaged = people(200), tmp_path / "sound.parquet", tmp_path / "damaged.parquet"
     fidjax.write_importances(sound, table, "y", model=Ridge(), holdout=0.2)

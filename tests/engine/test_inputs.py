@@ -67,6 +67,7 @@ def test_what_is_wrong_is_refused(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_a_traced_call_reports_what_is_wrong_and_spares_the_rest():
     def statuses(weights, profiles):
         cells, grams = engine.cell_sums(INDEX, SUMS, weights), engine.cell_grams(INDEX, P, SUMS[:, 0], weights)

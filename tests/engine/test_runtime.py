@@ -92,6 +92,7 @@ def test_parts_at_once_divide_the_cores_and_the_budget(cores, memory, threads):
     assert set(shares) == {runtime.Runtime(memory=memory // threads, cores=cores // threads)}
 
 
+@pytest.mark.slow
 def test_parts_at_once_give_the_audit_of_one_at_a_time(planted, noisy, tmp_path):
     pd.DataFrame(noisy).add_prefix("x").join(planted.sensitive).to_parquet(path := tmp_path / "values.parquet")
 

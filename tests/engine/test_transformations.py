@@ -39,6 +39,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_a_bootstrap_and_its_gradients_are_one_jitted_vmap(name):
     rng, kernel = np.random.default_rng(0), KERNELS[name]
     counts = rng.poisson(size=(2, len(Y))).astype(float)

@@ -22,6 +22,7 @@ def table(planted, noisy):
     return pd.concat([*(noisy.add_suffix(f".{at}") for at in range(8)), planted.sensitive], axis=1)
 
 
+@pytest.mark.slow
 def test_some_wait_on_disk_until_the_audit_goes(table, tmp_path, monkeypatch):
     table.to_parquet(path := tmp_path / "table.parquet")
     (scratch := tmp_path / "scratch").mkdir()
@@ -49,6 +50,7 @@ def test_a_full_disk_costs_only_a_second_reading(table, tmp_path, monkeypatch):
     same_audit(fidjax.search(path, NAMES, **QUICK), expected, 0)
 
 
+@pytest.mark.slow
 def test_parts_without_held_out_rows_change_nothing(planted):
     X, last = planted.X[["age", "x2", "x3"]], np.arange(4000) >= 3000
     for notion in ("grad", "linear"):

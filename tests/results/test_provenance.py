@@ -21,6 +21,7 @@ def hashes(table, model, **options):
     return info["data_hash"], info["model_hash"]
 
 
+@pytest.mark.slow
 def test_the_hashes_follow_the_content_and_not_the_route(case, tmp_path):
     table, model = case
     data, outputs = hashes(table, model)

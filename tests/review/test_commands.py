@@ -123,6 +123,7 @@ sedd = 1
 """
 
 
+@pytest.mark.slow
 def test_a_batch_goes_on_after_a_failure_and_skips_what_is_unchanged(run, tmp_path):
     Path("jobs.toml").write_text(JOBS)
     status, out, _ = run("batch jobs.toml --json")

@@ -30,6 +30,7 @@ def crossed(planted):
 
 
 @pytest.mark.parametrize("tree", [DecisionTreeRegressor, DecisionTreeClassifier])
+@pytest.mark.slow
 def test_a_tree_oracles_subgroup_is_confirmed_worded_and_saved(tree, crossed, held, tmp_path):
     values, people, group = crossed
     audit = fidjax.search(values, people, oracle=tree(max_depth=4), holdout=held, **SIGNED)
