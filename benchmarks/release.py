@@ -3,7 +3,9 @@
 import functools
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,11 @@ import fidjax
 from benchmarks.common import RESULTS, Figures, in_process, in_release, main, seeded, task, timed, warm
 from benchmarks.faults import halves
 from benchmarks.watching import watched
+from fidjax.pipeline import run as stages
 
 TURNS, RUNS = 2, 3
+LEAD_STAGES = "lead_sample", "find_leads", "study_sample", "confirm_leads"
+"""The last two are the release's."""
 
 
 def _importances(name: str) -> pd.DataFrame:
@@ -25,6 +30,20 @@ def _importances(name: str) -> pd.DataFrame:
     return pd.read_parquet(path)
 
 
+def _with_leads_timed(job: Callable[[], Any], others: list[tuple[type, str]]) -> tuple[float, float, float]:
+    """What `watched` gives, and the seconds of the leads' stages."""
+    seconds = []
+
+    def recorded(stage: Callable[..., Any], *arguments: Any) -> Any:
+        result, own = timed(lambda: stage(*arguments))
+        seconds.append(own)
+        return result
+
+    names = [name for name in LEAD_STAGES if hasattr(stages, name)]
+    with mock.patch.multiple(stages, **{name: functools.partial(recorded, getattr(stages, name)) for name in names}):
+        return *watched(job, others), sum(seconds)
+
+
 def run(call: str, name: str, **options: Any) -> None:
     """In the new process."""
     one = task(name)
@@ -32,7 +51,7 @@ def run(call: str, name: str, **options: Any) -> None:
     if call == "search":
         job = functools.partial(fidjax.search, _importances(name), one.sensitive, features=one.X, **options)
     first, fitting = timed(job)[1], [(HistGradientBoostingClassifier, "fit")]
-    sys.stdout.write(json.dumps({"runs": [(first, *watched(job, fitting)) for _ in range(RUNS)]}))
+    sys.stdout.write(json.dumps({"runs": [(first, *_with_leads_timed(job, fitting)) for _ in range(RUNS)]}))
 
 
 def compare_halves() -> None:
@@ -49,8 +68,9 @@ def beside_release(call: str, name: str, **options: Any) -> Figures:
         theirs += in_release(code)["runs"]
         ours += in_process(code)["runs"]
     figures = {}
-    for prefix, (first, seconds, outside) in zip(("", "released_"), np.median([ours, theirs], axis=1), strict=True):
-        figures |= {f"{prefix}first_seconds": first, f"{prefix}seconds": seconds}
+    for prefix, runs in (("", ours), ("released_", theirs)):
+        first, seconds, outside, of_leads = np.median(runs, axis=0)
+        figures |= {f"{prefix}first_seconds": first, f"{prefix}seconds": seconds, f"{prefix}lead_seconds": of_leads}
         figures[f"{prefix}share_outside_kernels_and_fit"] = outside / seconds
     return figures | {
         "first_times_as_fast": figures["released_first_seconds"] / figures["first_seconds"],
