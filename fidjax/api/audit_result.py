@@ -152,7 +152,7 @@ class Audit:
         - `notion`, `explainer`, `output`, `unit`: what the importances are.
         - `plain_unit`: what turns that unit into points of probability, or into the target's own; or None.
         - `checks`, `uses_directly`: the checks that ran, and the attributes that change the model's output.
-        - `checks_without_lead`, `checks_left_out`: those that confirmed nothing; and why each other did not run.
+        - `checks_without_lead`, `checks_left_out`: those that found all sound; and why each other did not run.
         - `least_size`: the smallest share of the rows that a lead's group could have.
         - `untested_leads`: the possible leads that had too few held-out rows to test; None if all would have had.
         - `mismatches`: how the table does not suit a fitted model. They are the first `notes` too.

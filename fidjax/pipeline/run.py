@@ -78,7 +78,7 @@ def _run(prepared: Prepared, flaws: Flaws, options: Options, earlier: "Run | Non
     sample = lead_sample(honest, suitability, flaws)
     told = Told(flaws, prepared.scan.raw, prepared.kinds, target_name(prepared), is_later_class=earlier is not None)
     leads = find_leads(sample, honest, findings_of(confirmed.candidates), searched, told, options)
-    info = summarise(audited, suitability, sample, leads, described, flaws.examined, options)
+    info = summarise(audited, suitability, sample, leads, described, flaws, options)
     stages = prepared, explained, tallied, honest, suitability, searched, confirmed, stability, sample, leads, flaws
     return Run(options, runtime.current(), *stages, described, info)
 

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict, cast
 
 from fidjax.checks.importances import ImportanceCheck
-from fidjax.checks.leads import LEAD_CHECKS, check_of, checks_left_out
+from fidjax.checks.leads import LEAD_CHECKS, check_of, checks_left_out, needs_of
 from fidjax.checks.leads.context import RowCache
 from fidjax.encoding.profiles import Kinds
 from fidjax.inference.plain_units import PlainUnit
@@ -11,7 +11,7 @@ from fidjax.models.fitting import needs_fitting
 from fidjax.models.reference import MAX_FEATURES
 from fidjax.pipeline.describe import Described
 from fidjax.pipeline.explain import plain_unit_of
-from fidjax.pipeline.flaws import Scope
+from fidjax.pipeline.flaws import Flaws, Scope
 from fidjax.pipeline.leads.context import additive_features
 from fidjax.pipeline.leads.find import Leads
 from fidjax.pipeline.leads.sizes import least_size
@@ -31,6 +31,7 @@ from fidjax.pipeline.provenance import (
     today,
     versions,
 )
+from fidjax.pipeline.recount import OF_VALUES
 from fidjax.pipeline.tally import SummedTable
 from fidjax.searches.options import Options
 from fidjax.types import Json
@@ -102,13 +103,23 @@ def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kind
     return used or None
 
 
+def _checks_without_lead(checks: list[str], leads: Leads, flaws: Flaws) -> list[str]:
+    """A report calls these sound. A flaw of a group's values contradicts that, and a leak hides what a model uses."""
+    unsound = {check_of(claim.question, checks) for claim in leads.confirmed}
+    if any(one.kind in OF_VALUES and (one.sighting.where.conditions or one.most_affected) for one in flaws.found):
+        unsound.add("recording")
+    if flaws.leaking:
+        unsound |= {name for name in checks if needs_of(name).needs_importances}
+    return [] if leads.untested is None else [name for name in checks if name not in unsound]
+
+
 def summarise(
     audited: Examined,
     suitability: Suitability,
     sample: RowCache | None,
     leads: Leads,
     described: Described,
-    examined: Scope | None,
+    flaws: Flaws,
     options: Options,
 ) -> Info:
     prepared, explained, tallied = audited
@@ -117,7 +128,6 @@ def summarise(
     groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
     effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
     checks = list(sample.context.checks) if sample else []
-    with_lead = {check_of(claim.question, checks) for claim in leads.confirmed}
     wants_target = any(LEAD_CHECKS[name].needs_target for name in request.checks or ())
     has_target = bool(
         sample.context.target if sample and (request.checks is None or wants_target) else request.roles.target
@@ -147,7 +157,7 @@ def summarise(
         effective_rows=Sides(training=round(effective[0]), held_out=round(effective[1])),
         groups=groups if request.roles.groups else None,
         key=None if request.key is None else plain_name(request.key),
-        examined=examined,
+        examined=flaws.examined,
         features=len(
             {label.feature for label in tallied.check.labels}
             or (prepared.features.audited if prepared.features else ())
@@ -155,7 +165,7 @@ def summarise(
         sensitive=dict(prepared.kinds),
         exact_levels=exact_levels(prepared),
         checks=checks,
-        checks_without_lead=[] if leads.untested is None else [name for name in checks if name not in with_lead],
+        checks_without_lead=_checks_without_lead(checks, leads, flaws),
         checks_left_out=checks_left_out(checks, prepared.features is not None, has_target, is_additive),
         least_size=least_size(max(tallied.independent.count, 1)) if checks else None,
         untested_leads=leads.untested,

@@ -52,6 +52,11 @@ def test_a_leak_comes_first_with_its_flag_and_no_lead_retells_it(audit):
     assert any("'remark'" in note for note in audit.notes)
 
 
+def test_no_check_is_called_sound_against_a_flaw(audit):
+    assert {"recording", "use", "proxy", "direct"} <= set(audit.info["checks"])
+    assert audit.info["checks_without_lead"] == ["reliability", "outcome"]
+
+
 def test_a_flaw_has_its_place_its_rows_and_whom_it_hits(audit, raw):
     flaw = audit.flaws.loc[id := id_of(audit, "disguised")]
     assert (flaw["columns"], flaw["where"], flaw["most_affected"]) == (["chol"], "site = west", "sex = f")
