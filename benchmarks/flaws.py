@@ -12,8 +12,8 @@ from fidjax.pipeline.flaws import table_flaws
 from fidjax.pipeline.prepare import Prepared
 from fidjax.pipeline.raw import RawSample
 
-FIRST_SEED, SOUND_TABLES = 1000, 200
-"""The rules were developed on seeds below 200."""
+FIRST_SEED, SOUND_TABLES = 2000, 200
+"""The rules were developed on seeds below 1,200."""
 
 
 def sound_table(seed: int, rows: int | None = None) -> pd.DataFrame:
@@ -50,8 +50,9 @@ def sound_table(seed: int, rows: int | None = None) -> pd.DataFrame:
 
 
 def _flaws_alone(X: pd.DataFrame, y: object, sensitive: list[str]) -> fidjax.Audit:
-    """A constant score stands in for the model, which flaws do not need."""
-    return fidjax.audit(X, y, sensitive=sensitive, prediction=np.zeros(len(X)), checks=(), target_class=_first(X, y))
+    """A random score stands in for the model, which flaws do not need."""
+    scores = np.random.default_rng(len(X)).random(len(X))
+    return fidjax.audit(X, y, sensitive=sensitive, prediction=scores, checks=(), target_class=_first(X, y))
 
 
 def _first(X: pd.DataFrame, y: object) -> object:

@@ -25,17 +25,22 @@ class Deployed(NamedTuple):
     deployment: Deployment
 
 
-def _joined(features: Role, other: Role, what: str) -> Role:
-    """With the other's columns after its own."""
-    added = [name for name in other.columns if name not in features.columns]
-    if not added or other.source is features.source:
-        return features._replace(columns=[*features.columns, *added])
-    source = features.source
+def _joined(roles: Roles, other: Role, what: str) -> Roles:
+    """With the other's columns after the features' own."""
+    assert roles.features
+    features = roles.features
+    source, columns = features.source, features.columns
+    added = [name for name in other.columns if name not in columns]
+    if not added or other.source is source:
+        return replace(roles, features=features._replace(columns=[*columns, *added]))
     if not isinstance(source, FrameSource) or set(added) & set(source.empty.columns):
         raise InputError(f"The model needs {what} with each row. Put that in X, and give the column's name.")
     check_aligned([("X", features), (what, other)])
     frame = pd.concat([source.frame, whole(other.source)[added].set_axis(source.frame.index)], axis=1)
-    return Role(FrameSource(frame, source.name, source.index is not None), [*features.columns, *added])
+    wider = FrameSource(frame, source.name, source.index is not None)
+    # Or else the target would count twice: as itself, and as a column of the wider table.
+    moved = {name: role._replace(source=wider) for name, role in roles.given.items() if role.source is source}
+    return replace(roles, **(moved | {"features": Role(wider, [*columns, *added])}))
 
 
 def with_column(roles: Roles, given: Column, what: str) -> tuple[Roles, Name]:
@@ -45,7 +50,7 @@ def with_column(roles: Roles, given: Column, what: str) -> tuple[Roles, Name]:
     if not (isinstance(given, str | int) and names_columns(given, table)):
         frame = whole(role.source).set_axis([what], axis=1)  # a Series may have a feature's name, as its logarithm does
         role = Role(FrameSource(frame, what, role.source.index is not None), [what])
-    return replace(roles, features=_joined(roles.features, role, f"the {what}")), role.columns[0]
+    return _joined(roles, role, f"the {what}"), role.columns[0]
 
 
 def _with_own_inputs(features: Role, roles: Roles, model: Estimator) -> Role:
@@ -82,10 +87,10 @@ def deployed(
         _check_stored_zeros(X, model)
     if is_fitted:
         features = _with_own_inputs(features, roles, model)
-    if roles.sensitive and takes_attributes(model):
-        features = _joined(features, roles.sensitive, "its sensitive features")
-        deployment = deployment._replace(attributes=tuple(roles.sensitive.columns))
     roles = replace(roles, features=features)
+    if roles.sensitive and takes_attributes(model):
+        deployment = deployment._replace(attributes=tuple(roles.sensitive.columns))
+        roles = _joined(roles, roles.sensitive, "its sensitive features")
     if offset is not None:
         roles, name = with_column(roles, offset, "offset")
         deployment = deployment._replace(offset=name)

@@ -44,7 +44,8 @@ def _curve(scores: ByRow, y: ByRow, weights: ByRow) -> tuple[np.ndarray, np.ndar
     at = np.unique(np.searchsorted(slices, scores), return_inverse=True)[1]
     mass = np.bincount(at, weights)
     knots, heights = (np.bincount(at, weights * values) / mass for values in (scores, y))
-    return knots, IsotonicRegression(increasing="auto").fit_transform(knots, heights, sample_weight=mass)
+    is_rising = bool((np.arange(len(knots)) - (len(knots) - 1) / 2) @ heights >= 0)
+    return knots, IsotonicRegression(increasing=is_rising).fit_transform(knots, heights, sample_weight=mass)
 
 
 def deployed_scores(column: pd.Series, outcome: Outcome | None, y: ByRow | None, weights: ByRow) -> DeployedScores:

@@ -179,6 +179,12 @@ def test_an_importances_file_opens_with_the_model_that_made_it(visits, tmp_path)
     assert stored.info["groups"] == fresh.info["groups"]
 
 
+def test_scores_that_come_beside_the_table_make_no_leak_of_its_target():
+    X = people()
+    scores = (X["x"] + X["chol"] / 30).rank(pct=True)
+    assert fidjax.audit(X, "y", sensitive=ATTRIBUTES, prediction=scores, checks=()).flaws.empty
+
+
 def test_a_column_of_scores_stands_in_for_the_model():
     X = people(6000)
     scores = 1 / (1 + np.exp(-2 * X["x"] - 1.5 * (X["sex"] == "f")))

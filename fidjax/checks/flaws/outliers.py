@@ -85,7 +85,7 @@ def _floor(column: Column, values: ByValue, counts: ByValue, rows: float) -> flo
 
 
 def fences(column: Column, counts: Int[np.ndarray, "distinct"], rows: int) -> Ends:
-    """Nothing beyond these is ordinary. `counts` are without the values that are told of already."""
+    """Nothing beyond these is ordinary among so many rows. `counts` are without the values that are told of already."""
     # A tail is of the values that differ: where most are 0, the others are not far out for that.
     usual = np.where(counts > 0.3 * counts.sum(), 1, counts)
     if usual.sum() < _FEWEST_ROWS or np.count_nonzero(usual) < _FEWEST_VALUES:
@@ -132,7 +132,8 @@ def outlier_flaws(
     """`plain` has each column's counts without its piles. `ends` and `rows` are of the whole table, not the sample."""
     found = []
     for column, counts in plain.items():
-        (low, high), values = fences(column, counts, rows), column.values[counts > 0]
+        # Every column is one more chance for a stray value.
+        (low, high), values = fences(column, counts, rows * len(plain)), column.values[counts > 0]
         seen = ends.get(column.name, ()) if len(values) else ()
         # An end that is a pile was told of already.
         values = np.append(values, [end for end in seen if end not in column.values])
