@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start many processes, each of which would compile every library's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-lowest test-newest lint bench-setup
+.PHONY: demo test test-slow test-lowest test-newest lint bench-setup cards
 
 demo: .venv/.base
 	$(BIN)/fidjax demo faulty
@@ -35,6 +35,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 bench-setup: .venv/.bench
+
+# Compile every kernel for two real cards. It needs no GPU, but downloads 0.6 GB of NVIDIA's compiler.
+cards:
+	$(PYTHON) -m venv .venv-cards
+	.venv-cards/bin/python -m pip install -q --no-compile -e . psutil jax-cuda12-plugin jax-cuda12-pjrt nvidia-cuda-nvcc-cu12
+	JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 \
+	XLA_FLAGS=--xla_gpu_cuda_data_dir=$$(echo $(CURDIR)/.venv-cards/lib/*/site-packages/nvidia/cuda_nvcc) \
+	.venv-cards/bin/python -m benchmarks.cards $(CASES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -21,19 +21,16 @@ import fidjax
 from benchmarks.common import Figures, main
 from fidjax import runtime
 from fidjax.pipeline import run
+from fidjax.pipeline.changes import run as comparing
 
-STAGES = (
-    "table_flaws",
-    "explain",
-    "tally",
-    "out_of_fold",
-    "search",
-    "confirm",
-    "findings_stability",
-    "describe",
-    "lead_sample",
-    "find_leads",
-)
+STAGES = {
+    run: (
+        "table_flaws", "explain", "tally", "out_of_fold", "search", "confirm", "findings_stability", "describe",
+        "lead_sample", "find_leads",
+    ),
+    comparing: ("_study", "_investigate"),
+}  # fmt: skip
+UNDER_WAY = ContextVar("stage", default="other")
 
 
 def _bytes(tree: Any, kind: type) -> int:
@@ -41,21 +38,21 @@ def _bytes(tree: Any, kind: type) -> int:
 
 
 @contextmanager
-def counted() -> Iterator[dict[str, Counter]]:
+def counted(budget: int | str = "4GB") -> Iterator[dict[str, Counter]]:
     """By the stage of the audits in the block."""
     counts: dict[str, Counter] = defaultdict(Counter)
-    under_way, compiled = ContextVar("stage", default="other"), runtime.blocks.compiled
+    compiled = runtime.blocks.compiled
 
     def as_stage(name: str, original: Callable[..., Any], *arguments: Any) -> Any:
-        token = under_way.set(name)
+        token = UNDER_WAY.set(name)
         try:
             return original(*arguments)
         finally:
-            under_way.reset(token)
+            UNDER_WAY.reset(token)
 
     def counting(original: Callable[..., Any], amounts: Callable[[Any], dict[str, int]]) -> Callable[..., Any]:
         def call(first: Any, *others: Any) -> Any:
-            counts[under_way.get()].update(amounts(first))
+            counts[UNDER_WAY.get()].update(amounts(first))
             return original(first, *others)
 
         return call
@@ -68,13 +65,14 @@ def counted() -> Iterator[dict[str, Counter]]:
         (jax, "device_get", lambda tree: {"waits": 1, "bytes down": _bytes(tree, jax.Array)}),
     ]
     with ExitStack() as stack:
-        for name in STAGES:
-            stack.enter_context(mock.patch.object(run, name, functools.partial(as_stage, name, getattr(run, name))))
+        for module, names in STAGES.items():
+            staged = {name: functools.partial(as_stage, name.strip("_"), getattr(module, name)) for name in names}
+            stack.enter_context(mock.patch.multiple(module, **staged))
         for home, name, amounts in watched:
             stack.enter_context(mock.patch.object(home, name, counting(getattr(home, name), amounts)))
         stack.enter_context(mock.patch.object(runtime.blocks, "compiled", counted_program))
         stack.enter_context(mock.patch.object(runtime.Runtime, "on_cpu", False))
-        stack.enter_context(runtime.use(memory="4GB"))
+        stack.enter_context(runtime.use(memory=budget))
         yield counts
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import operator
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import SupportsIndex, TypeGuard
@@ -13,6 +14,21 @@ class InputError(ValueError):
 
 class FidjaxWarning(UserWarning):
     """Something was sampled, set aside or read in a way that the user should know of."""
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """JAX and PyTorch tell of a full device in a RuntimeError's text."""
+    return isinstance(error, RuntimeError) and bool(re.search("RESOURCE_EXHAUSTED|[Oo]ut of memory", str(error)))
+
+
+@contextmanager
+def telling_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise MemoryError("Out of memory. Lower memory (--memory), or free the device of other programs.") from error
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:
@@ -66,7 +82,8 @@ def check_count(argument: str, value: object, least: int = 1) -> None:
 def blaming(action: str, remedy: str) -> Iterator[None]:
     """Users' models fail in every way; tell it as a fault of the input, with the original as its cause."""
     try:
-        yield
+        with telling_lack_of_memory():
+            yield
     except (InputError, MemoryError):
         raise
     except Exception as error:

@@ -262,6 +262,8 @@ def check(
 
 
 def main() -> None:
+    # JAX would take 75% of every card at once, and leave none to the user's own model.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has ≤, or a user's script
     try:

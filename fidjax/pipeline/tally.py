@@ -105,7 +105,7 @@ def _held_out_share(prepared: Prepared) -> float:
 
 
 def _summer(prepared: Prepared, explained: Explained, encoder: Encoder, check: Check) -> tuple[Summer, _Shares]:
-    most_cells, census = max(runtime.current().budget // check.cell_bytes, 1000), prepared.census
+    most_cells, census = max(runtime.current().host_budget // check.cell_bytes, 1000), prepared.census
     shares, groups = _shares(prepared, explained, most_cells), prepared.parts.roles.groups
     summer = Summer(
         check=check,

@@ -14,8 +14,10 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
+from fidjax.errors import is_out_of_memory
 from fidjax.notices import step
 from fidjax.runtime.devices import current
+from fidjax.runtime.sizes import power_of_two_within
 from fidjax.runtime.threads import in_threads
 
 T = TypeVar("T")
@@ -157,6 +159,89 @@ class _Calls(NamedTuple):
         return (jnp if isinstance(results[0], jax.Array) else np).concatenate(results)[: self.items]
 
 
+@dataclass(frozen=True)
+class _Job:
+    """A kernel with its items and its arguments, for blocks of any size."""
+
+    kernel: Kernel | Turns
+    count: int
+    take: Callable[[np.ndarray], tuple[PyTree, ...]]
+    shared: tuple[PyTree, ...]
+    """On the devices."""
+    model: Kernel | None
+    static: Static
+    mesh: Mesh
+    x64: bool
+
+    def _inputs(self, ids: np.ndarray) -> tuple[PyTree, ...]:
+        """A call uploads NumPy's arrays by itself, in a fraction of the time."""
+
+        def placed(leaf: AnyArray) -> AnyArray:
+            is_needed = isinstance(leaf, jax.Array) or isinstance(self.kernel, Turns)
+            return jax.device_put(leaf, NamedSharding(self.mesh, _SPLIT)) if is_needed else leaf
+
+        return jax.tree.map(placed, self.take(ids))
+
+    def within_budget(self, block: int) -> int:
+        """Nobody knows what a user's model needs until it is compiled. The run then uses that same program."""
+        if self.model is None or isinstance(self.kernel, Turns):
+            return block
+        program = _kernels_with_a_model(self.kernel, self.static, self.mesh, self.model, None)
+        room = current().budget // current().blocks_in_flight
+        while block > 1:
+            with jax.enable_x64(self.x64), without_mesh():
+                needed = _working_bytes(program, self._inputs(_Calls.of(self.count, block, 1).ids(0)), self.shared)
+            if needed <= room:
+                break
+            block = power_of_two_within(block * room // needed)
+        return block
+
+    def results(self, calls: _Calls, label: str | None) -> list[PyTree]:
+        """One for each call. A thread makes a call, so the next is prepared while this one computes."""
+        runtime, is_abandoned, kernel = current(), threading.Event(), self.kernel
+        with without_mesh():
+            used = _on_devices((np.int32(calls.used),), self.mesh, self.x64) if calls.most > 1 else ()
+
+        def call(function: Kernel, *inputs: PyTree) -> PyTree:
+            program = compiled(function, self.static, self.mesh, self.model, calls.block if used else None)
+            return program(inputs, (*self.shared, *used))
+
+        def in_turns(turns: Turns, inputs: tuple[PyTree, ...]) -> PyTree:
+            state = call(turns.begin, *inputs)
+            for _ in range(turns.times):
+                if is_abandoned.is_set():
+                    return None
+                # The next turn is queued before this one is waited for.
+                earlier, state = state, call(turns.advance, state, *inputs)
+                jax.block_until_ready(earlier)
+            return call(turns.end, state, *inputs)
+
+        def run(start: int) -> PyTree:
+            with jax.enable_x64(self.x64), without_mesh():  # threads do not inherit x64
+                inputs = self._inputs(calls.ids(start))
+                result = in_turns(kernel, inputs) if isinstance(kernel, Turns) else call(kernel, *inputs)
+                # Or else all blocks would be queued at once, with their memory.
+                return jax.block_until_ready(result)
+
+        # A user's function may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
+        starts, pieces = calls.starts, []
+        is_alone = min(len(starts), runtime.blocks_in_flight) == 1 or (self.model is not None and runtime.on_cpu)
+        try:
+            with step(label, len(starts)) as advance:
+                for piece in map(run, starts) if is_alone else in_threads(run, starts, runtime.blocks_in_flight):
+                    pieces.append(piece)
+                    advance(1)
+        finally:
+            is_abandoned.set()
+        return pieces
+
+
+def _working_bytes(program: Kernel, *arguments: PyTree) -> int:
+    """On each device. 0 if the backend does not say."""
+    analysis = program.lower(*arguments).compile().memory_analysis()  # type: ignore[attr-defined]
+    return analysis.temp_size_in_bytes if analysis else 0
+
+
 def map_blocks(
     kernel: Kernel | Turns,
     count: int,
@@ -172,57 +257,29 @@ def map_blocks(
 ) -> PyTree:
     """Run `kernel(*take(ids), *shared, **static)` over `count` items; returns NumPy arrays.
 
-    The kernel gets `block` items on each device. The last block repeats its last item, so one shape is compiled.
-    A block that fits a CPU's cache can take less time than a call does, so there a call takes up to
-    `blocks_in_a_call`. A thread makes a call, so the next is prepared while this one computes.
+    The kernel gets `block` items on each device, or fewer if the memory does not hold them. The last block repeats its
+    last item, so one shape is compiled. A block that fits a CPU's cache can take less time than a call does, so there a
+    call takes up to `blocks_in_a_call`.
 
     The results are fetched together at the end. Without `fetch`, a single accelerator keeps them. A model comes
     first among the shared arguments. Without `x64`, JAX rounds all inputs to 32 bits.
     """
-    runtime, is_abandoned = current(), threading.Event()
-    mesh, calls = Mesh(np.array(runtime.devices), ("blocks",)), _Calls.of(count, block, blocks_in_a_call)
-    model, split = None, NamedSharding(mesh, _SPLIT)
+    runtime, model = current(), None
+    mesh = Mesh(np.array(runtime.devices), ("blocks",))
     if shared and isinstance(shared[0], jax.tree_util.Partial):
         # As an argument, the function would stay in JAX's own caches, with all that it closes over.
         model, shared = shared[0].func, (shared[0].args, *shared[1:])
     with without_mesh():
-        shared = _on_devices((*shared, np.int32(calls.used)) if calls.most > 1 else shared, mesh, x64)
-
-    def call(function: Kernel, *inputs: PyTree) -> PyTree:
-        program = compiled(function, tuple(sorted(static.items())), mesh, model, block if calls.most > 1 else None)
-        return program(inputs, shared)
-
-    def in_turns(turns: Turns, inputs: tuple[PyTree, ...]) -> PyTree:
-        state = call(turns.begin, *inputs)
-        for _ in range(turns.times):
-            if is_abandoned.is_set():
-                return None
-            # The next turn is queued before this one is waited for.
-            earlier, state = state, call(turns.advance, state, *inputs)
-            jax.block_until_ready(earlier)
-        return call(turns.end, state, *inputs)
-
-    def placed(leaf: AnyArray) -> AnyArray:
-        """A call uploads NumPy's arrays by itself, in a fraction of the time."""
-        return jax.device_put(leaf, split) if isinstance(leaf, jax.Array) or isinstance(kernel, Turns) else leaf
-
-    def run(start: int) -> PyTree:
-        with jax.enable_x64(x64), without_mesh():  # threads do not inherit x64
-            inputs = jax.tree.map(placed, take(calls.ids(start)))
-            result = in_turns(kernel, inputs) if isinstance(kernel, Turns) else call(kernel, *inputs)
-            # Or else all blocks would be queued at once, with their memory.
-            return jax.block_until_ready(result)
-
-    # A user's function may call batched LAPACK, which deadlocks when blocks fill XLA's thread pool.
-    starts, pieces = calls.starts, []
-    is_alone = min(len(starts), runtime.blocks_in_flight) == 1 or (model is not None and runtime.on_cpu)
-    try:
-        with step(label, len(starts)) as advance:
-            for piece in map(run, starts) if is_alone else in_threads(run, starts, runtime.blocks_in_flight):
-                pieces.append(piece)
-                advance(1)
-    finally:
-        is_abandoned.set()
+        job = _Job(kernel, count, take, _on_devices(shared, mesh, x64), model, tuple(sorted(static.items())), mesh, x64)
+    block = job.within_budget(block)
+    while True:
+        try:
+            pieces = job.results(calls := _Calls.of(count, block, blocks_in_a_call), label)
+            break
+        except RuntimeError as error:
+            if block == 1 or not is_out_of_memory(error):
+                raise
+            block //= 2
     with jax.enable_x64(x64), without_mesh():
         return jax.tree.map(
             calls.joined, *(jax.device_get(pieces) if fetch or runtime.on_cpu or mesh.size > 1 else pieces)

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 import jax
 from joblib import cpu_count
 
-from fidjax.errors import InputError
+from fidjax.errors import InputError, telling_lack_of_memory
 from fidjax.notices import collect_notes, note, show_progress
 
 HIGHEST = jax.lax.Precision.HIGHEST
@@ -25,6 +25,33 @@ def _parsed(device: str) -> re.Match[str]:
     return match
 
 
+def _local_devices(platform: str | None) -> list[jax.Device]:
+    """JAX starts all its backends in the first call, which fails if one of them does. The CPU's is up by then."""
+    if platform == "cpu":
+        with suppress(RuntimeError):
+            return jax.local_devices(backend=platform)
+    try:
+        return jax.local_devices(backend=platform)
+    except RuntimeError as error:
+        raise InputError(
+            f"JAX finds no {platform.upper() if platform else 'device'} here ({error}). Use the device 'cpu', or set "
+            "JAX_PLATFORMS=cpu. An NVIDIA GPU needs fidjax's extra cuda12 or cuda13, and free memory."
+        ) from error
+
+
+def _capacity(device: jax.Device) -> int:
+    """0 for an allocator that reserves nothing in advance, such as cuda_async."""
+    return (device.memory_stats() or {}).get("bytes_limit", 0)
+
+
+def _of_one_kind(devices: list[jax.Device]) -> tuple[jax.Device, ...]:
+    """A program is compiled for one kind of card. Of several, it takes the kind that has the most memory in all."""
+    kinds: dict[str, list[jax.Device]] = {}
+    for device in devices:
+        kinds.setdefault(device.device_kind, []).append(device)
+    return tuple(devices if len(kinds) == 1 else max(kinds.values(), key=lambda own: sum(map(_capacity, own))))
+
+
 @dataclass(frozen=True)
 class Runtime:
     """A choice of devices and budget. It holds no device handle, so it can travel to a worker."""
@@ -37,21 +64,17 @@ class Runtime:
     """Those that this call may keep busy."""
     parts_at_once: int = 1
     """How many parts of a table a pass may give to threads. Only `several_parts_at_once` raises it."""
+    sharers: int = 1
+    """The threads that divide the budgets."""
 
     @property
     def devices(self) -> tuple[jax.Device, ...]:
         if self.device in (None, "auto"):
-            return tuple(jax.local_devices())
+            return _of_one_kind(_local_devices(None))
         match = _parsed(str(self.device))
-        try:
-            found = jax.local_devices(backend=match[1])
-        except RuntimeError:
-            raise InputError(
-                f"JAX finds no {match[1].upper()} here. Use the device 'cpu', or, for an NVIDIA GPU, "
-                "install fidjax with the extra cuda12 or cuda13."
-            ) from None
+        found = _local_devices(match[1])
         if match[2] is None:
-            return tuple(found)
+            return _of_one_kind(found)
         if int(match[2]) >= len(found):
             raise InputError(f"There is no device {self.device!r}. Choose from 0 to {len(found) - 1}.")
         return (found[int(match[2])],)
@@ -63,13 +86,14 @@ class Runtime:
     @property
     def budget(self) -> int:
         """Bytes of working memory for the blocks in flight on one device."""
-        if self.memory is not None:
-            return self.memory
-        if self.on_cpu:
-            return CPU_MEMORY
-        # An allocator that reserves nothing in advance, such as cuda_async, reports a limit of 0.
-        limit = (self.devices[0].memory_stats() or {}).get("bytes_limit", 0)
-        return limit // 4 if limit > 0 else _UNKNOWN_DEVICE_MEMORY
+        if self.memory is not None or self.on_cpu:
+            return self.host_budget
+        return (_capacity(self.devices[0]) // 4 or _UNKNOWN_DEVICE_MEMORY) // self.sharers
+
+    @property
+    def host_budget(self) -> int:
+        """Bytes of working memory on the host. A large card does not raise them."""
+        return (self.memory or CPU_MEMORY) // self.sharers
 
     @property
     def threads(self) -> int:
@@ -83,7 +107,7 @@ class Runtime:
 
     def divided(self, threads: int) -> "Runtime":
         """What each of this many threads may use."""
-        return replace(self, memory=self.budget // threads, cores=max(1, self.cores // threads), parts_at_once=1)
+        return replace(self, sharers=self.sharers * threads, cores=max(1, self.cores // threads), parts_at_once=1)
 
     def describe(self) -> str:
         return f"{len(self.devices)} × {self.devices[0].device_kind}"
@@ -125,7 +149,7 @@ def use(
 
 def as_worker(client: Runtime) -> AbstractContextManager[Runtime]:
     """One task on a cluster. Dask gives it one thread, and runs other tasks on the worker's other cores."""
-    return using(Runtime(client.worker_device or client.device, client.memory, cores=1))
+    return using(Runtime(client.worker_device or client.device, client.memory, cores=1, sharers=client.sharers))
 
 
 @contextmanager
@@ -133,7 +157,12 @@ def running(
     device: str | None, memory: int | str | None, progress: bool, worker_device: str | None = None
 ) -> Iterator[list[str]]:
     """One call of the public API. Its notes reach the caller as warnings, or an outer call's notes."""
-    with use(device, memory, worker_device), show_progress(progress), collect_notes() as notes:
+    with (
+        use(device, memory, worker_device),
+        show_progress(progress),
+        telling_lack_of_memory(),
+        collect_notes() as notes,
+    ):
         yield notes
     for text in list(notes):
         note(text)

@@ -85,5 +85,5 @@ def block_size(bytes_each: int, count: int, most: int) -> int:
 
 def spans(count: int, bytes_each: int) -> list[slice]:
     """Slices of `count` items for host code, each within a quarter of the budget."""
-    size = max(1, min(current().budget, CPU_MEMORY) // (4 * max(bytes_each, 1)))
+    size = max(1, min(current().host_budget, CPU_MEMORY) // (4 * max(bytes_each, 1)))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

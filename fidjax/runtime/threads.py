@@ -38,7 +38,9 @@ def several_parts_at_once(bytes_each: int = CPU_MEMORY // 2) -> AbstractContextM
     Use it only around code that is safe in threads. A user's function or pipeline need not be.
     """
     where = current()
-    threads = max(1, min(where.cores, where.budget // bytes_each, _MOST_PARTS_AT_ONCE))
+    # An accelerator waits for the readers, so by default it gets a part from every core.
+    fits = where.host_budget // bytes_each if where.on_cpu or where.memory else where.cores
+    threads = max(1, min(where.cores, fits, _MOST_PARTS_AT_ONCE))
     return using(replace(where, parts_at_once=threads))
 
 
@@ -72,7 +74,7 @@ def meanwhile(function: Callable[[], T]) -> Iterator[Callable[[], T]]:
     """
     pool = ThreadPoolExecutor(1)
     try:
-        with using(replace(current(), memory=current().budget // 2)):
+        with using(replace(current(), sharers=2 * current().sharers)):
             yield pool.submit(copy_context().run, function).result
     finally:
         pool.shutdown(wait=False)

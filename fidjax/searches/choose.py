@@ -141,7 +141,7 @@ def search_means(space: Space, columns: MeanColumns, options: Options) -> Search
     # A user's search or oracle gives every problem's memberships at once.
     is_own = callable(options.method) or options.oracle is not None
     bytes_each = 64 * len(space.share) * (len(options.listed_bands) if is_own else 1)
-    most = max(1, min(_MAX_COLUMNS if runtime.current().on_cpu else count, runtime.current().budget // bytes_each))
+    most = max(1, min(_MAX_COLUMNS if runtime.current().on_cpu else count, runtime.current().host_budget // bytes_each))
     pieces = []
     with step("Searching" if count > most else None, count) as advance:
         for at in np.array_split(np.arange(count), -(-count // most)):

@@ -77,7 +77,7 @@ class Space:
     @cached_property
     def _holds(self) -> Callable[[Interval | Levels], Bool[np.ndarray, "cells"]]:
         """The rules of a search share most of their conditions."""
-        room = runtime.current().budget // (16 * len(self.mass))
+        room = runtime.current().host_budget // (16 * len(self.mass))
         return lru_cache(room)(methodcaller("holds", self.profiles))
 
     def __getstate__(self) -> dict[str, object]:

@@ -19,7 +19,7 @@ PART_ROWS = 2**17
 def part_rows(roles: Roles, most: int = PART_ROWS) -> int:
     """As many as the budget allows, up to about `most`."""
     width = sum(len(role.columns) for role in roles.given.values())
-    fits = min(runtime.current().budget, runtime.CPU_MEMORY) // (96 * width)
+    fits = min(runtime.current().host_budget, runtime.CPU_MEMORY) // (96 * width)
     # One of `runtime.row_bucket`'s sizes, so that a whole part needs no padding.
     return min(most, runtime.power_of_two(fits, 512) // 2) * 125 // 128
 

@@ -43,7 +43,7 @@ class Store(Generic[P]):
     def __init__(self, may_spill: bool) -> None:
         self.is_whole = True
         self._parts: list[tuple[int, P | _Spilled]] = []
-        self._room = runtime.current().budget // 4
+        self._room = runtime.current().host_budget // 4
         self._folder = tempfile.TemporaryDirectory(prefix="fidjax-") if may_spill else None
 
     def __getstate__(self) -> dict[str, object]:

@@ -89,7 +89,7 @@ def test_parts_at_once_divide_the_cores_and_the_budget(cores, memory, threads):
     with runtime.using(runtime.Runtime(memory=memory, cores=cores)), runtime.several_parts_at_once():
         parts, shares = zip(*runtime.map_parts(share, iter(range(6)), 6), strict=True)
     assert parts == tuple(range(6))
-    assert set(shares) == {runtime.Runtime(memory=memory // threads, cores=cores // threads)}
+    assert {(one.budget, one.cores, one.parts_at_once) for one in shares} == {(memory // threads, cores // threads, 1)}
 
 
 @pytest.mark.slow

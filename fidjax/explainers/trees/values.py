@@ -54,7 +54,7 @@ class Walker:
 
     def __call__(self, codes: Codes) -> Values:
         codes, slots, lanes = codes.astype(np.int32), self.schedule.slots, len(self.schedule.down)
-        bytes_per_row = lanes * self.dtype.itemsize * (2 * slots * self.nodes + 2 * codes.shape[1])
+        bytes_per_row = lanes * self.dtype.itemsize * (2 * (slots + 2) * self.nodes + 3 * codes.shape[1])
         block = runtime.block_size(bytes_per_row, len(codes), 512)
         shared = self.walk, np.int32(self.schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
         return runtime.map_blocks(
@@ -114,7 +114,7 @@ class Planned(NamedTuple):
         paths = Paths(centred(forest))
         background_rows = None if background is None else len(np.unique(background, axis=0))
         # The entries are padded by up to a half, and the device has a copy.
-        room = min(runtime.current().budget // 6, 2**31)
+        room = min(runtime.current().budget // 6, runtime.current().host_budget // 6, 2**31)
         # An accelerator makes the rows cheaper, but not the tables, which the host builds.
         cores = 1 if runtime.current().on_cpu else ACCELERATOR_CORES
         plan = choose_plan(paths, Job(rows / cores, background_rows, _quick_nodes(paths), room))
