@@ -42,16 +42,25 @@ def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypa
                 main()
 
 
+def is_printed(line, printed):
+    """Another machine's model can differ a little in its figures."""
+    words, number = re.split(r"(\d+(?:\.\d+)?)", line.replace(",", "")), r"(\d+(?:\.\d+)?)"
+    quoted = pytest.approx(list(map(float, words[1::2])), rel=0.1, abs=0.01)
+    matches = re.finditer(number.join(map(re.escape, words[::2])), printed.replace(",", ""))
+    return any(list(map(float, match.groups())) == quoted for match in matches)
+
+
+def test_a_quote_may_differ_a_little_in_its_figures_but_not_much():
+    assert is_printed("in 1,200 rows (3.1%)", "It is 0 in 1,210 rows (3.2%).")
+    assert not is_printed("in 1,200 rows (3.1%)", "It is 0 in 1,210 rows (31%).")
+
+
 @pytest.mark.slow
 def test_the_guide_runs_and_prints_what_it_quotes(data, tmp_path, monkeypatch):
-    def words(text):
-        """Another machine's model can differ in its last digits."""
-        return re.sub(r"\d[\d.]*", "0", text)
-
     monkeypatch.chdir(tmp_path)
     quotes = list(guide.follow(data))
     assert len(quotes) > 10
-    assert [line for line, printed in quotes if words(line) not in words(printed)] == []
+    assert [line for line, printed in quotes if not is_printed(line, printed)] == []
     assert {path.name for path in tmp_path.glob("*.png")} == set(re.findall(r"]\((\S+\.png)", guide.GUIDE.read_text()))
 
 

@@ -102,7 +102,11 @@ BOOSTERS = [
 def test_boosters_keep_their_base_score_best_iteration_and_category_codes(build):
     table, model = MIXED.astype({"city": "category"}), build()
     model.fit(table[:300], Y[:300], eval_set=[(table[300:], Y[300:])])
-    assert getattr(model, "best_iteration", None) or model.best_iteration_ < 55
+    if isinstance(model, xgboost.XGBModel):  # it keeps the rounds after the best, and they would show
+        every_round = 0, model.get_booster().num_boosted_rounds()
+        assert np.ptp(model.predict(table, iteration_range=every_round) - model.predict(table)) > 0.01
+    else:
+        assert 0 < model.best_iteration_ < 55
     ours = fidjax.explain(model, table)
     assert np.ptp(ours.sum(axis=1) - model.predict(table)) < 1e-4
     assert ours["city"][MIXED["city"] == "y"].mean() > 1
