@@ -229,6 +229,7 @@ main()"""
     same_audit(fidjax.load("fidjax-out/audit.fidjax"), fidjax.load("fresh/audit.fidjax"), 0)
 
 
+@pytest.mark.slow
 def test_the_link_reaches_lin_fid(run):
     status, out, _ = run("audit loans.csv --target repaid --sensitive age,sex --notion linear --link logit --json")
     content = json.loads(out)

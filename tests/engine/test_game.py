@@ -121,6 +121,7 @@ def test_a_step_runs_under_scan():
     ],
     ids=["rate", "bound", "a player's rate"],
 )
+@pytest.mark.slow
 def test_one_vmap_sweeps_a_setting(options):
     *_, cells, oracle = problem()
 

@@ -85,6 +85,7 @@ def test_a_full_device_is_not_blamed_on_the_users_columns():
 
 
 @pytest.mark.parametrize(("device", "told"), [("cpu", "[1.0, 1.0]"), ("gpu", "a busy card"), ("auto", "a busy card")])
+@pytest.mark.slow
 def test_a_backend_that_cannot_start_spares_the_cpu_and_gives_its_reason(device, told):
     code = f"""
 import jax.extend.backend, numpy as np, fidjax

@@ -58,6 +58,7 @@ def test_rules_are_the_best_of_all_on_known_arrays_and_under_jit_and_vmap(has_in
     assert not engine.solve_rules(PROFILES, *draws[0][:2], BANDS, max_rules=50).exact.any()
 
 
+@pytest.mark.slow
 def test_thresholds_reach_the_best_of_many_directions_which_the_game_does_not():
     rng = np.random.default_rng(1)
     profiles = np.array(list(itertools.product(range(18, 70, 2), range(8))), float)

@@ -76,6 +76,7 @@ def test_known_arrays_keep_float64_inside_a_jitted_function():
     np.testing.assert_allclose(jax.jit(total)(1.0), total(1.0), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_one_vmap_sweeps_seeds_and_rates():
     grams = engine.cell_grams(INDEX, X, Y)
 

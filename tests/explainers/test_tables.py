@@ -165,6 +165,7 @@ def test_the_kernel_ranks_values_as_a_sorted_search_does(monkeypatch):
 
 
 @pytest.mark.parametrize("groups", [None, {"both": ["x2", "x3"]}])
+@pytest.mark.slow
 def test_an_accelerator_sums_and_checks_the_importances_that_it_made(groups, built, planted, monkeypatch):
     X, summed, sum_powers = planted.X[["age", "x2", "x3"]], [], importances.sum_powers
     model = xgboost.XGBRegressor(n_estimators=5, max_depth=3).fit(X, planted.y)

@@ -61,6 +61,7 @@ def test_paired_intervals_match_scipy_for_a_regression(table):
     assert limits(result, "bias", "others") == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_persons_rows_count_once_in_the_paired_interval(table):
     X, y, people, inside = (own.loc[own.index.repeat(4)].reset_index(drop=True) for own in table)
     options = {"sensitive": people, "model": LogisticRegression(), "holdout": np.repeat(HELD, 4), **QUICK}

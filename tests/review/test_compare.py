@@ -190,6 +190,7 @@ def repeated_people(seed, shift=0):
     return X.assign(weight=1 + X["person"] % 3, y=X["score"] + X["visits"])
 
 
+@pytest.mark.slow
 def test_repeated_people_count_once_and_weights_in_any_scale():
     options = {"model": LinearRegression(), "groups": "person", "weights": "weight", "ignore": ["job"], "checks": ()}
     first, second = repeated_people(0), repeated_people(1, 20)

@@ -89,6 +89,7 @@ def test_a_search_gets_the_training_cells_and_keeps_its_own_rows(planted, noisy,
     assert (audit.findings["method"].iloc[0], audit.info["options"]["method"]) == ("by_the_game", "by_the_game")
 
 
+@pytest.mark.slow
 def test_another_subgroup_function_of_lin_fid_ends_in_a_finding(planted):
     def bump(centre, profiles):
         return jnp.exp(-(((profiles[:, 0] - centre) / 8) ** 2))

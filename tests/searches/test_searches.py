@@ -148,6 +148,7 @@ def test_a_threshold_over_two_numbers_is_told_by_its_closest_rule():
     )
 
 
+@pytest.mark.slow
 def test_units_and_the_budget_change_no_subgroup(planted, noisy):
     plain = fidjax.search(noisy, planted.sensitive)
     scaled = fidjax.search(noisy * 1e-7, planted.sensitive).candidates

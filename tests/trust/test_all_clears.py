@@ -64,6 +64,7 @@ def test_a_rare_flag_and_a_long_tail_are_no_stray_values():
 
 
 @pytest.mark.parametrize("digits", [2, 3])
+@pytest.mark.slow
 def test_a_column_in_two_units_hides_no_coefficient(digits):
     kg = 75 + 12 * X["b"]
     y, clean = X["a"] * (1 + OLD) + X["b"] + NOISE, X.assign(b=kg)

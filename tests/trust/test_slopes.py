@@ -24,6 +24,7 @@ def test_gaps_get_their_conditional_mean():
     assert np.isnan(filled[0, 3])
 
 
+@pytest.mark.slow
 def test_a_correlated_features_gaps_are_no_other_slope_and_a_true_one_is():
     null, planted = (awkward.gaps(np.random.default_rng(0), 12_000, is_planted) for is_planted in (False, True))
     audit = awkward.audit_of(null, 0, sizes="auto", holdout=0.5)
