@@ -68,6 +68,12 @@ def _at(array: Shaped[Array, "n *rest"], index: Int[Array, ""]) -> Shaped[Array,
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
+def _at_node(array: Float[Array, "slots q rows"], slot: Int[Array, ""], q: int) -> Float[Array, "rows"]:
+    """In one slice. XLA does not vectorise a sum over slices of slices."""
+    start = slot, jnp.int32(q), jnp.int32(0)
+    return lax.dynamic_slice(array, start, (1, 1, array.shape[2]), allow_negative_indices=False)[0, 0]
+
+
 def _put(array: Array, index: Int[Array, ""], value: Array) -> Array:
     return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 
@@ -103,11 +109,14 @@ def _walk_lane(
         below_left, below_right = _at(sums, slot[5]), _at(sums, slot[6])
         total = below_left * jnp.where(left, table[3], jnp.where(alive, table[4], table[5]))
         total += below_right * jnp.where(right, table[8], jnp.where(alive, table[9], table[10]))
-        credit = below_left * jnp.where(left, table[6], table[7])
-        credit += below_right * jnp.where(right, table[11], table[12])
-        credit *= _at(products, slot[4])
+
+        def credit(q: int) -> Float[Array, "rows"]:
+            of_left = _at_node(sums, slot[5], q) * jnp.where(left, table[6, q], table[7, q])
+            of_right = _at_node(sums, slot[6], q) * jnp.where(right, table[11, q], table[12, q])
+            return _at_node(products, slot[4], q) * (of_left + of_right)
+
         # Written out, the sum over q fuses with the rest; as a reduction it would be a kernel of its own.
-        gain = jnp.where(alive, sum(credit[q] for q in range(len(t))), 0)
+        gain = jnp.where(alive, sum(map(credit, range(len(t)))), 0)
         return (products, sums, _put(phi, slot[3], gain + _at(phi, slot[3])), total, slot[7]), None
 
     def segment(index: Int[Array, ""], state: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -30,6 +30,8 @@ _KERNELS_WITH_A_MODEL = 12
 """Each holds its model's program, and every audit of a user's function has a new one. So few are kept."""
 _QUICK_COMPILING = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """XLA's older emitters compile in half the time, and their code is as fast. Later versions have only the new ones."""
+_CPU_OPTIONS = {**_QUICK_COMPILING, "xla_cpu_prefer_vector_width": 512}
+"""A CPU that has no such wide vectors uses its widest."""
 
 
 def without_mesh() -> AbstractContextManager[None]:
@@ -79,7 +81,7 @@ class Turns(NamedTuple):
 
 def jit(function: Callable[..., T], device: jax.Device, **arguments: Any) -> Callable[..., T]:
     """`jax.jit` for an outermost call, with the options that compile fastest on this device."""
-    return jax.jit(function, compiler_options=_QUICK_COMPILING if device.platform == "cpu" else {}, **arguments)
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if device.platform == "cpu" else {}, **arguments)
 
 
 def _block_by_block(run: Callable[[PyTree], T], items: PyTree, used: jax.Array, block: int) -> T:

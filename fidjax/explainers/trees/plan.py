@@ -21,7 +21,7 @@ _CACHE_MISS = 0.001
 """What each entry of a column adds to a lookup in it."""
 _BUILD = 20.0
 """To add one leaf to one entry."""
-_WALK = 3.0
+_WALK = 1.5
 """For one row, split and quadrature node."""
 _LEAF = 2.0
 """For one row, leaf and feature on its path, against a background."""

@@ -55,7 +55,7 @@ class Walker:
     def __call__(self, codes: Codes) -> Values:
         codes, slots, lanes = codes.astype(np.int32), self.schedule.slots, len(self.schedule.down)
         bytes_per_row = lanes * self.dtype.itemsize * (2 * (slots + 2) * self.nodes + 3 * codes.shape[1])
-        block = runtime.block_size(bytes_per_row, len(codes), 512)
+        block = runtime.block_size(bytes_per_row, len(codes), 1024)
         shared = self.walk, np.int32(self.schedule.segments), self.sets, *quadrature(self.nodes, self.dtype)
         return runtime.map_blocks(
             tree_shap,
@@ -140,7 +140,7 @@ class TreeShap:
         # Rows on the same side of every threshold have the same values. Only a CPU gains from looking for them.
         as_bytes = pa.Array.from_buffers(pa.binary(codes[0].nbytes), len(codes), [None, pa.py_buffer(codes)])
         index = as_bytes.dictionary_encode().indices.to_numpy()
-        if len(distinct := one_of_each(index)) == len(codes):
+        if len(distinct := one_of_each(index)) > 0.9 * len(codes):  # copying the values would cost more
             return self._of_rows(codes)
         return self._of_rows(codes[distinct])[index]
 
