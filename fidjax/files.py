@@ -8,10 +8,17 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+import pooch
+
 from fidjax.errors import InputError
 
 _waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
 """Within `all_or_none`, each file's finished draft."""
+
+
+def cache_folder() -> Path:
+    """For downloads and compiled kernels."""
+    return Path(os.environ.get("FIDJAX_CACHE") or pooch.os_cache("fidjax"))
 
 
 def is_hidden(name: str) -> bool:

@@ -3,15 +3,16 @@
 import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import jax
+
 from fidjax import runtime
 from fidjax.cli.arguments import MachineFlags
-from fidjax.cli.kernel_cache import cached_kernels
 from fidjax.errors import InputError
-from fidjax.files import check_harmless
+from fidjax.files import cache_folder, check_harmless
 from fidjax.notices import collect_notes, show_progress
 from fidjax.pipeline.provenance import ModelFile
 
@@ -29,10 +30,20 @@ class Work(NamedTuple):
     client: "Client | None"
 
 
+def _cache_kernels() -> None:
+    """On disk, so that only a command's first run compiles them. A cache that the user chose for JAX stays."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        folder = cache_folder() / "compiled"
+        with suppress(OSError):  # a home that cannot be written costs only time
+            folder.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @contextmanager
 def working(machine: MachineFlags) -> Iterator[Work]:
+    _cache_kernels()
     with ExitStack() as stack:
-        stack.enter_context(cached_kernels())
         stack.enter_context(runtime.use(machine.device, machine.memory, machine.worker_device))
         notes, client = stack.enter_context(collect_notes()), None
         if machine.scheduler:

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 import pooch
 
 from fidjax.errors import InputError
+from fidjax.files import cache_folder
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ def _download(source: Source) -> Path:
             raise ValueError("its checksum is not that of the published file")
         Path(output).write_bytes(content)
 
-    cache = os.environ.get("FIDJAX_CACHE") or pooch.os_cache("fidjax")
     try:
-        return Path(pooch.retrieve(source.url, source.sha256, source.file, Path(cache) / "data", downloader=fetch))
+        return Path(pooch.retrieve(source.url, source.sha256, source.file, cache_folder() / "data", downloader=fetch))
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         reason = type(error).__name__ if isinstance(error, OSError) else error
         raise InputError(

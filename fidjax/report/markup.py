@@ -13,6 +13,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from fidjax.numerals import figure, p_value, percent, rough_percent
 from fidjax.plots.style import height_for
@@ -35,7 +36,7 @@ def picture(draw: Callable[[Axes], object], width: float = 3.6) -> str:
     """As an address that holds the picture itself."""
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sheet, drawn = Figure((width, _HEIGHT), layout="constrained"), io.BytesIO()
+        sheet, drawn = Figure((width, _HEIGHT), layout=TightLayoutEngine(pad=0.4)), io.BytesIO()
         draw(ax := sheet.subplots())
         sheet.set_figheight(max(_HEIGHT, height_for(ax)))
         # `savefig` would draw it twice.

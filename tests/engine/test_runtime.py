@@ -215,23 +215,6 @@ for kind in (AxisType.Explicit, AxisType.Auto):
 
 
 @pytest.mark.slow
-def test_a_cut_entry_in_the_cache_is_replaced(tmp_path):
-    code = """
-import sys, jax
-from fidjax.cli.kernel_cache import cached_kernels
-sys.stderr = sys.stdout
-with cached_kernels():
-    jax.jit(jax.lax.sin)(1.0)
-"""
-    environment = {"FIDJAX_CACHE": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": None}
-    python(code, **environment)
-    (entry,) = (tmp_path / "compiled").glob("jit_sin-*")
-    entry.write_bytes(entry.read_bytes()[:100])
-    assert "cache" not in python(code, **environment)
-    assert entry.stat().st_size > 100
-
-
-@pytest.mark.slow
 def test_an_accelerators_waits_grow_with_the_parts_and_not_with_the_features(planted):
     def waits(features, parts):
         values = np.random.default_rng(0).normal(size=(len(planted.X), features))
