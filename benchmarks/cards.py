@@ -99,8 +99,8 @@ def recorded() -> Iterator[Recording]:
     recording, jit, block_size = Recording(defaultdict(Counter), {}), runtime.jit, runtime.block_size
     sized, estimates = threading.local(), {}
 
-    def estimating(bytes_each: int, *others: int) -> int:
-        sized.last = bytes_each, (block := block_size(bytes_each, *others))
+    def estimating(bytes_each: int, *others: int, **options: bool) -> int:
+        sized.last = bytes_each, (block := block_size(bytes_each, *others, **options))
         return block
 
     def mapping(kernel: Any, *arguments: Any, block: int, map_blocks: Any = runtime.map_blocks, **options: Any) -> Any:

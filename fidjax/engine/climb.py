@@ -13,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from fidjax.engine.arrays import AnyArray
+from fidjax.engine.loop import choose
 from fidjax.engine.objective import TIE, Amounts, Band, signed_square
 from fidjax.runtime import HIGHEST
 
@@ -235,3 +236,24 @@ def improve_rules(
         value=jnp.where(wins, jnp.sign(square) * jnp.sqrt(jnp.abs(square)), rules.value),
         pending=jnp.where(best.worth > present + margin, SLOTS - 1, rules.pending - 1),
     )
+
+
+def climb_steps(
+    rules: Rules,
+    goals: Goals,
+    cells: RuleCells,
+    columns: Amounts,
+    steps: Int[AnyArray, ""],
+    *,
+    together: tuple[int, ...],
+    most: int,
+) -> Rules:
+    """From one step to `most`. A rule at a local optimum takes no more of them."""
+
+    def step(number: Int[Array, ""], before: Rules) -> Rules:
+        after = improve_rules(before, goals, cells, columns, together=together)
+        return jax.vmap(choose)((number == 0) | ((number < steps) & (before.pending > 0)), after, before)
+
+    if most == 1:
+        return improve_rules(rules, goals, cells, columns, together=together)
+    return lax.fori_loop(0, most, step, rules)

@@ -53,6 +53,8 @@ def over_steps(add: Callable[[T, PyTree], T], first: T, by_row: PyTree, steps: I
 
         return add(total, jax.tree.map(rows, by_row))
 
+    if jax.tree.leaves(by_row)[0].shape[-1] == step_rows:  # no loop, whose condition a GPU's host would read
+        return add(first, by_row)
     return lax.fori_loop(0, steps, step, first)
 
 

@@ -36,19 +36,22 @@ class Background(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """Those with a similar number of features on their paths, in steps. A padded edge lets every row pass."""
+    """Those with a similar number of features on their paths, in steps. A padded edge lets every row pass.
 
-    last_edges: Int[Array, "steps leaves features"]
+    A GPU's host decides whether there is another lap, so there a lap has many steps.
+    """
+
+    last_edges: Int[Array, "laps steps leaves features"]
     """For each feature, the lowest edge on the path that tests it."""
-    values: Float[Array, "steps leaves"]
+    values: Float[Array, "laps steps leaves"]
     weights: Float[Array, "counts counts"]
     """(a − 1)! b! / (a + b)! by a and b, and 0 where a is 0."""
-    step_count: Int[Array, ""]
-    steps_in_a_turn: Int[Array, ""]
+    lap_count: Int[Array, ""]
+    laps_in_a_turn: Int[Array, ""]
 
 
 class Progress(NamedTuple):
-    step: Int[Array, "1"]
+    lap: Int[Array, "1"]
     phi: Float[Array, "rows columns"]
 
 
@@ -95,13 +98,16 @@ def add_leaves(
         own, theirs = _fails(by_column, edges, asked), _fails(background.codes, edges, asked)
         return value * _credits(own, theirs, background.shares, leaves.weights)
 
-    def add(step: Int[Array, ""], phi: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
-        asked = leaves.last_edges[step]
-        return phi.at[edges.column[asked]].add(jax.vmap(credits)(asked, leaves.values[step]))
+    def add_step(phi: Float[Array, "columns rows"], step: tuple[Array, Array]) -> tuple[Array, None]:
+        asked, values = step
+        return phi.at[edges.column[asked]].add(jax.vmap(credits)(asked, values)), None
 
-    start = progress.step[0]
-    stop = jnp.minimum(start + leaves.steps_in_a_turn, leaves.step_count)
-    phi = lax.fori_loop(start, stop, add, jnp.zeros(by_column.shape, leaves.values.dtype))
+    def add_lap(lap: Int[Array, ""], phi: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+        return lax.scan(add_step, phi, (leaves.last_edges[lap], leaves.values[lap]))[0]
+
+    start = progress.lap[0]
+    stop = jnp.minimum(start + leaves.laps_in_a_turn, leaves.lap_count)
+    phi = lax.fori_loop(start, stop, add_lap, jnp.zeros(by_column.shape, leaves.values.dtype))
     return Progress(stop[None], progress.phi + phi.T)
 
 

@@ -74,12 +74,16 @@ def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
     return np.pad(array, widths)
 
 
-def block_size(bytes_each: int, count: int, most: int) -> int:
-    """A power of two of items that fits the budget. `most` suits a CPU's caches; a GPU takes more."""
+def block_size(bytes_each: int, count: int, most: int, steady: bool = False) -> int:
+    """A power of two of items that fits the budget. `most` suits a CPU's caches; a GPU takes more.
+
+    A `steady` size does not follow the count, so that many calls share a program. A GPU has two, for few and for many.
+    """
     runtime = current()
     fits = runtime.budget // (runtime.blocks_in_flight * max(bytes_each, 1))
-    most = most if runtime.on_cpu else most * 32
-    each = -(-count // (len(runtime.devices) * runtime.threads))
+    if not runtime.on_cpu:
+        most *= 4 if steady and count <= 4 * most else 32
+    each = most if steady else -(-count // (len(runtime.devices) * runtime.threads))
     return min(power_of_two_within(min(fits, most)), power_of_two(each, 8))
 
 

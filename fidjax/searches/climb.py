@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from fidjax import runtime
 from fidjax.encoding.bins import Bins
 from fidjax.encoding.subgroups import Interval, Levels, Rule
-from fidjax.engine.climb import EMPTY, SLOTS, FewBins, Goals, ManyLevels, Menu, Ordered, RuleCells, Rules, improve_rules
+from fidjax.engine.climb import EMPTY, SLOTS, FewBins, Goals, ManyLevels, Menu, Ordered, RuleCells, Rules, climb_steps
 from fidjax.engine.objective import Amounts
 from fidjax.searches.complexity import condition_lengths
 from fidjax.searches.problems import BinnedCells, Found, Problems, pad
@@ -68,10 +68,15 @@ def _together(menu: Menu, cells: int, block: int) -> int:
     return min(runtime.power_of_two_within(fits), len(menu.attribute))
 
 
+def _steps_in_a_call() -> int:
+    """A CPU gains from dropping the finished rules after each step. An accelerator would wait for that."""
+    return 1 if runtime.current().on_cpu else SLOTS
+
+
 def _room_for_columns(columns: int, cells: int) -> int:
     """On a CPU, room that is not read costs nothing. So it is always the same, and all searches share one program."""
     room = runtime.block_size(32 * cells, 2**20, _COLUMNS)
-    return room if runtime.current().on_cpu else min(room, runtime.power_of_two(columns, _COLUMNS // 4))
+    return room if runtime.current().on_cpu else min(room, runtime.power_of_two(columns, _COLUMNS // 8))
 
 
 def _in_room(columns: Float[np.ndarray, "columns cells"], room: int) -> Float[np.ndarray, "room cells"]:
@@ -155,7 +160,7 @@ class Climb:
         keys = np.hstack([field.reshape(len(ids), -1).view(np.uint8) for field in (owners[ids], *in_order)])
         return ids[np.sort(np.unique(keys.view(f"V{keys.shape[1]}"), return_index=True)[1])]
 
-    def _step(self, ids: Ids, columns: runtime.Resident[Amounts], first_column: int) -> None:
+    def _advance(self, ids: Ids, columns: runtime.Resident[Amounts], first_column: int, steps: int) -> None:
         cells, width = self.resident.arrays, self.rules.chosen.shape[2]
         ids = ids[np.lexsort(np.sort(self.rules.attributes[ids, 1:]).T)]
 
@@ -163,16 +168,18 @@ class Climb:
             block = self.take(ids[at])
             return block.rules, block.goals._replace(column=block.goals.column - first_column)
 
-        block = runtime.block_size(128 * len(cells.share) + 32 * width**2 + len(cells.codes) * width, 2**20, _BLOCK)
+        bytes_each = 128 * len(cells.share) + 32 * width**2 + len(cells.codes) * width
+        block = runtime.block_size(bytes_each, len(self), _BLOCK, steady=True)
         together = tuple(_together(menu, len(cells.share), block) for menu in cells.menus)
         after = runtime.map_blocks(
-            improve_rules,
+            climb_steps,
             len(ids),
             take,
-            (self.resident, columns),
+            (self.resident, columns, np.int32(steps)),
             block=block,
             blocks_in_a_call=_BLOCKS_IN_A_CALL,
             together=together,
+            most=_steps_in_a_call(),
         )
         for field, stepped in zip(self.rules, after, strict=True):
             field[ids] = stepped
@@ -180,12 +187,13 @@ class Climb:
     def run(self, steps: int = MAX_STEPS, owners: Int[np.ndarray, "rules"] | None = None) -> Self:
         """Until no rule can gain, or for so many steps. Rules that have one of the `owners` in common have one goal."""
         room = _room_for_columns(len(self.columns.totals), len(self.resident.arrays.share))
+        at_once = _steps_in_a_call() if owners is None else 1  # rules that meet are dropped after every step
         for group in np.unique(self.goals.column // room):
             span, active = slice(group * room, (group + 1) * room), np.flatnonzero(self.goals.column // room == group)
             columns = jax.tree.map(lambda amounts: _in_room(pad(amounts, 1), room), self.columns.take(span))
             resident = runtime.Resident(columns)
-            for _ in range(steps):
-                self._step(active, resident, span.start)
+            for taken in range(0, steps, at_once):
+                self._advance(active, resident, span.start, min(at_once, steps - taken))
                 if not len(active := active[self.rules.pending[active] > 0]):
                     break
                 active = active if owners is None else self._distinct(active, owners)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from fidjax import runtime
 from fidjax.encoding.profiles import Profiles
 from fidjax.engine.objective import Amounts, Band
 from fidjax.searches.climb import Climb, goals_of
@@ -81,3 +82,18 @@ def test_only_the_allowed_attributes_are_used_and_columns_beyond_the_room_are_se
     climb = Climb.of(space.binned, problems.binned, goals).run()
     every_set = np.array(list(itertools.product([0.0, 1], repeat=4)))[:, space.profiles.columns["c"]]
     np.testing.assert_allclose(climb.values, [impacts(problems, at, every_set).max() for at in range(len(problems))])
+
+
+@pytest.mark.parametrize("steps", [2, 4, 9])
+def test_an_accelerator_takes_several_steps_a_call_and_ends_at_the_same_rules(steps, monkeypatch):
+    rng = np.random.default_rng(0)
+    space = space_of(rng, 12, 12)
+    problems = problems_of(space, rng.normal(size=(20, 144)))
+    one_by_one = Climb.of(space.binned, problems.binned, goals_of(problems)).run(steps).rules
+    calls, map_blocks = [], runtime.map_blocks
+    monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
+    monkeypatch.setattr(runtime, "map_blocks", lambda *given, **more: calls.append(1) or map_blocks(*given, **more))
+    at_once = Climb.of(space.binned, problems.binned, goals_of(problems)).run(steps).rules
+    assert len(calls) <= -(-steps // 3)
+    for ours, theirs in zip(at_once, one_by_one, strict=True):
+        np.testing.assert_allclose(ours, theirs)

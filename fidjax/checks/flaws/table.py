@@ -100,7 +100,7 @@ class BinnedTable:
                 row[: len(self)] = mark(at)
             return (marks,)
 
-        block = runtime.block_size(2 * room + 16 * width, 2**20, 128 if width > _MANY_BINS else 32)
+        block = runtime.block_size(2 * room + 16 * width, count, 128 if width > _MANY_BINS else 32, steady=True)
         shared = self._resident, np.int32(self._steps)
         totals = runtime.map_blocks(bin_totals, count, take, shared, block=block, x64=False, step_rows=_STEP_ROWS)
         return totals[:, :width].astype(float)

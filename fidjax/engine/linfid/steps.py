@@ -19,6 +19,8 @@ _PAPER_COEFFICIENT_WEIGHT = 0.1
 _PAPER_SIZE_WEIGHT = 1e5
 _PROGRESS = 1e-3
 """The share by which the loss must fall, for a step to count as progress."""
+_STEPS_IN_A_CHECK = 16
+"""Between two looks at whether all problems have stopped. On a GPU, the host must take that look."""
 
 
 class Shared(NamedTuple):
@@ -258,10 +260,16 @@ def take_steps(
 ) -> tuple[LinearState, LinearTrace]:
     """Fewer, if the whole batch stops. `batch` names the axes of the enclosing vmaps."""
 
-    def has_stopped(state: LinearState) -> Array:
-        return jnp.asarray(state.done | (state.step >= problem.shared.settings.steps))
+    limit = problem.shared.settings.steps
 
-    return iterate(functools.partial(next_state, problem), state, has_stopped, length=count, check_every=1, batch=batch)
+    def step(state: LinearState) -> tuple[LinearState, LinearTrace]:
+        moved, shown = next_state(problem, state)
+        return choose(state.step < limit, moved, state), shown
+
+    def has_stopped(state: LinearState) -> Array:
+        return jnp.asarray(state.done | (state.step >= limit))
+
+    return iterate(step, state, has_stopped, length=count, check_every=_STEPS_IN_A_CHECK, batch=batch)
 
 
 def descend(problem: LinearProblem, batch: tuple[str, ...]) -> Descent:

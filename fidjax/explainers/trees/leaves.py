@@ -16,6 +16,7 @@ LEAST_FEATURES = 8
 _CPU_STEP = 1024
 """Leaves times background rows in one step, so that it stays in cache."""
 _ACCELERATOR_STEP = 8192
+_ACCELERATOR_LAP = 128
 _TURN = 2**24
 """Leaves times features times background rows in one call: under a second for a CPU's block."""
 
@@ -37,19 +38,19 @@ def _background(codes: Codes, dtype: np.dtype) -> Background:
 def _in_steps(
     paths: Paths, leaves: Int[np.ndarray, "leaves"], features: int, background_rows: int, dtype: np.dtype
 ) -> Leaves:
-    at_once = runtime.power_of_two_within(
-        (_CPU_STEP if runtime.current().on_cpu else _ACCELERATOR_STEP) // background_rows
-    )
-    steps = -(-len(leaves) // at_once)
-    size = runtime.bucket(steps, 256) * at_once
+    on_cpu = runtime.current().on_cpu
+    at_once = runtime.power_of_two_within((_CPU_STEP if on_cpu else _ACCELERATOR_STEP) // background_rows)
+    steps = 1 if on_cpu else min(_ACCELERATOR_LAP, runtime.power_of_two(-(-len(leaves) // at_once)))
+    laps = -(-len(leaves) // (steps * at_once))
+    size = runtime.bucket(laps, 256 if on_cpu else 4) * steps * at_once
     edges = np.full((size, features), paths.void, np.int32)
     edges[: len(leaves)] = paths.edges_above(leaves, features)
     values = runtime.padded(paths.forest.nodes.value[leaves], size)
     counts = np.arange(features + 1)
     weights = np.vstack([np.zeros(features + 1), beta(counts[1:, None], counts + 1)])
-    by_step = edges.reshape(-1, at_once, features), values.reshape(-1, at_once).astype(dtype)
-    steps_in_a_turn = max(1, _TURN // (at_once * features * background_rows))
-    return Leaves._make([*by_step, weights.astype(dtype), np.int32(steps), np.int32(steps_in_a_turn)])
+    by_lap = edges.reshape(-1, steps, at_once, features), values.reshape(-1, steps, at_once).astype(dtype)
+    laps_in_a_turn = max(1, _TURN // (steps * at_once * features * background_rows))
+    return Leaves._make([*by_lap, weights.astype(dtype), np.int32(laps), np.int32(laps_in_a_turn)])
 
 
 class ByLeaves:
@@ -75,9 +76,9 @@ class ByLeaves:
 
     def _of_group(self, codes: Codes, group: runtime.Resident[Leaves]) -> Float[np.ndarray, "rows columns"]:
         leaves = group.arrays
-        _, at_once, features = leaves.last_edges.shape
+        *_, at_once, features = leaves.last_edges.shape
         bytes_per_row = 2 * self.dtype.itemsize * at_once * (self.background_rows + 2 * features) + 32 * codes.shape[1]
-        turns = math.ceil(leaves.step_count / leaves.steps_in_a_turn)
+        turns = math.ceil(leaves.lap_count / leaves.laps_in_a_turn)
         return runtime.map_blocks(
             runtime.Turns(begin_leaves, add_leaves, end_leaves, turns),
             len(codes),

@@ -74,7 +74,10 @@ def _without_tables(paths: Paths, background: Codes | None, nodes: int, dtype: t
 
 
 def _from_tables(codes: Codes, resident: runtime.Resident[Tables]) -> Values:
-    tables, lanes = resident.arrays, 1 if runtime.current().on_cpu else ACCELERATOR_TABLES
+    tables = resident.arrays
+    lanes = (
+        1 if runtime.current().on_cpu else min(ACCELERATOR_TABLES, runtime.power_of_two(int(tables.table_count), 64))
+    )
     questions = 0 if tables.memberships is None else len(tables.memberships.column)
     bytes_per_row = 2 * len(tables.tests.column) + 8 * questions + 16 * codes.shape[1] + 32 * lanes
     # The tables have the other half of the budget.
