@@ -39,13 +39,16 @@ class Crowd:
 
     members: sparse.csr_array
     """A row for each group, and a column for each cell."""
-    triples: pd.DataFrame
+    cell: Int[np.ndarray, "triples"]
+    kind: Int[np.ndarray, "triples"]
+    person: UInt64[np.ndarray, "triples"] | None
+    rows: Num[np.ndarray, "triples"]
 
     def people(self, counted: Counted) -> Float[np.ndarray, "cells"]:
-        triples = self.triples[self.triples["kind"].isin(counted)]
-        if "person" not in triples:
-            return np.bincount(triples["cell"], triples["rows"], self.members.shape[1])
-        return shared_people(triples["cell"].to_numpy(), self.members.shape[1], triples["person"].to_numpy())
+        kept, cells = np.isin(self.kind, counted), self.members.shape[1]
+        if self.person is None:
+            return np.bincount(self.cell[kept], self.rows[kept], cells)
+        return shared_people(self.cell[kept], cells, self.person[kept])
 
     def may_be_shown(self, groups: Int[np.ndarray, "asked"], counted: Counted) -> Bool[np.ndarray, "asked"]:
         """`groups` come in the order in which they are wanted."""
@@ -83,9 +86,9 @@ class Headcount:
         first, cell = distinct_codes(list(groups - groups.min(1, keepdims=True, initial=count)))
         places = groups[:, first].ravel(), np.tile(np.arange(len(first)), len(groups))
         members = sparse.csr_array((np.ones(len(places[0])), places), (count, len(first)))
-        fields = ["kind", "rows"] if self.pieces[0].person is None else ["kind", "person"]
-        columns = {name: np.concatenate([getattr(piece, name) for piece in self.pieces]) for name in fields}
-        return Crowd(members, pd.DataFrame({"cell": cell, **columns}))
+        _, _, kinds, persons, rows = zip(*self.pieces, strict=True)
+        person = None if persons[0] is None else np.concatenate(persons)
+        return Crowd(members, cell, np.concatenate(kinds), person, np.concatenate(rows))
 
 
 def training_people(training: Training) -> Float[np.ndarray, "cells"]:

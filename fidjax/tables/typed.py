@@ -3,20 +3,30 @@
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fidjax.errors import InputError, listed
 from fidjax.notices import note
+from fidjax.runtime.devices import current
+from fidjax.runtime.threads import ahead, in_threads
 from fidjax.tables.arrow import without_markers
 from fidjax.tables.cells import FAILED_FORMULAS, MISSING, Evidence, Habits, blanked, format_of
 from fidjax.tables.grid import MAX_CELL, TRUE_POINT, Grid
 from fidjax.tables.reading import Reading
 
+T = TypeVar("T")
+
 _SPOOLED_BYTES = 2**26
 _TOTAL = r"(?i)^((grand |overall )?totals?|sum|summe|gesamt|insgesamt|totaal|totale|summa|suma|somme):?$"
+
+
+def _by_column(function: Callable[[str], T], names: Iterable[str]) -> list[T]:
+    """On all cores, since Arrow works without Python's lock."""
+    return list(in_threads(function, names, current().cores))
 
 
 def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
@@ -60,12 +70,11 @@ def _examined(grid: Grid, reading: Reading, evidence: dict[str, Evidence]) -> It
     """The rows, each added to the evidence. The last waits, since only the others can show that it is their total."""
 
     def examine(chunk: pa.Table) -> pa.Table:
-        for name, seen in evidence.items():
-            seen.add(chunk[name])
+        _by_column(lambda name: evidence[name].add(chunk[name]), evidence)
         return chunk
 
     last = None
-    for chunk in _tidy(grid, reading):
+    for chunk in ahead(_tidy(grid, reading)):
         yield examine(chunk[:-1] if last is None else pa.concat_tables([last, chunk[:-1]]))
         last = chunk[-1:]
     if last is None:
@@ -90,7 +99,12 @@ def typed_chunks(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
             for (name, seen), title in zip(evidence.items(), grid.header, strict=True)
             if title or seen.counts["cells"]  # a trailing delimiter makes a column with no name and no cells
         }
+
+        def typed(batch: pa.RecordBatch) -> pa.Table:
+            columns = _by_column(
+                lambda name: without_markers(formats[name](batch[name]), reading.missing_in(name)), formats
+            )
+            return pa.table(columns, list(formats))
+
         waiting.seek(0)
-        for batch in pa.ipc.open_stream(waiting):
-            typed = {name: convert(batch[name]) for name, convert in formats.items()}
-            yield pa.table({name: without_markers(column, reading.missing_in(name)) for name, column in typed.items()})
+        yield from map(typed, pa.ipc.open_stream(waiting))
