@@ -18,7 +18,7 @@ import fidjax
 from benchmarks.common import Figures, main, paper_forest, task, warm
 from fidjax import runtime
 from fidjax.engine.chunks import Statistic, sum_powers
-from fidjax.engine.importances import Columns, Constants, measure_scores
+from fidjax.engine.importances import Constants, ImportanceColumns, measure_scores
 from fidjax.engine.refine import BISECTIONS
 from fidjax.engine.sums import Power
 from fidjax.engine.treeshap import SEGMENT
@@ -115,7 +115,7 @@ def roofline() -> Figures:
             del totals["power_sums"]  # COMPAS is too small to show it, or the tables
             totals.pop("table_shap", None)
             fidjax.explain(booster, values[:100_000])
-            statistic = Statistic(measure_scores, Columns(values.T), Constants(np.zeros((50, 2))))
+            statistic = Statistic(measure_scores, ImportanceColumns(values.T), Constants(np.zeros((50, 2))))
             sum_powers(statistic, np.arange(len(values)) % 400, 400, np.ones(len(values)), (Power(1, 1),))
     flops, copies = _rates()
     figures = {"matrix_product_gflops": flops / 1e9, "copy_gb_per_second": copies / 1e9}

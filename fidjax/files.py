@@ -39,8 +39,8 @@ def _contents(path: Path) -> set[tuple[int, int] | None]:
     """Of a table: its file, or its folders and their files."""
     found = {_identity(path)}
     for folder, folders, files in os.walk(path, followlinks=True):
-        folders[:] = [own for own in folders if not is_hidden(own) and _identity(Path(folder, own)) not in found]
-        found |= {_identity(Path(folder, own)) for own in (*folders, *files)}
+        folders[:] = [name for name in folders if not is_hidden(name) and _identity(Path(folder, name)) not in found]
+        found |= {_identity(Path(folder, name)) for name in (*folders, *files)}
     return found - {None}
 
 
@@ -55,7 +55,7 @@ def check_harmless(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[P
         if harmed := owners.get(_identity(output)):
             raise InputError(f"Writing {output} would overwrite the input {harmed}. Choose another place (--out).")
         place = output.parent.resolve() / output.name
-        for inner in itertools.takewhile(lambda own: not is_hidden(own.name), (place, *place.parents)):
+        for inner in itertools.takewhile(lambda entry: not is_hidden(entry.name), (place, *place.parents)):
             if inner.parent.is_dir() and (harmed := owners.get(_identity(inner.parent))):
                 raise InputError(f"{output} would become a part of the input {harmed}. Choose another place (--out).")
 

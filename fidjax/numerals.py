@@ -25,8 +25,8 @@ def multiple(factor: float) -> str:
     return figure(round(factor, 2))
 
 
-def interval(factor: float, reach: float) -> str:
-    return f"{multiple(factor - reach)} to {multiple(factor + reach)}"
+def interval(factor: float, half_width: float) -> str:
+    return f"{multiple(factor - half_width)} to {multiple(factor + half_width)}"
 
 
 def p_value(p: float) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from rich.console import Group
 
-from fidjax.api.rechecking import Given, Listed, recheck
+from fidjax.api.rechecking import Given, Reported, recheck
 from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.checks.leads import Definition
 from fidjax.encoding.subgroups import Rule, Subgroup
@@ -179,7 +179,7 @@ class Audit:
     _definitions: list[Definition] = field(default_factory=list)
     _flaws: list[FoundFlaw] = field(default_factory=list)
     _metrics: dict[int, pd.DataFrame] = field(default_factory=dict)
-    """Those of a live audit's details, before any is withheld."""
+    """The metrics of a live audit's details, before any is withheld."""
 
     @property
     def flaws(self) -> pd.DataFrame:
@@ -538,7 +538,7 @@ class Audit:
             for id, definition in zip(self.leads.index, self._definitions, strict=False)
         ]
         live = next((run.prepared.request for run in self._runs), None)
-        listed = Listed(self.leads, leads, self.flaws, self._flaws, list(self.candidates["feature"].unique()))
+        listed = Reported(self.leads, leads, self.flaws, self._flaws, list(self.candidates["feature"].unique()))
         entries = entries_of(known)
         with running(device, memory, progress, worker_device):
             verdicts = recheck(listed, self.info, live, given)
@@ -674,8 +674,8 @@ class Audit:
     def _path(self, id: object) -> pd.DataFrame:
         if not isinstance(id, int | np.integer):
             raise InputError("No solver found a mask, so it has no path. Give the id of a candidate.")
-        audit, own = self._single(int(id))
-        return path_of(audit.run, own)
+        audit, local_id = self._single(int(id))
+        return path_of(audit.run, local_id)
 
     def _shown(self) -> views.AuditTables:
         return views.AuditTables(self.flaws, self.leads, self.findings, self.candidates, self.info, self.notes)
@@ -703,6 +703,21 @@ def load(path: str | Path) -> Audit:
     >>> load("audit.fidjax").findings["subgroup"].tolist()
     ['age > 40']
     """
-    own = saved.read(path)
-    beyond_candidates = own.leads, own.marks, own.stability, own.group_metrics, own.definitions, own.flaws
-    return Audit(own.candidates, own.subgroups, own.info, own.notes, own.details, None, *beyond_candidates)
+    contents = saved.read(path)
+    beyond_candidates = (
+        contents.leads,
+        contents.marks,
+        contents.stability,
+        contents.group_metrics,
+        contents.definitions,
+        contents.flaws,
+    )
+    return Audit(
+        contents.candidates,
+        contents.subgroups,
+        contents.info,
+        contents.notes,
+        contents.details,
+        None,
+        *beyond_candidates,
+    )

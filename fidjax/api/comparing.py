@@ -32,7 +32,7 @@ def comparison_of(
     changes, rules, details = tidy_changes(compared, after.prepared.parts.count)
     changes["known"] = comments_on_changes(changes, entries)
     note_unmatched([key for key, entry in entries.items() if entry.extent is None], changes["key"].tolist())
-    inputs = [path for own in (before, after) for path in own.prepared.request.roles.paths]
+    inputs = [path for version in (before, after) for path in version.prepared.request.roles.paths]
     return Comparison(changes, info, list(notes), rules, details, inputs)
 
 

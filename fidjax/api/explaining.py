@@ -181,7 +181,7 @@ def write_importances(
         raise InputError(_NO_ROW_VALUES)
     path = Path(path)
     tables = X, y, holdout, weights, groups, background, offset
-    check_harmless([path], [Path(own) for own in tables if is_path(own)])  # type: ignore[arg-type]
+    check_harmless([path], [Path(table) for table in tables if is_path(table)])  # type: ignore[arg-type]
     parts_folder = path.with_name(f".{path.name}.parts")
     with running(device, memory, progress, worker_device), shared_folder(parts_folder) as own_parts:
         reading = reading_for(encoding, categorical, ignore, groups, named_classes(y, model), missing)

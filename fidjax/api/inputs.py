@@ -49,19 +49,19 @@ def table_roles(table: Source, y: Column | None, sampling: Sampling, ignore: Col
     return replace(roles, features=remaining(table, roles, as_names(ignore)))
 
 
-class Importances(NamedTuple):
+class GivenImportances(NamedTuple):
     source: Source
     features: Source | None = None
     """The values that a shap.Explanation carries."""
 
 
-def open_importances(importances: TableLike, reading: Reading = Reading()) -> Importances:  # noqa: B008 (it is frozen)
+def open_importances(importances: TableLike, reading: Reading = Reading()) -> GivenImportances:  # noqa: B008 (it is frozen)
     is_explanation = hasattr(importances, "base_values")
     values = importances.values if is_explanation else importances
     if (isinstance(values, list) and values and np.ndim(values[0]) == 2) or len(getattr(values, "shape", ())) == 3:
         raise InputError("The importances have an axis of classes. Choose one, as in importances[..., 1].")
     if not is_explanation:
-        return Importances(open_source(values, "importances", reading))
+        return GivenImportances(open_source(values, "importances", reading))
     names = importances.feature_names
     if np.ndim(values) == 1 and not isinstance(names, str):
         raise InputError("The importances are of a single row. Give those of all rows.")
@@ -73,8 +73,8 @@ def open_importances(importances: TableLike, reading: Reading = Reading()) -> Im
     frame = table(values)
     frame.attrs["fidjax"] = {"notion": "shap", "explainer": "a shap.Explanation"}
     if importances.data is None:
-        return Importances(FrameSource(frame, "importances"))
-    return Importances(FrameSource(frame, "importances"), FrameSource(table(importances.data), "features"))
+        return GivenImportances(FrameSource(frame, "importances"))
+    return GivenImportances(FrameSource(frame, "importances"), FrameSource(table(importances.data), "features"))
 
 
 def _numeric(role: Role) -> Role:

@@ -131,7 +131,7 @@ def _entry(name: str, text: str) -> str:
     return "\n    ".join([f"{name} : {kind}", *lines])
 
 
-def public_call(**own: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def public_call(**descriptions: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Fill a docstring's {parameters} from the signature, and answer a mistyped keyword with the closest one.
 
     `own` documents what this call means by a name, where `PARAMETERS` does not.
@@ -147,7 +147,7 @@ def public_call(**own: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
                     raise InputError(f"Unknown option {name!r}. {suggestion(name, names)}")
             return function(*arguments, **keywords)
 
-        entries = "\n".join(_entry(name, (PARAMETERS | own)[name]) for name in names)
+        entries = "\n".join(_entry(name, (PARAMETERS | descriptions)[name]) for name in names)
         call.__doc__ = (inspect.getdoc(function) or "").replace("{parameters}", entries)
         return call
 

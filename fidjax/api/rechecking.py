@@ -54,7 +54,7 @@ class Given:
     client: "Client | None"
 
 
-class Listed(NamedTuple):
+class Reported(NamedTuple):
     """What an audit found: each table, and what it takes to measure its rows again."""
 
     leads: pd.DataFrame
@@ -123,8 +123,8 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
     prediction = _as_before(None, saved["prediction"], table) if model is None and given.importances is None else None
     has_model = prediction is not None or (wants_model and (can_fit or not needs_fitting(model)))
     weights, groups = (
-        _as_before(own, saved[name], table, name)  # type: ignore[literal-required]
-        for own, name in ((given.weights, "weights"), (given.groups, "groups"))
+        _as_before(role, saved[name], table, name)  # type: ignore[literal-required]
+        for role, name in ((given.weights, "weights"), (given.groups, "groups"))
     )
     if given.groups is None and info["key"] is not None:
         groups = None  # it is found again, if it still repeats
@@ -139,7 +139,9 @@ def _request(given: Given, info: Info, live: Request | None, wants_model: bool) 
         seed,
         ignore=_ignored(given, saved, table, model if has_model else None),
         categorical=[name for name in columns if name in saved["categorical"] or name in info["exact_levels"]],
-        feature_groups={name: own for name, own in saved["feature_groups"].items() if set(own) <= set(columns)},
+        feature_groups={
+            name: members for name, members in saved["feature_groups"].items() if set(members) <= set(columns)
+        },
         settings=_explaining(given, saved, live, seed) if has_model else None,
         model=model if has_model else None,
         importances=given.importances,
@@ -160,7 +162,7 @@ def _remeasured(
     return run_recheck(replace(_request(given, info, live, wants_model), known_levels=known_levels), leads, earlier)
 
 
-def recheck(listed: Listed, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
+def recheck(listed: Reported, info: Info, live: Request | None, given: Given) -> pd.DataFrame:
     """`live` is the audit's request, if it still has one. Each class's leads are measured by themselves."""
     table, leads = listed.leads, listed.saved_leads
     if len(table) and not leads:
@@ -174,7 +176,7 @@ def recheck(listed: Listed, info: Info, live: Request | None, given: Given) -> p
     results = [tidy_flaw_recheck(listed.flaws, recount(prepared, listed.found_flaws, now))]
     classes = [name or next(iter(info["classes"]), None) for name in table["target_class"]]
     for name in dict.fromkeys(classes):
-        places = [at for at, own in enumerate(classes) if own == name]
+        places = [at for at, candidate in enumerate(classes) if candidate == name]
         measured = _remeasured([leads[at] for at in places], listed.features, of_class(info, name), live, given)
         results.append(tidy_recheck(table.iloc[places], measured, new))
     return stacked(results).sort_index()

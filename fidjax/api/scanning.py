@@ -117,8 +117,8 @@ def scan(
             feature_groups=None,
             opened=table,
         )
-        own = FromColumns(names, denominators, levels_of(nominal, names))
-        request = replace(request, checks=(), statistics=(own,), least_magnitude=negligible)
+        from_columns = FromColumns(names, denominators, levels_of(nominal, names))
+        request = replace(request, checks=(), statistics=(from_columns,), least_magnitude=negligible)
         audit = audit_of(
             run_audits(replace(request, chunk_rows=chunk_rows, client=client), options), notes, alpha, entries
         )

@@ -83,10 +83,14 @@ class AuditOfClasses(Audit):
             _subgroups=subgroups,
             info=_info({name: audit.info for name, audit in audits.items()}),
             notes=first.notes,
-            _details={ids[name, id]: own for name, audit in audits.items() for id, own in audit._details.items()},
+            _details={
+                ids[name, id]: details for name, audit in audits.items() for id, details in audit._details.items()
+            },
             leads=tidy_leads([_lead_record(audits[name], id) for name, id in leads], subgroups),
-            _marks={ids[name, id]: own for name, audit in audits.items() for id, own in audit._marks.items()},
-            _stability={ids[name, id]: own for name, audit in audits.items() for id, own in audit._stability.items()},
+            _marks={ids[name, id]: mark for name, audit in audits.items() for id, mark in audit._marks.items()},
+            _stability={
+                ids[name, id]: stability for name, audit in audits.items() for id, stability in audit._stability.items()
+            },
             group_metrics=tidy_group_metrics(pd.concat(groups)),
             _definitions=[audits[name]._definitions[id - len(audits[name].candidates)] for name, id in leads],
             _flaws=first._flaws,
@@ -107,14 +111,14 @@ class AuditOfClasses(Audit):
         return self._audits[label(name)]
 
     def _single(self, id: int) -> tuple[Audit, int]:
-        name, own = self._origins[super()._single(id)[1]]
-        return self._audits[name], own
+        name, local_id = self._origins[super()._single(id)[1]]
+        return self._audits[name], local_id
 
     def details(self, id: int) -> AnyDetails:
         if self._flaw(id):
             return super().details(id)
-        audit, own = self._single(id)
-        return audit.details(own)
+        audit, local_id = self._single(id)
+        return audit.details(local_id)
 
     def _for_files(self) -> Audit:
         shown = self.of([audit._for_files() for audit in self._audits.values()])

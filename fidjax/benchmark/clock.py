@@ -25,7 +25,7 @@ MARKS = 40
 """Readings of the clock, evenly spaced in the logarithm of the round."""
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     gap: Float[AnyArray, "*problems"]
     size: Float[AnyArray, "*problems"]
     fid: Float[AnyArray, "*problems"]
@@ -41,7 +41,7 @@ class Contender(Generic[Problem, State]):
     axes: Problem | int
     """Where their batch axis is, as `jax.vmap` takes it."""
     init: Callable[[Problem], State]
-    step: Callable[[Problem, State, Reading], tuple[State, Reading]]
+    step: Callable[[Problem, State, ClockReading], tuple[State, ClockReading]]
     rounds: int
 
 
@@ -51,7 +51,7 @@ class Timed(NamedTuple, Generic[T]):
 
 
 def timed(work: Callable[[], T]) -> Timed[T]:
-    """It waits for the device."""
+    """Time the work, including the wait for the device."""
     start = time.perf_counter()
     return Timed(jax.block_until_ready(work()), time.perf_counter() - start)
 
@@ -59,22 +59,22 @@ def timed(work: Callable[[], T]) -> Timed[T]:
 def timed_path(contender: Contender[Problem, State]) -> pd.DataFrame:
     """A row for each reading and problem. The clock includes posing the problems, and leaves out compiling."""
 
-    def begin(problem: Problem) -> tuple[State, Reading]:
+    def begin(problem: Problem) -> tuple[State, ClockReading]:
         unknown = jnp.full((), jnp.nan, float)
-        return contender.init(problem), Reading(unknown, unknown, unknown, unknown, jnp.array(False), jnp.array(0))
+        return contender.init(problem), ClockReading(unknown, unknown, unknown, unknown, jnp.array(False), jnp.array(0))
 
-    def step(problem: Problem, carry: tuple[State, Reading]) -> tuple[State, Reading]:
+    def step(problem: Problem, carry: tuple[State, ClockReading]) -> tuple[State, ClockReading]:
         state, reading = carry
         state, latest = contender.step(problem, state, reading)
         return state, choose(reading.stopped, reading, latest._replace(played=reading.played + 1))
 
     @jax.jit
-    def advance(problems: Problem, carry: tuple[State, Reading], rounds: Array) -> tuple[State, Reading]:
+    def advance(problems: Problem, carry: tuple[State, ClockReading], rounds: Array) -> tuple[State, ClockReading]:
         return lax.fori_loop(0, rounds, lambda _, so_far: jax.vmap(step, (contender.axes, 0))(problems, so_far), carry)
 
     begin_all = jax.jit(jax.vmap(begin, (contender.axes,)))
 
-    def set_up() -> tuple[Problem, tuple[State, Reading]]:
+    def set_up() -> tuple[Problem, tuple[State, ClockReading]]:
         problems = jax.device_put(contender.pose())
         carry = advance(problems, begin_all(problems), 0)
         return problems, advance(problems, carry, 0)

@@ -80,8 +80,8 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
 
     panels = table.groupby(["data", "solver"], sort=False)
     figure = figure or pyplot.figure(figsize=(14, 3.2 * len(panels)), layout="constrained")
-    for ((data, solver), own), row in zip(panels, figure.subplots(len(panels), 4, squeeze=False), strict=True):
-        by_round = own.groupby(["oracle", "rule", "round"], sort=False)
+    for ((data, solver), panel), row in zip(panels, figure.subplots(len(panels), 4, squeeze=False), strict=True):
+        by_round = panel.groupby(["oracle", "rule", "round"], sort=False)
         paths = by_round.agg(seconds=("seconds", "first"), gap=("gap", "median"), fid=("share_of_best", "mean"))
         paths = paths.assign(gap=paths["gap"].clip(_LEAST_GAP)).reset_index().groupby(["oracle", "rule"], sort=False)
         labels = {"gap": _GAP_LABELS[solver], "fid": "mean FID, as a share of the best known"}
@@ -89,10 +89,12 @@ def plot(table: pd.DataFrame, figure: "Figure | None" = None) -> "Figure":
             lines = [ax.plot(path[x], path[y], marker="o", markersize=2)[0] for _, path in paths]
             ax.set(xlabel=x, xscale="log", ylabel=labels[y], yscale="log" if y == "gap" else "linear")
             # The default labels of a short logarithmic axis run into each other.
-            ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if own[x].max() < 200 * own[x].min() else (1,)))
+            ax.xaxis.set_major_locator(
+                ticker.LogLocator(subs=(1, 3) if panel[x].max() < 200 * panel[x].min() else (1,))
+            )
             ax.xaxis.set_major_formatter("{x:g}")
             ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-        for ax, tolerance in itertools.product(row[:2], own.loc[own["tolerance"] > 0, "tolerance"].unique()):
+        for ax, tolerance in itertools.product(row[:2], panel.loc[panel["tolerance"] > 0, "tolerance"].unique()):
             ax.axhline(tolerance, color="grey", linestyle=":", linewidth=1)
             ax.annotate("tolerance", (0.01, tolerance), xycoords=ax.get_yaxis_transform(), color="grey", va="bottom")
         row[0].set_title(text(f"{data}: {solver}"), loc="left")

@@ -12,7 +12,7 @@ import optax
 import pandas as pd
 from jaxtyping import Array
 
-from fidjax.benchmark.clock import Contender, Reading, timed_path
+from fidjax.benchmark.clock import ClockReading, Contender, timed_path
 from fidjax.benchmark.results import COLUMNS
 from fidjax.encoding.profiles import Profiles, attribute_kinds
 from fidjax.engine import (
@@ -117,13 +117,15 @@ def _flat(grid: Array) -> Array:
 
 
 @jax.jit
-def _pose_games(rules: game_posing.Rules, features: game_posing.Feature, bands: Band) -> game_posing.GameProblem:
+def _pose_games(rules: game_posing.GameRules, features: game_posing.Feature, bands: Band) -> game_posing.GameProblem:
     return jax.tree.map(_flat, over_grid(functools.partial(game_posing.pose, rules), features, bands))
 
 
-def _game_step(game: game_posing.GameProblem, state: rounds.GameState, _: Reading) -> tuple[rounds.GameState, Reading]:
+def _game_step(
+    game: game_posing.GameProblem, state: rounds.GameState, _: ClockReading
+) -> tuple[rounds.GameState, ClockReading]:
     state, shown = rounds.next_state(game, state)
-    return state, Reading(shown.gap, shown.size, shown.fid, state.best.fid, state.done)
+    return state, ClockReading(shown.gap, shown.size, shown.fid, state.best.fid, state.done)
 
 
 def games(
@@ -209,11 +211,13 @@ def _pose_linear(posed: posing.Posed, bands: Band) -> steps.LinearProblem:
 
 
 def _linear_step(
-    problem: steps.LinearProblem, state: steps.LinearState, last: Reading
-) -> tuple[steps.LinearState, Reading]:
+    problem: steps.LinearProblem, state: steps.LinearState, last: ClockReading
+) -> tuple[steps.LinearState, ClockReading]:
     state, shown = steps.next_state(problem, state)
     is_better = in_band(shown.size, problem.band) & ~(problem.sign * shown.fid <= problem.sign * last.best_fid)
-    return state, Reading(last.gap, shown.size, shown.fid, jnp.where(is_better, shown.fid, last.best_fid), state.done)
+    return state, ClockReading(
+        last.gap, shown.size, shown.fid, jnp.where(is_better, shown.fid, last.best_fid), state.done
+    )
 
 
 def _linear_path(posed: posing.Posed, bands: Band) -> pd.DataFrame:

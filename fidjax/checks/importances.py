@@ -47,7 +47,7 @@ _SUM = (Power(1, 1),)
 _MAGNITUDE = MEASURES.index("magnitude")
 
 
-class Everyone(NamedTuple):
+class OverallImportances(NamedTuple):
     magnitudes: Float[np.ndarray, "features"]
     """The mean absolute importances."""
     constants: Constants
@@ -71,7 +71,7 @@ def _product(name: Name, rows: Rows) -> pd.Series | None:
     """For a notion's own column that is named after a pair of numeric features."""
     if name in rows.features or len(pair := str(name).split(" × ")) < 2:
         return None
-    if not set(pair) <= (columns := {str(own): own for own in rows.features.columns}).keys():
+    if not set(pair) <= (columns := {str(column): column for column in rows.features.columns}).keys():
         return None
     factors = [rows.features[columns[one]] for one in pair]
     return math.prod(one.astype(float) for one in factors) if all(map(is_number, factors)) else None
@@ -90,7 +90,7 @@ class ImportanceCheck:
     axes: list[Axis | None]
     """None for an importance whose feature's values are not known."""
     constants: Constants
-    """They have the curves only if `use_only`. Otherwise those are fitted in the same pass as the cells."""
+    """With the curves only if `use_only`. Otherwise the curves are fitted in the same pass as the cells."""
     use_only: bool
     noise: Float[np.ndarray, "features"]
     total: TotalImportance
@@ -117,18 +117,18 @@ class ImportanceCheck:
         feature, measure = np.divmod(columns, len(self.measures))
         return feature, np.array([MEASURES.index(name) for name in self.measures])[measure]
 
-    def _columns(self, part: Part) -> statistics.Columns:
+    def _columns(self, part: Part) -> statistics.ImportanceColumns:
         """An importance without a feature gets another's values, and its curve is never read."""
         has_axis, table = self._has_axis, part.table
         if not has_axis.any():
-            return statistics.Columns(table.importances)
+            return statistics.ImportanceColumns(table.importances)
         values = table.values[: len(has_axis)] if has_axis.all() else table.values[has_axis.cumsum() - 1]
-        return statistics.Columns(table.importances, values)
+        return statistics.ImportanceColumns(table.importances, values)
 
     def _statistic(self, part: Part, constants: Constants) -> Statistic:
         """The two measures' quantities and then, once there are curves, the parts that the values explain."""
         if constants.heights is None:
-            columns = statistics.Columns(part.table.importances)
+            columns = statistics.ImportanceColumns(part.table.importances)
             return Statistic(statistics.measure_scores, columns, Constants(constants.centre))
         scores = statistics.use_and_curve_scores if self.use_only else statistics.measure_and_curve_scores
         return Statistic(scores, self._columns(part), constants)
@@ -156,10 +156,10 @@ class ImportanceCheck:
                 heights[at, :, : axis.size] = fitted_heights(sums[at, :, : axis.size])
         return self.constants._replace(heights=heights)
 
-    def baseline(self, cells: Tally[CellSums], totals: KnotSums, subject: Subject) -> Everyone:
+    def baseline(self, cells: Tally[CellSums], totals: KnotSums, subject: Subject) -> OverallImportances:
         total = cells.sums[:, :, _MAGNITUDE :: len(MEASURES)].sum((0, 2))
         magnitudes = np.abs(total / cells.counts.mass.sum() + self.constants.centre[:, _MAGNITUDE])
-        return Everyone(magnitudes, self.with_curves(totals))
+        return OverallImportances(magnitudes, self.with_curves(totals))
 
     def _measured(self, part: Part, columns: Columns) -> Float[np.ndarray, "columns rows"]:
         feature, measure = self.places(columns)
@@ -188,7 +188,7 @@ class ImportanceCheck:
         quantities = self._quantities(part, columns) if self.use_only else drawn
         return Pictured(values, drawn, quantities, np.broadcast_to(1.0, drawn.shape))
 
-    def describe(self, training: Training[CellSums, Everyone]) -> ColumnDisplay:
+    def describe(self, training: Training[CellSums, OverallImportances]) -> ColumnDisplay:
         (feature, measure), sums = self.places(np.arange(len(self.labels))), training.cells.sums
         return ColumnDisplay(
             weights=self.total.share_weights(training.baseline.magnitudes, training.survey)[feature],
@@ -199,7 +199,7 @@ class ImportanceCheck:
             influence=Influence([sums[:, *place] for place in zip(feature, measure, strict=True)], self._centred),
         )
 
-    def columns(self, training: Training[CellSums, Everyone]) -> MeanColumns:
+    def columns(self, training: Training[CellSums, OverallImportances]) -> MeanColumns:
         columns, survey, mass = np.arange(len(self.labels)), training.survey, training.space.mass.sum()
         (feature, measure), weights = self.places(columns), survey.sample.weights
         sums = training.cells.sums[:, feature, measure]
@@ -211,7 +211,7 @@ class ImportanceCheck:
         scales = training.baseline.magnitudes[feature]
         return MeanColumns(self.labels, sums, self.offset[feature, measure], scales, errors)
 
-    def search(self, training: Training[CellSums, Everyone], options: Options) -> Searched:
+    def search(self, training: Training[CellSums, OverallImportances], options: Options) -> Searched:
         return search_means(training.space, self.columns(training), options)
 
     def _estimates(self, constants: Constants, held_out: Parts[Part], tests: Tests) -> Estimates:
@@ -229,7 +229,7 @@ class ImportanceCheck:
         return mean_estimates(measured.take(slice(None), 0), self.offset[places], self.noise[feature], fid_values)
 
     @runtime.one_blas_thread()
-    def estimate(self, baseline: Everyone, held_out: Parts[Part], tests: Tests) -> Estimates:
+    def estimate(self, baseline: OverallImportances, held_out: Parts[Part], tests: Tests) -> Estimates:
         """One pass. With groups and thousands of tests, their sums by bucket need several."""
         spans = runtime.spans(len(tests.columns), 128 * BUCKETS if held_out.roles.groups else 1)
         return Estimates.joined(self._estimates(baseline.constants, held_out, tests.take(span)) for span in spans)

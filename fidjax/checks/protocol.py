@@ -112,7 +112,7 @@ class ColumnDisplay:
     predict: Callable[[Rows], Predictions] | None = None
     """The check's own predictions, for the metrics of an audit without a model."""
     influence: Influence | None = None
-    """It allows a figure for a finding's stability."""
+    """Needed to estimate a finding's stability."""
     beyond_base_rate: Callable[[Parts[Part], Tests], Estimates] | None = None
     """Where a group's base rate alone can make a disparity: a measure of it that does not follow the base rate."""
 
@@ -122,7 +122,7 @@ class Check(Protocol[CellSums, Totals, Baseline]):
 
     @property
     def labels(self) -> list[Label]:
-        """Its columns."""
+        """What each of the check's columns stands for."""
 
     @property
     def cell_bytes(self) -> int:

@@ -20,7 +20,7 @@ class Ordinary(NamedTuple):
     """A column without its stray values."""
 
     median: float
-    reach: float
+    limit: float
     """How far from the median a value may lie."""
     deviation: float
     mean_distance: float
@@ -35,11 +35,11 @@ class Ordinary(NamedTuple):
         usual = usual or usual_distance(distances)
         is_near = distances <= _FAR * usual
         deviation = values[is_near].std()
-        reach = max(_FAR * usual, min(rows**0.5, _ALWAYS_HARMFUL) * deviation)
-        return cls(float(np.median(values)), reach, deviation, distances[is_near].mean())
+        limit = max(_FAR * usual, min(rows**0.5, _ALWAYS_HARMFUL) * deviation)
+        return cls(float(np.median(values)), limit, deviation, distances[is_near].mean())
 
     def is_stray(self, values: Float[np.ndarray, "*n"]) -> Bool[np.ndarray, "*n"]:
-        return np.isfinite(values) & (np.abs(values - self.median) > self.reach)
+        return np.isfinite(values) & (np.abs(values - self.median) > self.limit)
 
 
 def usual_distance(distances: Float[np.ndarray, "sample"]) -> float:

@@ -77,7 +77,9 @@ class TotalImportance:
             note("Without the features' values, gradients in different units are ranked as if they had one.")
         elif is_gradient and sample is not None:
             columns = (sample.features.get(name) for name in names)
-            units = np.nan_to_num([_values(own).std() if own is not None and is_number(own) else 1 for own in columns])
+            units = np.nan_to_num(
+                [_values(column).std() if column is not None and is_number(column) else 1 for column in columns]
+            )
         return cls(names, units, is_gradient, noise)
 
     def share_weights(self, magnitudes: ByFeature, survey: Survey) -> ByFeature:

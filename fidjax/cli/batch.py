@@ -15,7 +15,7 @@ from rich.table import Table
 from fidjax import runtime
 from fidjax.cli.arguments import ResultFlags
 from fidjax.cli.jobs import Job, command_of, read_jobs
-from fidjax.cli.outcome import Outcome, tell
+from fidjax.cli.outcome import CommandResult, tell
 from fidjax.cli.workplace import AUDIT_FILES, CHANGE_FILES, RECHECK_FILE, SAVED, check_writable, saved_audit
 from fidjax.errors import InputError
 from fidjax.files import all_or_none, replacing
@@ -58,7 +58,7 @@ def _result_of(app: typer.Typer, job: Job, folder: Path, again: bool) -> JobResu
     (folder / _RECORD).unlink(missing_ok=True)
     command = command_of(app, job.command)
     with command.make_context(job.command, [*job.words, "--out", str(folder)]) as context:
-        outcome: Outcome = command.invoke(context)
+        outcome: CommandResult = command.invoke(context)
     if outcome.error:
         raise InputError(outcome.error)
     result = JobResult(
@@ -121,9 +121,11 @@ def _results(app: typer.Typer, jobs: list[Job], out: Path, again: bool, schedule
             client = stack.enter_context(connect(scheduler))
         stack.enter_context(show_progress(True))
 
-        def run(own: list[Job]) -> Iterator[JobResult]:
+        def run(some: list[Job]) -> Iterator[JobResult]:
             return (
-                _on_cluster(client, app, own, out, again) if client else (run_job(app, one, out, again) for one in own)
+                _on_cluster(client, app, some, out, again)
+                if client
+                else (run_job(app, one, out, again) for one in some)
             )
 
         failed = {}
@@ -136,8 +138,10 @@ def _results(app: typer.Typer, jobs: list[Job], out: Path, again: bool, schedule
 
 def _print(results: list[JobResult]) -> None:
     table = Table(box=None, show_header=False, pad_edge=False)
-    for own in results:
-        table.add_row(printable(own.name), printable(own.status, _COLOURS[own.status]), printable(own.message))
+    for result in results:
+        table.add_row(
+            printable(result.name), printable(result.status, _COLOURS[result.status]), printable(result.message)
+        )
     console = Console()
     console.width = console.width if console.is_terminal else max(console.width, 120)
     console.print(printable(headline(results), "bold"), table)
@@ -165,7 +169,7 @@ def run_batch(app: typer.Typer, file: Path, flags: ResultFlags, again: bool, sch
         write_csv(batch_table(results), flags.out / "batch.csv")
         draft.write_text(render(file.name, results), "utf-8")
     if flags.json:
-        content = {"summary": headline(results), "jobs": [own._asdict() for own in results]}
+        content = {"summary": headline(results), "jobs": [result._asdict() for result in results]}
         print(json.dumps(content, indent=1, allow_nan=False, default=saved.plain))
     else:
         _print(results)

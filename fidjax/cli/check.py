@@ -112,7 +112,7 @@ def difference(ours: ArrayLike, reference: ArrayLike) -> float:
     return float(np.nanmax(np.abs(ours - reference)) / np.nanmax(np.abs(reference)))
 
 
-class Compared(NamedTuple):
+class DeviceComparison(NamedTuple):
     kernel: str
     agrees: bool
     allowed: float
@@ -129,12 +129,14 @@ def _run(case: Case, device: str) -> Timed[ArrayLike]:
         return timed(case.run)
 
 
-def compare(case: Case, device: str) -> Compared:
-    """It runs twice on each side, since the first run compiles."""
+def compare(case: Case, device: str) -> DeviceComparison:
+    """Run the case on the device and on the CPU; twice on each, since the first run compiles."""
     try:
         first, second, _, on_cpu = (_run(case, place) for place in (device, device, "cpu", "cpu"))
     except Exception as error:  # the other kernels are still worth checking
-        return Compared(case.name, False, case.tolerance, error=f"{type(error).__name__}: {error}")
+        return DeviceComparison(case.name, False, case.tolerance, error=f"{type(error).__name__}: {error}")
     off = difference(second.result, on_cpu.result)
     seconds = first.seconds, second.seconds, on_cpu.seconds
-    return Compared(case.name, off <= case.tolerance, case.tolerance, off if np.isfinite(off) else None, *seconds)
+    return DeviceComparison(
+        case.name, off <= case.tolerance, case.tolerance, off if np.isfinite(off) else None, *seconds
+    )

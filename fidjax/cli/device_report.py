@@ -11,7 +11,7 @@ from rich.table import Table
 from fidjax import runtime
 from fidjax.benchmark.timing import Timing, time_workloads
 from fidjax.benchmark.workloads import workloads
-from fidjax.cli.check import Compared, cases, compare
+from fidjax.cli.check import DeviceComparison, cases, compare
 from fidjax.files import replacing
 from fidjax.notices import collect_notes
 from fidjax.pipeline.provenance import today, versions
@@ -35,7 +35,7 @@ def _machine(where: runtime.Runtime) -> dict[str, Json]:
     }
 
 
-def _print_kernels(compared: list[Compared], title: str) -> None:
+def _print_kernels(compared: list[DeviceComparison], title: str) -> None:
     table = Table("kernel", "difference", "allowed", "first run", "second run", "CPU", title=title, box=None)
     for one in compared:
         verdict = f"{'' if one.difference is None else f'{one.difference:.1e} '}{'' if one.agrees else 'FAILED'}"
@@ -54,7 +54,7 @@ def _line(timing: Timing) -> str:
 
 def run_check(device: str, out: Path | None, data: Path | None) -> int:
     """Returns the exit status. The file is written anew after each result, so that a crash loses none."""
-    deadline, compared, timings = time.monotonic() + SECONDS, list[Compared](), list[Timing]()
+    deadline, compared, timings = time.monotonic() + SECONDS, list[DeviceComparison](), list[Timing]()
 
     def save() -> None:
         if out is not None:

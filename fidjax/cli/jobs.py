@@ -34,7 +34,7 @@ class _Flag(NamedTuple):
     word: str
     is_required: bool
     kinds: tuple[object, ...]
-    """Its annotation, and what that is made of."""
+    """The parameter's annotation, and what that is made of."""
 
 
 def command_of(app: typer.Typer, name: str) -> TyperCommand:
@@ -70,7 +70,7 @@ class Job:
     name: str
     command: str
     words: tuple[str, ...] = ()
-    """Its command line."""
+    """The job's command line."""
     inputs: tuple[Path, ...] = ()
     mistake: str | None = None
     """In its own entry, which fails it and no other."""
@@ -95,7 +95,9 @@ def _words(key: str, value: Json, flag: _Flag, folder: Path) -> Iterator[str | P
         yield from [flag.word] * value
         return
     if isinstance(value, dict):  # as feature-groups = {job = ["job_a", "job_b"]}
-        value = [f"{name}={own if isinstance(own, str) else ','.join(map(str, own))}" for name, own in value.items()]
+        value = [
+            f"{name}={part if isinstance(part, str) else ','.join(map(str, part))}" for name, part in value.items()
+        ]
     if isinstance(value, list) and list[str] not in flag.kinds:
         value = ",".join(map(str, value)) or "none"
     for item in value if isinstance(value, list) else [value]:
@@ -114,7 +116,10 @@ def _job(app: typer.Typer, name: str, entry: dict[str, Json], defaults: Mapping[
         for key in (key for key, flag in parameters.items() if flag.is_required and key not in given):
             raise InputError(f"fidjax {command} needs {key}. Give it in the job, or under [defaults].")
         words = [
-            word for key, own in parameters.items() if key in given for word in _words(key, given[key], own, folder)
+            word
+            for key, parameter in parameters.items()
+            if key in given
+            for word in _words(key, given[key], parameter, folder)
         ]
     except InputError as error:
         return Job(name, command, mistake=str(error))
@@ -147,7 +152,7 @@ def _is_safe(name: str) -> bool:
 
 
 def _name(entry: dict[str, Json], number: int) -> str:
-    """It names the job's folder."""
+    """The job's name, which is also its folder's."""
     if "name" not in entry:
         table = Path(str(entry.get("after", entry.get("file", "")))).name.partition(".")[0]
         return table if _is_safe(table) else f"job-{number}"
@@ -164,8 +169,8 @@ def _check_defaults(app: typer.Typer, defaults: dict[str, Json], entries: dict[s
     commands = {name: str((defaults | entry).get("command", "audit")) for name, entry in entries.items()}
     flags = {name: _parameters(app, command) for name, command in commands.items() if command in COMMANDS}
     for key in (key for key in defaults if key != "command"):
-        if flags and not any(key in own for own in flags.values()):
-            remedy = suggestion(key, sorted({flag for own in flags.values() for flag in own}))
+        if flags and not any(key in command_flags for command_flags in flags.values()):
+            remedy = suggestion(key, sorted({flag for command_flags in flags.values() for flag in command_flags}))
             raise InputError(f"No job here can use {key!r}, which is under [defaults]. {remedy}")
     for name, own in flags.items():
         gates = [key for key in defaults if key.startswith("fail-")]

@@ -14,13 +14,13 @@ from fidjax.cli.arguments import CompareFlags, MachineFlags, ModelFlags, ResultF
 from fidjax.errors import InputError
 
 if TYPE_CHECKING:
-    from fidjax.cli.outcome import Outcome
+    from fidjax.cli.outcome import CommandResult
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 OUT = Path("fidjax-out")
 
 
-def _show(outcome: "Outcome | None", version: bool) -> None:
+def _show(outcome: "CommandResult | None", version: bool) -> None:
     """A batch calls the commands without this step."""
     raise typer.Exit(outcome.show() if outcome else 0)
 

@@ -15,7 +15,7 @@ def tell(text: str) -> None:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     shown: RenderableType | str
     """Text is JSON, and is printed as it is."""
     headline: str
@@ -37,7 +37,7 @@ class Outcome:
             console.width = console.width if console.is_terminal else max(console.width, 120)
             console.print(self.shown)
         *names, last = (path.name for path in self.written)
-        tell(f"Wrote {', '.join(names)}{' and ' * bool(names)}{last} to {self.written[0].parent}")
+        tell(f"Wrote {', '.join(names)}{' and ' if names else ''}{last} to {self.written[0].parent}")
         if self.error:
             raise InputError(self.error)
         if self.alarm:

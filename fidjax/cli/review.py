@@ -13,7 +13,7 @@ from fidjax.api.requests import table_request
 from fidjax.checks.leads import LEAD_CHECKS
 from fidjax.cli import translate
 from fidjax.cli.arguments import CompareFlags, MachineFlags, ModelFlags, ResultFlags, TableFlags
-from fidjax.cli.outcome import Outcome
+from fidjax.cli.outcome import CommandResult
 from fidjax.cli.workplace import CHANGE_FILES, RECHECK_FILE, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.errors import InputError, check_choice, check_columns
 from fidjax.explainers.settings import explain_settings
@@ -99,7 +99,7 @@ def compare(
     model: ModelFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> Outcome:
+) -> CommandResult:
     limit, has_two_models = results.fail_above, comparing.after_model is not None
     _check_comparable(comparing, model, limit)
     inputs = comparing.before, comparing.after, model.model, comparing.after_model, model.background, results.known
@@ -132,7 +132,7 @@ def compare(
             result.report(page)
     over = 0 if limit is None else (open_items(result.changes)["magnitude"] > limit).sum()
     blind = None if limit is None else changes.cannot_pass(result.info, limit, comparing.after is not None)
-    return Outcome(
+    return CommandResult(
         shown=result.to_json() if results.json else result,
         headline=changes.headline(result.changes, result.info),
         table=result.changes,
@@ -166,7 +166,7 @@ def recheck(
     model: ModelFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> Outcome:
+) -> CommandResult:
     audit = fidjax.load(saved_audit(earlier))
     watched = _watched(audit, must_be_gone)
     inputs = saved_audit(earlier), file, importances, model.model, model.background, results.known
@@ -198,7 +198,7 @@ def recheck(
         "summary": headline,
         "notes": general_notes(work.notes),
     }
-    return Outcome(
+    return CommandResult(
         shown=json.dumps(content, indent=1, allow_nan=False, default=saved.plain)
         if results.json
         else views.recheck_for_terminal(verdicts, headline, work.notes),

@@ -10,7 +10,7 @@ from fidjax.api.inputs import named_classes
 from fidjax.checks.leads import CONTEXT_CHECKS
 from fidjax.cli import translate
 from fidjax.cli.arguments import MachineFlags, ModelFlags, ResultFlags, SearchFlags, TableFlags
-from fidjax.cli.outcome import Outcome, tell
+from fidjax.cli.outcome import CommandResult, tell
 from fidjax.cli.workplace import AUDIT_FILES, KNOWN_START, SAVED, check_writable, model_file, saved_audit, working
 from fidjax.files import all_or_none, replacing
 from fidjax.notices import step
@@ -52,7 +52,7 @@ def _blindness(result: Audit, flags: ResultFlags) -> str | None:
     return None
 
 
-def _written(result: Audit, flags: ResultFlags) -> Outcome:
+def _written(result: Audit, flags: ResultFlags) -> CommandResult:
     out, tables = flags.out, ("flaws", "leads", "findings", "group_metrics")
     with step("Writing the report"), all_or_none():
         result.save(out / SAVED)
@@ -67,7 +67,7 @@ def _written(result: Audit, flags: ResultFlags) -> Outcome:
         overview.headline(result.candidates, result.info),
     )
     flaws = result.flaws.rename(columns={"where": "subgroup", "share": "size"}).assign(check=FLAW)
-    return Outcome(
+    return CommandResult(
         shown=result.to_json() if flags.json else result,
         headline=" ".join(filter(None, (*result.info["mismatches"], *headlines))),
         table=stacked([flaws.assign(feature=[names[0] for names in flaws["columns"]]), result._for_files().leads]),
@@ -90,7 +90,7 @@ def audit(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> Outcome:
+) -> CommandResult:
     options = translate.search_keywords(searching)
     check_writable(results.out, AUDIT_FILES, [file, importances, model.model, model.background, results.known])
     with shared_folder(results.out / _PARTS) as own_parts, working(machine) as work:
@@ -130,7 +130,7 @@ def search(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> Outcome:
+) -> CommandResult:
     options = translate.search_keywords(searching)
     check_writable(results.out, AUDIT_FILES, [file, features, results.known])
     with working(machine) as work:
@@ -158,7 +158,7 @@ def demo(
     searching: SearchFlags,
     results: ResultFlags,
     machine: MachineFlags,
-) -> Outcome:
+) -> CommandResult:
     options = translate.search_keywords(searching)
     check_writable(results.out, AUDIT_FILES, [])
     with working(machine):

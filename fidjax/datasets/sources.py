@@ -14,7 +14,7 @@ from fidjax.files import cache_folder
 
 
 @dataclass(frozen=True)
-class Source:
+class Download:
     file: str
     url: str
     sha256: str | None
@@ -24,26 +24,26 @@ class Source:
 
 
 SOURCES = {
-    "compas": Source(
+    "compas": Download(
         "compas-scores-two-years.csv",
         "https://raw.githubusercontent.com/propublica/compas-analysis/"
         "bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv",
         "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
     ),
-    "student": Source(
+    "student": Download(
         "student-mat.csv",
         "https://archive.ics.uci.edu/static/public/320/student+performance.zip",
         "e47f9ee225e1ee6e69b7564e6dac7123e80b8486677fe111f351964cef5dec80",
         ("student.zip", "student-mat.csv"),
     ),
-    "bank": Source(
+    "bank": Download(
         "bank-additional-full.csv",
         "https://archive.ics.uci.edu/static/public/222/bank+marketing.zip",
         "74adfc578bf77a7ff4bb1ba4a9f8709d9e3c6907342959c2c8416847e0afb4d8",
         ("bank-additional.zip", "bank-additional/bank-additional-full.csv"),
     ),
     # No checksum is published for the Census Bureau's file; the loader checks its row count instead.
-    "census": Source(
+    "census": Download(
         "psam_p26.csv",
         "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year/csv_pmi.zip",
         None,
@@ -60,7 +60,7 @@ def read(name: str, folder: str | Path | None, sep: str = ",", usecols: list[str
     return pd.read_csv(path, sep=sep, usecols=usecols)
 
 
-def _download(source: Source) -> Path:
+def _download(source: Download) -> Path:
     def fetch(url: str, output: str, _: object) -> None:
         pooch.HTTPDownloader(timeout=60)(url, output, None)
         content = Path(output).read_bytes()

@@ -62,7 +62,9 @@ class FeatureGroups:
                 raise InputError(f"The feature group {name!r} has a column's name. Give it another.")
 
     def told_by(self, features: pd.DataFrame) -> "FeatureGroups":
-        return replace(self, one_hot=tuple(name for name, own in self.members.items() if _is_one_hot(features[own])))
+        return replace(
+            self, one_hot=tuple(name for name, columns in self.members.items() if _is_one_hot(features[columns]))
+        )
 
     def names(self, columns: Iterable[Name], one_hot_only: bool = False) -> list[Name]:
         """Each group stands where its first member did."""
@@ -87,7 +89,7 @@ class FeatureGroups:
         return {name: group_of.get(name, name) for name in columns}
 
     def summed(self, importances: pd.DataFrame) -> pd.DataFrame:
-        """Those that are summed already stay as they are."""
+        """Each group's importances as one column. A group that is summed already stays as it is."""
         if all(name in importances for name in self.members):
             return importances
         self.check(importances.columns)

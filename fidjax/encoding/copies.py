@@ -76,11 +76,11 @@ def _is_cut_into_bands(attribute: _Coded, feature: _Coded) -> bool:
 
 def _siblings(attributes: dict[str, _Coded], features: dict[Name, _Coded]) -> dict[Name, str]:
     """The features that are in one one-hot block with an attribute, and that attribute."""
-    flags = {name: own for name, own in (*features.items(), *attributes.items()) if own.is_flag}
+    flags = {name: column for name, column in (*features.items(), *attributes.items()) if column.is_flag}
     if not flags.keys() & attributes.keys():
         return {}
     matrix, names, siblings = (
-        np.array([own.codes for own in flags.values()], np.float32),
+        np.array([flag.codes for flag in flags.values()], np.float32),
         list(flags),
         dict[Name, str](),
     )

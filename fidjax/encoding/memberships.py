@@ -82,7 +82,9 @@ class Subgroups:
 
     def __init__(self, subgroups: Sequence[Membership]) -> None:
         self.count, forms = len(subgroups), list(map(_form, subgroups))
-        places = {form: [at for at, own in enumerate(forms) if own is form] for form in (Rule, Threshold, None)}
+        places = {
+            form: [at for at, its_form in enumerate(forms) if its_form is form] for form in (Rule, Threshold, None)
+        }
         self.batches = [
             (places[form], batch([subgroups[at] for at in places[form]]))  # type: ignore[misc]
             for form, batch in ((Rule, _Rules), (Threshold, _Thresholds))

@@ -15,7 +15,7 @@ from fidjax.tables.schema import Kind, Schema
 MAX_ATTRIBUTES = 200
 MAX_LEVELS = 10_000
 _LARGEST = 1e150
-"""Its square is still a float."""
+"""The largest value whose square is safely a float."""
 _KINDS = {Kind.NUMBER: "number", Kind.DATE: "date"}
 
 Kinds = Mapping[str, str]
@@ -91,7 +91,7 @@ class Profiles:
         )
 
     def __add__(self, other: "Profiles") -> "Profiles":
-        levels = {name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()}
+        levels = {name: tuple(sorted({*levels, *other.levels[name]})) for name, levels in self.levels.items()}
 
         def recoded(side: Profiles, name: str) -> np.ndarray:
             if name not in levels:
@@ -136,12 +136,12 @@ def one_of_each(index: Int[np.ndarray, "rows"]) -> Int[np.ndarray, "values"]:
 
 def distinct_codes(codes: list[Int[np.ndarray, "rows"]]) -> tuple[Int[np.ndarray, "cells"], Int[np.ndarray, "rows"]]:
     """One row of each distinct combination of codes (from -1 up), in sorted order; and each row's place."""
-    key, reach = np.zeros(len(codes[0]), np.int64), 1
+    key, combinations = np.zeros(len(codes[0]), np.int64), 1
     for code in codes:
         width = int(code.max(initial=0)) + 2
-        if reach * width > 2**62:
-            key, reach = pd.factorize(key, sort=True)[0], len(key)
-        key, reach = key * width + code + 1, reach * width
-    is_dense = reach <= len(key)
+        if combinations * width > 2**62:
+            key, combinations = pd.factorize(key, sort=True)[0], len(key)
+        key, combinations = key * width + code + 1, combinations * width
+    is_dense = combinations <= len(key)
     index = ((np.bincount(key) > 0).cumsum() - 1).take(key) if is_dense else pd.factorize(key, sort=True)[0]
     return one_of_each(index), index

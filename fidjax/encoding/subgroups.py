@@ -175,7 +175,7 @@ class Threshold:
     gaps: tuple[str, ...] = ()
     """The numeric attributes among the terms that had missing values. A row that lacks any other is outside."""
     dates: tuple[str, ...] = ()
-    """Those that are days since 1970."""
+    """The attributes whose values are days since 1970."""
 
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
         score = np.zeros(len(profiles))
@@ -221,8 +221,8 @@ class Tabulated:
     overlap: float
 
     def members(self, profiles: Profiles) -> Float[np.ndarray, "rows"]:
-        own = replace(profiles, columns={name: profiles.columns[name] for name in self.profiles.columns})
-        cells, index = (self.profiles + own).distinct()
+        selected = replace(profiles, columns={name: profiles.columns[name] for name in self.profiles.columns})
+        cells, index = (self.profiles + selected).distinct()
         shares = np.full(len(cells), np.nan)
         shares[index[: len(self.shares)]] = self.shares
         members = shares[index[len(self.shares) :]]
@@ -258,7 +258,7 @@ def to_plain(part: object) -> Json:
     if isinstance(part, Tabulated):
         return to_plain(part.wording)
     if isinstance(part, Interval | Levels | Multiples | Subgroup):
-        return {"type": type(part).__name__.lower(), **{key: to_plain(own) for key, own in vars(part).items()}}
+        return {"type": type(part).__name__.lower(), **{key: to_plain(field) for key, field in vars(part).items()}}
     return [to_plain(item) for item in part] if isinstance(part, tuple) else part
 
 

@@ -30,7 +30,7 @@ class Table(NamedTuple):
     values: Float[np.ndarray, "features rows"]
     """A number as it is, with NaN if it is missing; or a level's place on its axis."""
     importances: Float[AnyArray, "importances rows"]
-    """They stay on an accelerator if they were made there."""
+    """Left on an accelerator if they were made there."""
     outcomes: Outcomes | None
     """None without a target or predictions."""
     person: UInt64[np.ndarray, "rows"] | None = None

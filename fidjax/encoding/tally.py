@@ -16,7 +16,7 @@ CellSums = TypeVar("CellSums")
 
 class Counts(NamedTuple):
     rows: Float[np.ndarray, "cells"]
-    """Those that have weight."""
+    """The rows that have weight."""
     mass: Float[np.ndarray, "cells"]
 
 

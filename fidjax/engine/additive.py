@@ -39,7 +39,7 @@ class Fits(NamedTuple):
     is_logit: Bool[AnyArray, "fits"]
 
 
-class Fitted(NamedTuple):
+class AdditiveFit(NamedTuple):
     heights: Float[AnyArray, "fits terms"]
     margin: Float[AnyArray, "fits rows"]
 
@@ -51,7 +51,7 @@ def term_gram(weights: Float[Array, "1 rows"], basis: HatBasis) -> Float[Array, 
 
 def fit_additive(
     fits: Fits, basis: HatBasis, penalty: Float[Array, "terms terms"], preconditioner: Float[Array, "terms terms"]
-) -> Fitted:
+) -> AdditiveFit:
     """By Polak and Ribière's conjugate gradients, with a Newton step along each direction."""
     terms, is_logit = basis.terms(), fits.is_logit[:, None]
 
@@ -75,4 +75,4 @@ def fit_additive(
 
     nothing = jnp.zeros(fits.is_free.shape, terms.dtype)
     first = nothing, jnp.zeros_like(fits.target), nothing, nothing, jnp.ones_like(nothing[:, :1])
-    return Fitted(*lax.fori_loop(0, STEPS, step, first)[:2])
+    return AdditiveFit(*lax.fori_loop(0, STEPS, step, first)[:2])

@@ -181,7 +181,7 @@ def members_of(rules: Rules, cells: RuleCells) -> Bool[Array, "rules cells"]:
 
 
 def _offers(rules: Rules, goals: Goals, cells: RuleCells, by_cell: _Sums, together: tuple[int, ...]) -> Offer:
-    """That of no condition, and then each attribute's."""
+    """The offer of no condition, and then each attribute's."""
     held, bins = rules.attributes[:, 1:], rules.chosen.shape[2]
     has_room = (held != EMPTY).sum(1) < goals.depth
 

@@ -17,7 +17,7 @@ def as_table(title: str, statuses: type[IntEnum], status: AnyArray, figures: Map
     codes, columns = np.asarray(status), [np.asarray(field).ravel() for field in figures.values()]
     lines = [["feature", "band", "side", "status", *figures]]
     for at, (*feature, band, side) in zip(range(_SHOWN), np.ndindex(codes.shape), strict=False):
-        numbers = (str(own[at]) if own.dtype.kind in "bi" else f"{own[at]:.4g}" for own in columns)
+        numbers = (str(column[at]) if column.dtype.kind in "bi" else f"{column[at]:.4g}" for column in columns)
         where = ",".join(map(str, feature)), str(band), ("low", "high")[side]
         lines.append([*where, statuses(codes.flat[at]).name, *numbers])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

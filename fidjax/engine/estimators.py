@@ -83,7 +83,7 @@ def _predictions(fit: Fit, target: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class RegressorOracle:
-    """It fits the costs less their mean, so a shift of all costs only shifts the fitted ones."""
+    """A regressor of the costs less their mean, so a shift of all costs only shifts the fitted ones."""
 
     fit: Fit
     mass: Floats

@@ -19,7 +19,7 @@ _FOLDS = 5
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ColumnFacts:
-    """Those of several parts add."""
+    """A summary of each column. The summaries of several parts add."""
 
     low: Float[AnyArray, "columns"]
     """Like `high`, of the rows that have weight. It is infinite if none of them has a value."""

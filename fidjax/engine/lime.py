@@ -26,11 +26,11 @@ def pool_sums(
     def one_hot(numbers: Array) -> Array:
         return (numbers[:, owner] == jnp.arange(len(owner), dtype=numbers.dtype)).astype(residuals.dtype)
 
-    own = one_hot(codes)
+    indicators = one_hot(codes)
 
     def piece(inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         samples = one_hot(inputs[0])
-        matches = jnp.matmul(own, samples.T, precision=HIGHEST)
+        matches = jnp.matmul(indicators, samples.T, precision=HIGHEST)
         weighted = jnp.exp((matches - features) / (2 * WIDTH**2 * features)) * inputs[1]
         by_bin = jnp.matmul(weighted, samples, precision=HIGHEST) / len(samples)
         return jnp.where(codes >= 0, jnp.take_along_axis(by_bin, codes, 1), 0), weighted.mean(1)

@@ -49,7 +49,7 @@ def _scored(means: dict[str, Mean], names: tuple[str, ...]) -> Scored:
 
 
 def regression_scores(outcomes: Outcomes, centre: Float[Array, "classes"]) -> Scored:
-    """Those of `REGRESSION`. The target and the prediction are less the centre."""
+    """The scores of `REGRESSION`. The centre is subtracted from the target and the prediction."""
     means = _shared_means(outcomes, centre)
     error, counts = means["error"]
     return _scored(
@@ -58,7 +58,7 @@ def regression_scores(outcomes: Outcomes, centre: Float[Array, "classes"]) -> Sc
 
 
 def classifier_scores(outcomes: Outcomes, centre: Float[Array, "classes"]) -> Scored:
-    """Those of `CLASSIFIER`. The selection rate counts all rows, and the positive rate those with a target."""
+    """The scores of `CLASSIFIER`. The selection rate counts all rows, and the positive rate those with a target."""
     means, (target, score, decision) = _shared_means(outcomes, centre), map(jnp.asarray, outcomes)
     error, has_error = means["error"]
     is_judged = ~jnp.isnan(target + decision)

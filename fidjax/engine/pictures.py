@@ -29,13 +29,13 @@ class Pictured(NamedTuple):
     """Weighs what is drawn."""
 
 
-class Sides(NamedTuple):
+class PicturedSides(NamedTuple):
     pictured: Pictured
     members: Float[AnyArray, "columns rows"]
     weights: Float[AnyArray, "columns rows"]
 
 
-class Layout(NamedTuple):
+class PictureLayout(NamedTuple):
     axes: Knots
     edges: Float[AnyArray, "columns edges"]
     """Between the histogram's bins."""
@@ -51,7 +51,7 @@ class SideSums(NamedTuple):
     drawn: AnyArray
 
 
-def picture_scores(sides: Sides, layout: Layout) -> Scored:
+def picture_scores(sides: PicturedSides, layout: PictureLayout) -> Scored:
     """The fields of `SideSums`, inside and then outside. They are weighted already."""
     values, drawn, quantity, information = map(jnp.asarray, sides.pictured)
     place, count = locate(values, layout.axes).place, layout.axes.lengths[:, None]
@@ -65,6 +65,6 @@ def picture_scores(sides: Sides, layout: Layout) -> Scored:
     return Scored(jnp.stack(scores, 1), place=jnp.where(is_shown, point, POINTS) * HISTOGRAM_BINS + bins)
 
 
-def place_scores(sides: Sides, layout: Layout) -> Scored:
+def place_scores(sides: PicturedSides, layout: PictureLayout) -> Scored:
     """Each row's place."""
     return Scored(jnp.asarray(picture_scores(sides, layout).place, float)[:, None])

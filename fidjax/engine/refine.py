@@ -39,11 +39,11 @@ class Moves(NamedTuple):
     """Which term becomes 0, counted from the smallest of the first start; or `NONE`."""
 
 
-class Schedule(NamedTuple):
+class MoveSchedule(NamedTuple):
     moves: Moves
     """With the axes [rounds, moves]."""
     rounds: Int[AnyArray, ""]
-    """Those that are made. The others are padding, which lets all schedules share one program."""
+    """The rounds that are made. The others are padding, which lets all schedules share one program."""
     tolerance: Float[AnyArray, ""]
     """The share of the objective that may be given up."""
 
@@ -97,7 +97,7 @@ def refine(
     bands: Band,
     design: Float[Array, "cells columns"],
     share: Float[Array, "cells"],
-    schedule: Schedule,
+    schedule: MoveSchedule,
 ) -> Thresholds:
     """Try each move in turn. Keep it if it stays within the tolerance, and does not fall below `least`.
 

@@ -15,9 +15,9 @@ def permuted_sums(
     """Σ g·term for each subgroup, when each row is given the cell that a permutation deals it."""
 
     def of_subgroup(
-        own: tuple[Float[Array, "cells"], Float[Array, "rows terms"]],
+        subgroup: tuple[Float[Array, "cells"], Float[Array, "rows terms"]],
     ) -> Float[Array, "permutations terms"]:
-        inside, own_terms = own
+        inside, own_terms = subgroup
         return jnp.matmul(inside.at[cells].get(mode="promise_in_bounds"), own_terms, precision=HIGHEST)
 
     return jnp.moveaxis(jax.lax.map(of_subgroup, (members, terms)), 0, 1)

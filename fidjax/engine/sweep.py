@@ -48,7 +48,7 @@ class Cut(NamedTuple):
 class BestCut(NamedTuple):
     cut: Cut
     value: Float[AnyArray, "*batch"]
-    """Its objective; -inf if there is none."""
+    """The cut's objective; -inf if there is none."""
 
 
 def _descending(scores: Float[Array, "cells"], share: Float[Array, "cells"]) -> Int[Array, "cells"]:

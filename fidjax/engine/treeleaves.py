@@ -36,7 +36,7 @@ class Background(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """Those with a similar number of features on their paths, in steps. A padded edge lets every row pass.
+    """Leaves with a similar number of features on their paths, in steps. A padded edge lets every row pass.
 
     A GPU's host decides whether there is another lap, so there a lap has many steps.
     """
@@ -66,22 +66,22 @@ def _fails(
 
 
 def _credits(
-    own: Bool[Array, "features rows"],
+    ours: Bool[Array, "features rows"],
     theirs: Bool[Array, "features background_rows"],
     shares: Float[Array, "background_rows"],
     weights: Float[Array, "counts counts"],
 ) -> Float[Array, "features rows"]:
     """For a leaf whose value is 1. `own` and `theirs` are the features that the rows and the background fail."""
-    own_bits, their_bits = jnp.packbits(own, 0), jnp.packbits(theirs, 0)
+    own_bits, their_bits = jnp.packbits(ours, 0), jnp.packbits(theirs, 0)
     both_fail = jnp.zeros((), jnp.uint8)
     for own_byte, their_byte in zip(own_bits, their_bits, strict=True):
         both_fail |= their_byte[:, None] & own_byte
-    a, b = theirs.sum(0, jnp.int32), own.sum(0, jnp.int32)
+    a, b = theirs.sum(0, jnp.int32), ours.sum(0, jnp.int32)
     # The product looks up each pair's weight, several times faster than indexing does.
     by_pair = weights[a] @ jax.nn.one_hot(b, len(weights), dtype=weights.dtype, axis=0)
     gains = (theirs * shares) @ jnp.where(both_fail == 0, by_pair, 0)
     loss = gains.sum(0) + shares @ (a == 0)
-    return jnp.where(own, -loss / jnp.maximum(b, 1), gains)
+    return jnp.where(ours, -loss / jnp.maximum(b, 1), gains)
 
 
 def begin_leaves(codes: Int[Array, "rows columns"], *_: object) -> Progress:
@@ -95,8 +95,8 @@ def add_leaves(
     by_column = codes.T
 
     def credits(asked: Int[Array, "features"], value: Float[Array, ""]) -> Float[Array, "features rows"]:
-        own, theirs = _fails(by_column, edges, asked), _fails(background.codes, edges, asked)
-        return value * _credits(own, theirs, background.shares, leaves.weights)
+        ours, theirs = _fails(by_column, edges, asked), _fails(background.codes, edges, asked)
+        return value * _credits(ours, theirs, background.shares, leaves.weights)
 
     def add_step(phi: Float[Array, "columns rows"], step: tuple[Array, Array]) -> tuple[Array, None]:
         asked, values = step

@@ -22,21 +22,21 @@ BUNDLE = 4
 NEVER = MISSING - 1
 """A code that no value has."""
 
-Record = TypeVar("Record", "Tests", "Bundles")
+Record = TypeVar("Record", "TableTests", "Bundles")
 
 
-class Tests(NamedTuple):
+class TableTests(NamedTuple):
     """A test passes if the code lies from `low` to `high`, or is `also`."""
 
     column: Int[Array, "*tables bits"]
-    """Of the codes. The answers to the `Memberships` follow as further columns."""
+    """Of the codes. The answers to the `CategorySets` follow as further columns."""
     low: Int[Array, "*tables bits"]
     high: Int[Array, "*tables bits"]
     also: Int[Array, "*tables bits"]
     """`MISSING` if a missing value passes, or else `NEVER`."""
 
 
-class Memberships(NamedTuple):
+class CategorySets(NamedTuple):
     """Whether a category is in a set. Tables share these answers, and their tests of numbers do not pay for them."""
 
     column: Int[Array, "questions"]
@@ -51,10 +51,10 @@ class Bundles(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """Its arrays are padded to a few shapes. A padded column reads zeros."""
+    """A forest's lookup tables, padded to a few shapes. A padded column reads zeros."""
 
-    tests: Tests
-    memberships: Memberships | None
+    tests: TableTests
+    memberships: CategorySets | None
     bundles: Bundles
     entries: Float[Array, "entries"]
     table_count: Int[Array, ""]
@@ -65,13 +65,13 @@ def _at(array: Shaped[Array, "n *rest"], index: Int[Array, ""]) -> Shaped[Array,
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-def _with_memberships(codes: Int[Array, "columns rows"], memberships: Memberships) -> Int[Array, "more rows"]:
+def _with_memberships(codes: Int[Array, "columns rows"], memberships: CategorySets) -> Int[Array, "more rows"]:
     asked = codes[memberships.column]
     answers = jnp.take_along_axis(memberships.members, jnp.maximum(asked, 0), 1, mode="clip")
     return jnp.concatenate([codes, jnp.where(asked == MISSING, asked, answers.astype(codes.dtype))])
 
 
-def _index(codes: Int[Array, "columns rows"], tests: Tests) -> UInt16[Array, "rows"]:
+def _index(codes: Int[Array, "columns rows"], tests: TableTests) -> UInt16[Array, "rows"]:
     """Each row's place in one table."""
     index = jnp.zeros(codes.shape[1], jnp.uint16)
     for bit in range(MAX_BITS):

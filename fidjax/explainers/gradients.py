@@ -49,8 +49,8 @@ def _no_gradient(reason: str) -> InputError:
 def _derivatives(model: Model, reference: pd.DataFrame) -> _InJax | _InLibrary:
     if model.deployment.offset is not None:
         raise _no_gradient("Gradients are not taken through an offset")
-    if own := model.adapter.own_gradients(model.selection):
-        return _InLibrary(own)
+    if gradients := model.adapter.own_gradients(model.selection):
+        return _InLibrary(gradients)
     with model.running():
         function = model.jax or model.adapter.gradient(model.selection, model.inputs(reference.iloc[:64]))
     if function is None:
@@ -70,7 +70,9 @@ def _pieces(batch: Batch) -> Pieces:
 
 
 def _mean_pieces(model: Model, reference: pd.DataFrame) -> Float[np.ndarray, "pieces"]:
-    sums = [(np.nansum(own, 0, float), (~np.isnan(own)).sum(0)) for own in map(_pieces, model.batches(reference))]
+    sums = [
+        (np.nansum(pieces, 0, float), (~np.isnan(pieces)).sum(0)) for pieces in map(_pieces, model.batches(reference))
+    ]
     total, count = np.sum(sums, 0)
     return total / count
 

@@ -66,10 +66,10 @@ class Binning:
         values, codes = numbers(column, str(column.name)), self.codes(column)
         limits, drawn = [np.nanmin(values), *self.edges, np.nanmax(values)], values[picks]
         for code in range(self.count - 1):
-            own, here = values[codes == code], codes[picks] == code
-            if len(own) and (spread := own.std()) > 1e-12 * np.abs(own).max():
-                low, high = stats.norm.cdf(limits[code : code + 2], own.mean(), spread)
-                drawn[here] = stats.norm.ppf(rng.uniform(low, high, here.sum()), own.mean(), spread)
+            in_bin, here = values[codes == code], codes[picks] == code
+            if len(in_bin) and (spread := in_bin.std()) > 1e-12 * np.abs(in_bin).max():
+                low, high = stats.norm.cdf(limits[code : code + 2], in_bin.mean(), spread)
+                drawn[here] = stats.norm.ppf(rng.uniform(low, high, here.sum()), in_bin.mean(), spread)
         return drawn
 
 
@@ -84,7 +84,7 @@ class Lime:
         self.chance = np.append(np.bincount(known.ravel(), minlength=len(owner)) / len(reference), 0)
         picks = rng.integers(len(reference), size=(len(counts), self.size))
         columns = zip(self.binnings, reference.items(), picks, strict=True)
-        pool = pd.DataFrame({name: binning.draw(column, own, rng) for binning, (name, column), own in columns})
+        pool = pd.DataFrame({name: binning.draw(column, codes, rng) for binning, (name, column), codes in columns})
         places = np.take_along_axis(known.T, picks, 1)
         with step("Scoring LIME's pool"):
             residuals = model(pool)

@@ -38,13 +38,13 @@ def _joined(pieces: list[Origins]) -> Origins:
 def _chain(steps: list[Estimator], width: int) -> Origins | None:
     origins = _from(np.arange(width))
     for step in steps:
-        own = _origins(step, len(origins.source))
-        if own is None:
+        of_step = _origins(step, len(origins.source))
+        if of_step is None:
             return None
-        at = own.source
-        slope = np.where(own.indicator, 1, origins.slope[at] * own.slope)
+        at = of_step.source
+        slope = np.where(of_step.indicator, 1, origins.slope[at] * of_step.slope)
         origins = Origins(
-            origins.source[at], slope, origins.indicator[at] | own.indicator, origins.clipped[at] | own.clipped
+            origins.source[at], slope, origins.indicator[at] | of_step.indicator, origins.clipped[at] | of_step.clipped
         )
     return origins
 
@@ -61,10 +61,10 @@ def _origins(step: Estimator, width: int) -> Origins | None:
         for name, inner, _ in step.transformers_:
             taken = np.asarray(step._transformer_to_input_indices[name], int)
             if len(taken) and inner != "drop":
-                if (own := _origins(inner, len(taken))) is None:
+                if (of_inner := _origins(inner, len(taken))) is None:
                     return None
                 weight = (step.transformer_weights or {}).get(name, 1)
-                pieces.append(own._replace(source=taken[own.source], slope=own.slope * weight))
+                pieces.append(of_inner._replace(source=taken[of_inner.source], slope=of_inner.slope * weight))
         return _joined(pieces)
     if isinstance(step, preprocessing.FunctionTransformer):
         known = step.func is None or isinstance(step.func, np.ufunc)

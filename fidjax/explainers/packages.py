@@ -85,10 +85,12 @@ def lime_package(model: Model, reference: pd.DataFrame, schema: Schema, seed: in
         )
         result = np.zeros(frame.shape)
         with step("The lime package", len(frame)) as advance:
-            for row, (own, key) in enumerate(zip(matrix[len(reference) :], row_hashes(frame).tolist(), strict=True)):
+            for row, (row_codes, key) in enumerate(
+                zip(matrix[len(reference) :], row_hashes(frame).tolist(), strict=True)
+            ):
                 state.seed((key + seed) % 2**32)
                 found = explainer.explain_instance(
-                    own, predict, num_features=len(own), num_samples=samples or LIME_SAMPLES
+                    row_codes, predict, num_features=len(row_codes), num_samples=samples or LIME_SAMPLES
                 )
                 for at, value in found.local_exp[1]:
                     result[row, at] = value

@@ -56,10 +56,10 @@ class PermutationShap:
             return runtime.map_blocks(
                 permutation_shap, len(rows), take, shared, block=block, label="Permutation SHAP", x64=x64
             )
-        own, theirs = (np.column_stack([cell_hashes(c) for _, c in t.items()]) for t in (frame, self.background))
+        ours, theirs = (np.column_stack([cell_hashes(c) for _, c in t.items()]) for t in (frame, self.background))
         # A feature on which the two rows agree changes nothing, and is skipped.
         cost = np.concatenate(
-            [(own[span, None] != theirs).sum((1, 2)) for span in runtime.spans(len(own), theirs.size)]
+            [(ours[span, None] != theirs).sum((1, 2)) for span in runtime.spans(len(ours), theirs.size)]
         )
         batches = np.split(
             np.arange(len(frame)), np.flatnonzero(np.diff((cost + len(theirs)).cumsum() * width // _CELLS)) + 1
@@ -67,7 +67,7 @@ class PermutationShap:
         outputs, values = batch.output, []
 
         def walked(ids: np.ndarray) -> np.ndarray:
-            return self._walk(frame.iloc[ids], own[ids, None] != theirs, self._picks(hashes[ids]), outputs[ids])
+            return self._walk(frame.iloc[ids], ours[ids, None] != theirs, self._picks(hashes[ids]), outputs[ids])
 
         # A user's function may not be safe to call from two threads.
         threads = 1 if self.model.is_function else runtime.current().cores

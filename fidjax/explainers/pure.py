@@ -57,7 +57,7 @@ def _by_leaves(paths: Paths, background: np.ndarray) -> Callable[[Codes], Array]
 
     def values(codes: Codes) -> Array:
         phi = jnp.zeros(codes.shape)
-        for group in (own.arrays._replace(laps_in_a_turn=own.arrays.lap_count) for own in leaves.groups):
+        for group in (resident.arrays._replace(laps_in_a_turn=resident.arrays.lap_count) for resident in leaves.groups):
             progress = Progress(jnp.zeros(1, jnp.int32), phi)
             phi = jax.jit(add_leaves)(progress, codes, group, leaves.edges.arrays, leaves.background.arrays).phi
         return phi

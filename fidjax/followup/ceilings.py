@@ -74,8 +74,8 @@ def _rule_class(profiles: Profiles, weights: Float[np.ndarray, "rows"], depth: i
 def _columns(run: Run, rows: Rows) -> Iterator[tuple[Label, Float[np.ndarray, "rows"], Float[np.ndarray, "rows"]]]:
     """Each one's scores and information."""
     if run.sample:
-        for name, own in RowCache(run.sample.context, rows).statistics.items():
-            yield Label(name, "mean"), own.score, own.information
+        for name, statistic in RowCache(run.sample.context, rows).statistics.items():
+            yield Label(name, "mean"), statistic.score, statistic.information
     if run.tallied.check.labels and not run.tallied.display.is_mean:
         raise InputError("A ceiling is for means, and LIN-FID's disparity is none. Audit with another notion.")
     part = run.tallied.encoder(rows)

@@ -25,14 +25,14 @@ def single(audit: Audit, given: int | Column) -> tuple[Audit, int | Column]:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenSubgroup:
     id: int | None
     """None for a mask."""
     subgroup: Subgroup | Mask
     kinds: Kinds
 
     @classmethod
-    def of(cls, audit: Audit, given: int | Column) -> "Choice":
+    def of(cls, audit: Audit, given: int | Column) -> "ChosenSubgroup":
         if is_id(given):
             return cls(int(given), audit.subgroup(given), audit.run.prepared.kinds)
         prepared = audit.run.prepared

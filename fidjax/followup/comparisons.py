@@ -12,7 +12,7 @@ from fidjax.checks.investigation.claims import best_single_condition
 from fidjax.checks.investigation.scoring import Test
 from fidjax.errors import InputError, name_of
 from fidjax.explainers.settings import ExplainSettings, Notion, explain_settings
-from fidjax.followup.choice import Choice, is_id, single
+from fidjax.followup.choice import ChosenSubgroup, is_id, single
 from fidjax.pipeline.confirm import confirm, evaluate
 from fidjax.pipeline.explain import by_notion, by_regression
 from fidjax.pipeline.leads.find import Lead
@@ -33,7 +33,7 @@ def _beside_one_condition(run: Run, lead: Lead) -> pd.DataFrame:
         rules = {"": claim.rule, "marginal_": best_single_condition(lead.study.sample, claim)}
         found = {prefix: rule for prefix, rule in rules.items() if rule is not None}
         evidence = lead.study.evidence([Test(claim.question, rule) for rule in found.values()])
-    measured = {prefix: own.main for prefix, own in zip(found, evidence, strict=True)}
+    measured = {prefix: seen.main for prefix, seen in zip(found, evidence, strict=True)}
     row: dict[str, object] = {"check": lead.check, "feature": claim.question.feature}
     for prefix, contrast in measured.items():
         value, half_width = contrast.difference.value, contrast.difference.half_width
@@ -49,14 +49,14 @@ def _best_marginals(run: Run, options: Options) -> pd.DataFrame:
 
 
 def _mask_beside_marginals(audit: Audit, mask: Column) -> pd.DataFrame:
-    own = audit.evaluate(mask)
-    own = own.assign(direction=np.where(own["fid"] < 0, -1, 1))
+    evaluated = audit.evaluate(mask)
+    evaluated = evaluated.assign(direction=np.where(evaluated["fid"] < 0, -1, 1))
     keys, best = (
         ["feature", "measure", "direction"],
         _best_marginals(audit.run, replace(audit.run.options, sizes="auto")),
     )
-    best = best[keys].join(best[_COMPARED].add_prefix("marginal_")).astype({"measure": own["measure"].dtype})
-    return own[[*keys, *(name for name in _COMPARED if name in own)]].merge(best, "left", keys)
+    best = best[keys].join(best[_COMPARED].add_prefix("marginal_")).astype({"measure": evaluated["measure"].dtype})
+    return evaluated[[*keys, *(name for name in _COMPARED if name in evaluated)]].merge(best, "left", keys)
 
 
 def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
@@ -86,9 +86,9 @@ def marginal(audit: Audit, id: int | Column | None = None) -> pd.DataFrame:
     """
     if not is_id(id):
         return _beside_marginals(audit, id)
-    audit, own = audit._single(id)
-    lead = audit.run.lead(own)
-    table = _beside_one_condition(audit.run, lead) if lead else _beside_marginals(audit, None).loc[[own]]
+    audit, local_id = audit._single(id)
+    lead = audit.run.lead(local_id)
+    table = _beside_one_condition(audit.run, lead) if lead else _beside_marginals(audit, None).loc[[local_id]]
     return table.set_axis(pd.Index([id], name="id"))
 
 
@@ -145,7 +145,7 @@ def other_notions(
     50
     """
     audit, id = single(audit, id)
-    choice, run = Choice.of(audit, id), audit.run
+    choice, run = ChosenSubgroup.of(audit, id), audit.run
     own = [] if choice.id is None else run.features_of(choice.id)
     feature = own[0] if own else None
     features, settings = run.prepared.features, run.prepared.request.settings

@@ -13,7 +13,7 @@ from fidjax.encoding.tally import Tally
 from fidjax.engine.chunks import Statistic, sum_powers
 from fidjax.engine.sums import Power, plain_scores
 from fidjax.errors import InputError
-from fidjax.followup.choice import Choice, is_id
+from fidjax.followup.choice import ChosenSubgroup, is_id
 from fidjax.inference.metrics import Scoring
 from fidjax.notices import note
 from fidjax.pipeline.confirm import evaluate
@@ -79,7 +79,7 @@ def fairness(audit: Audit, subgroup: int | Column, all_rows: bool = False) -> pd
     with run.resumed():
         if run.described.out_of_fold_score is not None:
             note("The model was fitted on these rows, so its errors here are too small.")
-        choice = Choice.of(audit, subgroup)
+        choice = ChosenSubgroup.of(audit, subgroup)
         return metrics_on(run.measured_rows(all_rows).viewed(choice.marked), choice.subgroup, scoring)
 
 

@@ -78,8 +78,10 @@ def separate_model(audit: Audit, id: int | Column) -> pd.DataFrame:
     """
     trial = Trial.of(audit, id)
     with trial.run.resumed():
-        own = _enough(trial.training.where(trial.is_inside(trial.training)), "The subgroup has")
-        after, control = (trial.decided_by(trial.fitted_on(rows), only_inside=True) for rows in (own, trial.training))
+        subgroup_rows = _enough(trial.training.where(trial.is_inside(trial.training)), "The subgroup has")
+        after, control = (
+            trial.decided_by(trial.fitted_on(rows), only_inside=True) for rows in (subgroup_rows, trial.training)
+        )
         return trial.results(after, control)
 
 

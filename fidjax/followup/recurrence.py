@@ -48,18 +48,18 @@ def _of_candidate(run: Run, id: int) -> _Result:
 
 
 def _confirmed(run: Run) -> Iterator[_Result]:
-    """Those that were folded into others too, since another split may fold them the other way."""
+    """Confirmed results, with those merged into others, since another split may merge them the other way."""
     candidates = run.confirmed.candidates
     yield from map(_of_claim, run.leads.confirmed)
     yield from (_of_candidate(run, id) for id in candidates.index[candidates["verdict"].isin([CONFIRMED, DUPLICATE])])
 
 
-def _best_overlap(own: _Result, others: list[_Result], space: Space) -> float:
-    inside, best = own.subgroup.members(space.profiles) > 0.5, 0.0
-    for other in (other for other in others if other.topic[:2] == own.topic[:2]):
+def _best_overlap(result: _Result, others: list[_Result], space: Space) -> float:
+    inside, best = result.subgroup.members(space.profiles) > 0.5, 0.0
+    for other in (other for other in others if other.topic[:2] == result.topic[:2]):
         theirs = other.subgroup.members(space.profiles) > 0.5
         # A high group and everyone else, who are then low, are one result.
-        theirs = theirs if other.topic.sign == own.topic.sign else ~theirs
+        theirs = theirs if other.topic.sign == result.topic.sign else ~theirs
         best = max(best, space.share @ (inside & theirs) / (space.share @ (inside | theirs)))
     return best
 
@@ -124,7 +124,7 @@ def recurrence(audit: Audit, splits: int = 5) -> pd.DataFrame:
     with run.resumed(), step("Repeating the audit", splits) as advance:
         for repeat in range(splits if results else 0):
             again = list(_confirmed(_run_with(request, run, run.options.seed + 1 + repeat)))
-            overlaps[:, repeat] = [_best_overlap(own, again, space) for own in results]
+            overlaps[:, repeat] = [_best_overlap(result, again, space) for result in results]
             advance(1)
     names = ["check", "feature", "subgroup"]
     table = pd.concat([audit.leads[names], findings.assign(check=None)[names]])

@@ -17,7 +17,7 @@ from fidjax.encoding.table import Part
 from fidjax.engine.chunks import Statistic
 from fidjax.engine.sums import plain_scores
 from fidjax.errors import InputError
-from fidjax.followup.choice import Choice, single
+from fidjax.followup.choice import ChosenSubgroup, single
 from fidjax.followup.fairness import scoring_of
 from fidjax.inference.contrasts import Contrast
 from fidjax.inference.measure import Measured, measure
@@ -37,7 +37,7 @@ _SIDES = "subgroup", "everyone", "others"
 
 @dataclass(frozen=True)
 class _Sides:
-    """Those of `_SIDES`, as `measure` takes them."""
+    """The memberships of `_SIDES`, as `measure` takes them."""
 
     subgroup: Membership
 
@@ -62,14 +62,14 @@ class _Sums(NamedTuple):
 @dataclass(frozen=True)
 class Trial:
     run: Run
-    choice: Choice
+    choice: ChosenSubgroup
     column: int | None
     """The importance that is followed, among the check's labels."""
 
     @classmethod
     def of(cls, audit: Audit, given: int | Column) -> "Trial":
         audit, given = single(audit, given)
-        choice, run = Choice.of(audit, given), audit.run
+        choice, run = ChosenSubgroup.of(audit, given), audit.run
         if (
             run.prepared.model is None
             or not run.explained.importances
@@ -109,11 +109,11 @@ class Trial:
 
         def decided(rows: Rows) -> Rows:
             importances, predicted = np.array(rows.importances, float), rows.predicted.copy()
-            if (own := is_inside(rows) if only_inside else np.ones(len(rows), bool)).any():
-                shown = (inputs(rows) if inputs else rows).where(own)
-                predicted[own] = np.column_stack(model.predictions(shown.features))
+            if (chosen := is_inside(rows) if only_inside else np.ones(len(rows), bool)).any():
+                shown = (inputs(rows) if inputs else rows).where(chosen)
+                predicted[chosen] = np.column_stack(model.predictions(shown.features))
                 if explainer is not None:
-                    importances[own] = explainer(shown)[rows.importances.columns]
+                    importances[chosen] = explainer(shown)[rows.importances.columns]
             table = pd.DataFrame(importances, rows.importances.index, rows.importances.columns)
             return replace(rows.with_importances(table), predicted=predicted)
 

@@ -59,31 +59,31 @@ class DifferenceSums(NamedTuple):
     all_squared_errors: Figures
 
 
-def difference_sums(own: RowFit, everyone: RowFit, column: int, curve: ByRow) -> DifferenceSums:
+def difference_sums(subgroup: RowFit, everyone: RowFit, column: int, curve: ByRow) -> DifferenceSums:
     """`curve` is the residual that the feature's value explains, for each of the part's rows."""
-    inside, sensitivity = np.searchsorted(everyone.places, own.places), own.sensitivity[:, column]
+    inside, sensitivity = np.searchsorted(everyone.places, subgroup.places), subgroup.sensitivity[:, column]
     difference, variance = -everyone.sensitivity[:, column], everyone.variance.copy()
     influence, effect = difference * everyone.residuals, difference * everyone.variance
     difference[inside] += sensitivity
-    influence[inside] += sensitivity * own.residuals
-    effect[inside] += sensitivity * own.variance
-    variance[inside] = own.variance
-    own_leverage = sensitivity**2 * own.variance
+    influence[inside] += sensitivity * subgroup.residuals
+    effect[inside] += sensitivity * subgroup.variance
+    variance[inside] = subgroup.variance
+    own_leverage = sensitivity**2 * subgroup.variance
     return DifferenceSums(
         robust_variance=influence @ influence,
         leverage=difference**2 @ variance,
         own_leverage=own_leverage.sum(),
         own_leverage_squared=own_leverage @ own_leverage,
-        exact_leverage=own_leverage @ own.is_exact,
+        exact_leverage=own_leverage @ subgroup.is_exact,
         values_part=effect @ curve[everyone.places],
-        rows=np.asarray(own.rows),
-        squared_errors=np.asarray(own.squared_errors),
+        rows=np.asarray(subgroup.rows),
+        squared_errors=np.asarray(subgroup.squared_errors),
         all_rows=np.asarray(everyone.rows),
         all_squared_errors=np.asarray(everyone.squared_errors),
     )
 
 
-class GroupSums(NamedTuple):
+class ErrorSums(NamedTuple):
     """One regression's part in the error of a coefficient, by bucket."""
 
     influence: ByBucket
@@ -94,14 +94,14 @@ class GroupSums(NamedTuple):
     """How far the coefficients move if the targets of a bucket's rows all rise together."""
 
     @classmethod
-    def of(cls, fit: RowFit, column: int, buckets: Int[np.ndarray, "part"]) -> "GroupSums":
-        own, sensitivity = buckets[fit.places], fit.sensitivity[:, column]
+    def of(cls, fit: RowFit, column: int, buckets: Int[np.ndarray, "part"]) -> "ErrorSums":
+        fit_buckets, sensitivity = buckets[fit.places], fit.sensitivity[:, column]
         return cls(
-            influence=by_bucket(own, sensitivity * fit.residuals),
-            leverage=by_bucket(own, sensitivity**2 * fit.variance),
-            information=by_bucket(own, fit.weights * fit.variance),
-            mass=by_bucket(own, fit.weights),
-            sensitivity=merged(own, fit.sensitivity * fit.variance[:, None], BUCKETS),
+            influence=by_bucket(fit_buckets, sensitivity * fit.residuals),
+            leverage=by_bucket(fit_buckets, sensitivity**2 * fit.variance),
+            information=by_bucket(fit_buckets, fit.weights * fit.variance),
+            mass=by_bucket(fit_buckets, fit.weights),
+            sensitivity=merged(fit_buckets, fit.sensitivity * fit.variance[:, None], BUCKETS),
         )
 
     def corrected_influence(self, gram: Float[np.ndarray, "coefficients coefficients"]) -> ByBucket:
@@ -118,13 +118,13 @@ class GroupErrors(NamedTuple):
     """On the smaller side."""
 
 
-def group_errors(own: GroupSums, everyone: GroupSums, own_gram: np.ndarray, gram: np.ndarray) -> GroupErrors:
-    influence = own.corrected_influence(own_gram) - everyone.corrected_influence(gram)
-    outside = everyone.mass - own.mass
+def group_errors(subgroup: ErrorSums, everyone: ErrorSums, own_gram: np.ndarray, gram: np.ndarray) -> GroupErrors:
+    influence = subgroup.corrected_influence(own_gram) - everyone.corrected_influence(gram)
+    outside = everyone.mass - subgroup.mass
     return GroupErrors(
         influence @ influence,
-        np.asarray(effective_count(own.leverage) - 1),
-        np.minimum(effective_count(own.mass), effective_count(outside)),
+        np.asarray(effective_count(subgroup.leverage) - 1),
+        np.minimum(effective_count(subgroup.mass), effective_count(outside)),
     )
 
 

@@ -110,5 +110,5 @@ def shared_people(
 def seen_in_buckets(
     places: Int[np.ndarray, "rows"], count: int, buckets: Int[np.ndarray, "rows"]
 ) -> Bool[np.ndarray, "places buckets"]:
-    """Those of several parts add. A place has at least as many people as buckets."""
+    """The buckets that each place has rows in, which are at most its people. The results of several parts add."""
     return np.bincount(places * BUCKETS + buckets, minlength=count * BUCKETS).reshape(count, BUCKETS) > 0

@@ -7,7 +7,7 @@ from fidjax.inference.contrasts import Contrast
 LEAST_MAGNITUDE = 0.15
 """In standard deviations. Below it, no difference is worth a person's time."""
 LARGEST_MAGNITUDE = 2.0
-"""That of a share which goes from none to all."""
+"""The magnitude of a share that goes from none to all."""
 
 
 def magnitude(contrast: Contrast, deviation: float | None = None) -> float:

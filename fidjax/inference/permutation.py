@@ -17,7 +17,7 @@ _FEW_TESTS = 8
 
 
 def _sums(w: np.ndarray, ww: np.ndarray, wu: np.ndarray, wwu: np.ndarray, wwuu: np.ndarray, wuu: np.ndarray) -> Sums:
-    """Those that the test's statistic needs."""
+    """The sums that the test's statistic needs."""
     unused = np.zeros(())
     return Sums(rows=unused, w=w, wu=wu, wi=w, wuu=wuu, wuuu=unused, wwi=ww, wwuu=wwuu, wwui=wwu, wwii=ww)
 

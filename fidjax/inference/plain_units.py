@@ -23,7 +23,7 @@ class PlainUnit(TypedDict):
 def plain_unit(name: str, link: str, predictions: Float[np.ndarray, "rows"]) -> PlainUnit:
     slices = np.array_split(np.sort(predictions), min(_TYPICAL_ROWS, max(len(predictions) // 5, 1)))
     return PlainUnit(
-        name=name, link=link, predictions=[] if link == "identity" else [float(own.mean()) for own in slices]
+        name=name, link=link, predictions=[] if link == "identity" else [float(piece.mean()) for piece in slices]
     )
 
 

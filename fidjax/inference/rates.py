@@ -55,9 +55,9 @@ def rate_table(sums: Sums, scoring: Scoring, has_model: bool, has_target: bool) 
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _ratio_limits(own: Limits, reference: Limits) -> Limits:
+def _ratio_limits(group: Limits, reference: Limits) -> Limits:
     """From the two rates' own limits, by Donner and Zou's method of recovering their variances."""
-    (rate, low, high), (other, other_low, other_high) = own, reference
+    (rate, low, high), (other, other_low, other_high) = group, reference
     product = rate * other
 
     def root(limit: np.ndarray, other_limit: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class Sums(NamedTuple):
     """
 
     rows: Figure
-    """Those that have weight."""
+    """The rows that have weight."""
     w: Figure
     wu: Figure
     wi: Figure

@@ -58,7 +58,7 @@ class _Kept(NamedTuple):
     candidate: _Candidate
     members: Float[np.ndarray, "cells"]
     finding: int
-    """Its own id, or that of the finding that it repeats."""
+    """The candidate's id, or that of the finding that it repeats."""
 
 
 def _repeats(candidate: _Candidate, members: np.ndarray, kept: _Kept, share: np.ndarray) -> bool:

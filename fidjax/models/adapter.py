@@ -82,7 +82,7 @@ class Adapter(Protocol):
     inputs: Inputs
     classes: Sequence[object] | None
     outputs: tuple[str, ...]
-    """Those of `OUTPUTS` that it has, with the default first."""
+    """The `OUTPUTS` that the model has, with the default first."""
     margin_unit: str
     link: InverseLink | None = None
     """From its margin to its value or probability. An offset needs it."""
@@ -107,7 +107,7 @@ class Adapter(Protocol):
         return None
 
     def trees(self, column: int) -> Trees | None:
-        """Its trees for one class, as plain arrays."""
+        """The model's trees for one class, as plain arrays."""
         return None
 
     def contributions(self, rows: ModelInput) -> Float[np.ndarray, "rows classes terms"]:
@@ -119,7 +119,7 @@ class Adapter(Protocol):
         return {}
 
     def slopes(self) -> Float[np.ndarray, "features classes"] | None:
-        """Its coefficients, if it is linear before any link."""
+        """The model's coefficients, if it is linear before any link."""
         return None
 
     def gradient(self, selection: Selection, example: ModelInput) -> JaxModel | None:

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from fidjax import runtime
 from fidjax.encoding.axes import Axis
-from fidjax.engine.additive import Fits, Fitted, HatBasis, fit_additive, term_gram
+from fidjax.engine.additive import AdditiveFit, Fits, HatBasis, fit_additive, term_gram
 from fidjax.types import Name
 
 ByRow = Float[np.ndarray, "rows"]
@@ -74,7 +74,7 @@ def _penalty(axis: Axis) -> Float[np.ndarray, "places places"]:
 
 
 def _occurring(axis: Axis, positions: Float[np.ndarray, "rows"]) -> Int[np.ndarray, "some"]:
-    """Its places, without those for blanks and new levels if no row has them."""
+    """The axis's places, without those for blanks and new levels if no row has them."""
     last = [place for place in (axis.size - 2, axis.size - 1) if (positions == place).any()]
     return np.array([*range(axis.size - 2), *last], int)
 
@@ -106,7 +106,7 @@ class AdditiveFitter:
         positions = runtime.padded(self._by_row(self.positions), runtime.bucket(len(self.axes) + 1, 16))
         knots = np.concatenate([*self._places, [0], np.full(room - count, -2)]).astype(np.float32)
         basis = runtime.Resident(HatBasis(positions, runtime.padded(self._column.astype(np.int32), room), knots))
-        blocks = (_penalty(axis)[np.ix_(own, own)] for axis, own in zip(self.axes, self._places, strict=True))
+        blocks = (_penalty(axis)[np.ix_(places, places)] for axis, places in zip(self.axes, self._places, strict=True))
         penalty = linalg.block_diag(*blocks, 1e-3, np.eye(room - count))
         weights = self._by_row(self.weights / self.weights.mean())
         (gram,) = runtime.map_blocks(term_gram, 1, lambda ids: (weights[None][ids],), (basis,), block=1, x64=False)
@@ -130,7 +130,7 @@ class AdditiveFitter:
                 Fits(self._by_row(targets[ids]), self._by_row(counted[ids] * weights), is_free[ids], is_logit[ids]),
             )
 
-        fitted: Fitted = runtime.map_blocks(
+        fitted: AdditiveFit = runtime.map_blocks(
             fit_additive, len(targets), take, self._shared, block=_FITS_AT_ONCE, x64=False
         )
         found, heights = np.asarray(fitted.heights, float), [np.zeros((len(targets), axis.size)) for axis in self.axes]

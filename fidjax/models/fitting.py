@@ -200,7 +200,7 @@ def _labelled(rows: Rows) -> Rows:
 
 
 def _catboost_copy(model: Estimator) -> Estimator:
-    """It may have been told its categories only when it was fitted, and by default it writes logs to the disk."""
+    """A copy that keeps the categories which the model learnt of only in fitting, and writes no logs to the disk."""
     categories = {"cat_features": model.get_cat_feature_indices()} if model.is_fitted() else {}
     copy = type(model)()
     copy.set_params(**{"allow_writing_files": False} | model.get_params() | categories)

@@ -99,9 +99,9 @@ class Model:
 
     def inputs(self, frame: pd.DataFrame) -> ModelInput:
         """The rows as the last estimator takes them. `frame` has `columns`."""
-        own = frame if self.deployment.offset is None else frame[self.input_columns]
+        columns = frame if self.deployment.offset is None else frame[self.input_columns]
         with self.running():
-            rows = self.feed(self.respelt(own))
+            rows = self.feed(self.respelt(columns))
             for step in self.steps:
                 rows = step.transform(rows)
         return rows
@@ -151,11 +151,11 @@ class Batch:
     @cached_property
     def _prediction(self) -> Prediction:
         adapter = self.model.adapter
-        own = adapter.predict(self.inputs)
+        predicted = adapter.predict(self.inputs)
         if self.model.deployment.offset is not None and adapter.link is not None:
             offset = self.offset - adapter.offset_replaces
-            return Prediction.through(adapter.link, lambda: np.ravel(own.margin()) + offset)
-        return Prediction._make(output if output is None else functools.cache(output) for output in own)
+            return Prediction.through(adapter.link, lambda: np.ravel(predicted.margin()) + offset)
+        return Prediction._make(output if output is None else functools.cache(output) for output in predicted)
 
     def all_of(self, output: str) -> Float[np.ndarray, "rows classes"]:
         with self.model.running():

@@ -225,10 +225,10 @@ def _check_deployment(adapter: Adapter, deployment: Deployment) -> None:
 
 
 def _opened_estimator(model: Model, recorded: Inputs, table: pd.DataFrame) -> Model:
-    own, is_sparse = table[model.input_columns], model.deployment.is_sparse
-    model = _fed(model, feeds_for(recorded, own, bool(model.steps), is_sparse), table)
-    rows, users_feed = spread_rows(table, _COMPARED_ROWS), own_feed(recorded, own, is_sparse)
-    if recorded.names is None and all(isinstance(name, str) for name in own):
+    inputs, is_sparse = table[model.input_columns], model.deployment.is_sparse
+    model = _fed(model, feeds_for(recorded, inputs, bool(model.steps), is_sparse), table)
+    rows, users_feed = spread_rows(table, _COMPARED_ROWS), own_feed(recorded, inputs, is_sparse)
+    if recorded.names is None and all(isinstance(name, str) for name in inputs):
         note("The model records no column names, so the columns are taken to be in the order of fitting.")
     if _agrees_with_user(model, users_feed, rows) or _is_random(model, rows):
         return model

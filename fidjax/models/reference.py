@@ -34,7 +34,7 @@ def folds_of(rows: Rows, seed: int) -> Int[np.ndarray, "rows"]:
     return np.where(rows.held, FOLDS, (FOLDS * uniforms(rows.keys, seed, 4)).astype(int))
 
 
-class Inputs(NamedTuple):
+class ReferenceInputs(NamedTuple):
     """Some rows, as the reference model reads them."""
 
     features: Positions
@@ -50,14 +50,14 @@ class ReferenceBasis:
     kinds: Kinds
     seed: int
 
-    def inputs(self, rows: Rows, cells: tuple[Profiles, Int[np.ndarray, "rows"]] | None = None) -> Inputs:
+    def inputs(self, rows: Rows, cells: tuple[Profiles, Int[np.ndarray, "rows"]] | None = None) -> ReferenceInputs:
         """`cells` are the rows' distinct profiles, if those are at hand."""
         profiles, cell = cells or Profiles.of(rows.sensitive, self.kinds).distinct()
         people = self.attributes.positions(profiles.as_table()) if self.kinds else np.zeros((0, 1), np.float32)
-        return Inputs(self.features.positions(rows.features), people, cell, folds_of(rows, self.seed))
+        return ReferenceInputs(self.features.positions(rows.features), people, cell, folds_of(rows, self.seed))
 
-    def fitter(self, inputs: Inputs, weights: ByRow) -> AdditiveFitter:
-        """Its columns are the features, and then the attributes."""
+    def fitter(self, inputs: ReferenceInputs, weights: ByRow) -> AdditiveFitter:
+        """A fitter whose columns are the features, and then the attributes."""
         axes = [*self.features.axes.values(), *self.attributes.axes.values()]
         return AdditiveFitter(axes, np.vstack([inputs.features, inputs.attributes[:, inputs.cell]]), weights)
 
@@ -80,7 +80,10 @@ def reference_basis(rows: Rows, names: list[Name], schema: Schema, kinds: Kinds,
     """`rows` are training rows. Of the features in `names`, it has the first `MAX_FEATURES`."""
 
     def axes(table: pd.DataFrame, numbers: dict[Name, bool], knots: int) -> dict[Name, Axis]:
-        return {name: Axis.of(table[name], own, knots if own else _MAX_LEVELS) for name, own in numbers.items()}
+        return {
+            name: Axis.of(table[name], is_number, knots if is_number else _MAX_LEVELS)
+            for name, is_number in numbers.items()
+        }
 
     some, terms = rows.thinned(10_000), min(_TERMS, _TERM_CELLS / len(rows))
     knots, people = int(np.clip(len(rows) // _ROWS_PER_KNOT, 3, _MAX_KNOTS)), Profiles.of(some.sensitive, kinds)
@@ -103,8 +106,10 @@ class Terms(NamedTuple):
 
 def _curves(heights: list[Float[np.ndarray, "folds+1 places"]], positions: Positions, fold: np.ndarray) -> ByColumn:
     curves = np.empty(positions.shape, np.float32)
-    for curve, own, position in zip(curves, heights, positions, strict=True):
-        curve[:] = height_at(position + fold * own.shape[1], own.ravel())  # the folds' curves lie end to end
+    for curve, curve_heights, position in zip(curves, heights, positions, strict=True):
+        curve[:] = height_at(
+            position + fold * curve_heights.shape[1], curve_heights.ravel()
+        )  # the folds' curves lie end to end
     return curves
 
 
@@ -124,7 +129,7 @@ class Reference:
         people = self.basis.attributes.positions(Profiles.of(rows.sensitive, self.basis.kinds).as_table())
         return _curves(self.attributes, people, folds_of(rows, self.basis.seed)).sum(0, float)
 
-    def __call__(self, inputs: Inputs) -> Terms:
+    def __call__(self, inputs: ReferenceInputs) -> Terms:
         features = _curves(self.features, inputs.features, inputs.fold)
         attributes = _curves(self.attributes, inputs.attributes[:, inputs.cell], inputs.fold)
         blind = self.intercepts[inputs.fold] + features.sum(0, float)
@@ -132,7 +137,9 @@ class Reference:
         return Terms(features, blind, attributes, blind + attributes.sum(0, float))
 
 
-def fit_reference(basis: ReferenceBasis, inputs: Inputs, fitter: AdditiveFitter, y: ByRow, link: Link) -> Reference:
+def fit_reference(
+    basis: ReferenceBasis, inputs: ReferenceInputs, fitter: AdditiveFitter, y: ByRow, link: Link
+) -> Reference:
     """On training rows. Those whose `y` is NaN do not count."""
     known, weights, count = np.isfinite(y), fitter.weights / fitter.weights.mean(), FOLDS + 1
     centre, scale = (0.0, 1.0) if link.is_logit else (y[known].mean(), y[known].std() or 1.0)
@@ -151,7 +158,8 @@ def fit_reference(basis: ReferenceBasis, inputs: Inputs, fitter: AdditiveFitter,
     features, information = heights[: len(inputs.features)], weights * link.variance(margins[FOLDS])
     people, cells = basis.attributes.terms(inputs.attributes), inputs.attributes.shape[1]
     totals = [
-        np.bincount(inputs.cell, information * own, cells) for own in _curves(features, inputs.features, inputs.fold)
+        np.bincount(inputs.cell, information * curve, cells)
+        for curve in _curves(features, inputs.features, inputs.fold)
     ]
     gram = people.T @ (np.bincount(inputs.cell, information, cells)[:, None] * people) + np.eye(people.shape[1])
     usual = np.linalg.solve(gram, people.T @ np.reshape(totals, (-1, cells)).T)

@@ -80,12 +80,12 @@ class Forest:
         splits = np.flatnonzero(nodes.left >= 0)
         cuts, rank, categorical = [], np.zeros(len(nodes.left), np.int32), np.zeros(width, bool)
         for column, places in enumerate(_places_by_key(nodes.column[splits], width)):
-            own = splits[places]
-            categorical[column] = nodes.category[own].any()
+            of_column = splits[places]
+            categorical[column] = nodes.category[of_column].any()
             if categorical[column]:
-                cuts.append(np.unique(np.concatenate([members[number - 1] for number in nodes.category[own]])))
+                cuts.append(np.unique(np.concatenate([members[number - 1] for number in nodes.category[of_column]])))
             else:
-                thresholds, rank[own] = np.unique(nodes.threshold[own], return_inverse=True)
+                thresholds, rank[of_column] = np.unique(nodes.threshold[of_column], return_inverse=True)
                 cuts.append(thresholds)
         most_named = max((len(cuts[column]) for column in np.flatnonzero(categorical)), default=0)
         sets = np.zeros((len(members) + 1, runtime.power_of_two(most_named + 1, 256)), bool)

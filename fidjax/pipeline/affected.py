@@ -12,7 +12,7 @@ from fidjax.inference.estimates import MIN_ROWS
 from fidjax.inference.multiplicity import holm
 from fidjax.inference.sums import Scores
 from fidjax.pipeline.leads.sizes import EXPECTED_ROWS, least_size
-from fidjax.searches.contrasts import Aim, Columns, strongest_rules
+from fidjax.searches.contrasts import Aim, ContrastColumns, strongest_rules
 from fidjax.tables.rows import Rows
 
 _AIM = Aim(signs=(1,), groups=1, is_wide=True, complexity_penalty=0.1)
@@ -25,11 +25,11 @@ def _rules(
 ) -> list[Rule | None]:
     space, cell = space_of(profiles, rows.weights)
     residuals = [rows.weights * (mark - np.average(mark, weights=rows.weights)) for mark in marks]
-    columns = Columns(
-        totals=np.array([np.bincount(cell, own) / np.linalg.norm(own) for own in residuals]),
+    columns = ContrastColumns(
+        totals=np.array([np.bincount(cell, residual) / np.linalg.norm(residual) for residual in residuals]),
         information=np.tile(space.mass, (len(marks), 1)),
         aims=[_AIM] * len(marks),
-        allowed=np.array([np.isin(list(profiles.columns), own) for own in attributes]),
+        allowed=np.array([np.isin(list(profiles.columns), names) for names in attributes]),
         trends=[None] * len(marks),
     )
     return strongest_rules(space, columns, least, 3)
@@ -64,6 +64,6 @@ def most_affected(
     p = holm(np.array([contrast.difference.p_value(+1) for contrast in contrasts]))
     return {
         at: rule
-        for (at, rule), contrast, own in zip(rules.items(), contrasts, p, strict=True)
-        if own <= alpha and (contrast.inside.ratio >= _OFTEN * contrast.outside.ratio or excess(contrast) >= 0.5)
+        for (at, rule), contrast, p_value in zip(rules.items(), contrasts, p, strict=True)
+        if p_value <= alpha and (contrast.inside.ratio >= _OFTEN * contrast.outside.ratio or excess(contrast) >= 0.5)
     }

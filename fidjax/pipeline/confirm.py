@@ -44,7 +44,7 @@ class Confirmed:
 
 
 def tests_of(searched: Searched, confirmed: Confirmed, ids: Collection[int]) -> Tests:
-    """These candidates, which have subgroups."""
+    """The tests of some candidates, which must have subgroups."""
     return Tests([searched.subgroups[id] for id in ids], confirmed.columns[list(ids)])  # type: ignore[misc]
 
 

@@ -18,9 +18,9 @@ from fidjax.engine.pictures import (
     HISTOGRAM_BINS,
     PLACES,
     POINTS,
-    Layout,
     Pictured,
-    Sides,
+    PicturedSides,
+    PictureLayout,
     SideSums,
     picture_scores,
     place_scores,
@@ -60,7 +60,7 @@ class Details(NamedTuple):
 
 
 class PictureSums(NamedTuple):
-    """Those of several parts add."""
+    """The sums behind the findings' pictures. The sums of several parts add."""
 
     sides: Float[np.ndarray, "findings scores places"]
     metrics: Measured | None
@@ -89,8 +89,10 @@ class PictureTaker:
 
     def __call__(self, part: Part) -> PictureSums:
         members = 1.0 * self.subgroups.members(part.profiles)[:, part.table.cell]
-        sides = Sides(self.pictured(part, self.columns), members, np.broadcast_to(part.table.weight, members.shape))
-        statistic = Statistic(picture_scores, sides, Layout(knots_of(self.axes), self.edges[:, 1:-1]), block=2)
+        sides = PicturedSides(
+            self.pictured(part, self.columns), members, np.broadcast_to(part.table.weight, members.shape)
+        )
+        statistic = Statistic(picture_scores, sides, PictureLayout(knots_of(self.axes), self.edges[:, 1:-1]), block=2)
         sums = sum_powers(statistic, None, PLACES, np.ones(len(part)), (Power(1, 1),))[..., 0]
         metrics = self.scoring.measure(part, self.subgroups) if self.scoring else None
         if (bucket := part.table.bucket) is None:

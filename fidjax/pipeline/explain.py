@@ -31,7 +31,7 @@ from fidjax.tables.rows import Role, Rows
 from fidjax.types import Name
 
 NO_NOTION = "none"
-"""That of an audit without importances."""
+"""The notion of an audit without importances."""
 _FIRST_ROWS = 255
 _GIVEN = Description(
     notion="importance", explainer="given by the user", output="not stated", unit="the importances' unit"

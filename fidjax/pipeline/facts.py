@@ -19,7 +19,7 @@ FEATURE, TARGET, IMPORTANCE = "feature", "target", "importance"
 
 
 class Facts(NamedTuple):
-    """Those of several parts add."""
+    """What a pass learns about the table. The facts of several parts add."""
 
     fingerprints: Fingerprints
     ends: dict[str, ColumnFacts]

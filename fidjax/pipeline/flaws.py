@@ -7,8 +7,8 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from fidjax.checks.flaws import find_flaws, ranked
-from fidjax.checks.flaws.column import Column, Mask, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw, Sighting, are_same_rows
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, Sighting, are_same_rows
 from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.checks.flaws.places import is_better_place
 from fidjax.checks.flaws.repeats import key_flaw
@@ -39,7 +39,7 @@ class FoundFlaw(NamedTuple):
     sighting: Sighting
     kinds: dict[str, str]
     """Of the columns that its sighting reads."""
-    counts: Counts
+    counts: FlawCounts
     rows: int
     share: float
     most_affected: Rule | None
@@ -75,13 +75,13 @@ class FlawCounter:
     layout: Layout
     kinds: dict[str, str]
 
-    def __call__(self, rows: Rows) -> list[Counts]:
+    def __call__(self, rows: Rows) -> list[FlawCounts]:
         rules = [part for one in self.sightings for part in (one.mark, one.where, *one.beside)]
         profiles = read_columns(frame_of(rows.with_weight(), self.layout), self.kinds, levels_by_attribute(*rules))
         return [sighting.counts(profiles) for sighting in self.sightings]
 
 
-def count_in_table(prepared: Prepared, sightings: list[Sighting], kinds: dict[str, str]) -> list[Counts]:
+def count_in_table(prepared: Prepared, sightings: list[Sighting], kinds: dict[str, str]) -> list[FlawCounts]:
     """A table that is larger than its sample is read again, but only the columns that the flaws are in."""
     raw, request = prepared.scan.raw, prepared.request
     assert raw
@@ -89,7 +89,7 @@ def count_in_table(prepared: Prepared, sightings: list[Sighting], kinds: dict[st
     counter = FlawCounter(sightings, {name: raw.layout[name] for name in names}, {name: kinds[name] for name in names})
     if raw.share == 1 or not names:
         scale = raw.count / len(raw.rows)
-        return [Counts(*(round(count * scale) for count in own)) for own in counter(raw.rows)]
+        return [FlawCounts(*(round(count * scale) for count in counts)) for counts in counter(raw.rows)]
     roles = replace(request.roles, features=raw_role(request.roles), importances=None)
     parts = cut(roles, request.split, request.chunk_rows, request.client)
     return parts.total(counter, "Counting flaws", [origin.name for origin in counter.layout.values()])
@@ -99,12 +99,16 @@ def binned_table(prepared: Prepared, raw: RawSample) -> BinnedTable:
     used = prepared.parts.roles.feature_names
 
     def with_role(column: Column) -> Column:
-        if column.role is not Role.FEATURE:
+        if column.role is not ColumnRole.FEATURE:
             return column
         name = raw.layout[column.name].name
         return replace(
             column,
-            role=Role.SCORE if name == prepared.request.prediction else Role.FEATURE if name in used else Role.OTHER,
+            role=ColumnRole.SCORE
+            if name == prepared.request.prediction
+            else ColumnRole.FEATURE
+            if name in used
+            else ColumnRole.OTHER,
         )
 
     people = raw.rows.keys if raw.rows.is_grouped else None
@@ -183,21 +187,21 @@ def table_flaws(prepared: Prepared, alpha: float) -> Flaws:
         _note_limits(raw, table)
 
         def found(at: int) -> FoundFlaw:
-            flaw, own, group = flaws[at], counts[at], groups.get(at)
-            rows = own.marked if flaw.share is None else round(flaw.share * raw.count)
+            flaw, flaw_counts, group = flaws[at], counts[at], groups.get(at)
+            rows = flaw_counts.marked if flaw.share is None else round(flaw.share * raw.count)
             is_new = group is not None and not _is_its_place(group, flaw, raw, prepared.kinds)
             return FoundFlaw(
                 kind=flaw.kind,
                 columns=_names(raw, flaw.columns),
                 subject=flaw.subject or flaw.columns[0].name,
-                is_set_aside=all(column.role is Role.OTHER for column in flaw.columns),
+                is_set_aside=all(column.role is ColumnRole.OTHER for column in flaw.columns),
                 sighting=flaw.sighting,
                 kinds={name: raw.kinds[name] for name in flaw.sighting.columns if name != ROW},
-                counts=own,
+                counts=flaw_counts,
                 rows=rows,
                 share=rows / raw.count,
                 most_affected=group,
-                summary=flaw.tell(own) + (f" It is commonest where {group}." if is_new else ""),
+                summary=flaw.tell(flaw_counts) + (f" It is commonest where {group}." if is_new else ""),
                 advice=flaw.advice,
                 details=flaw.picture(),
             )

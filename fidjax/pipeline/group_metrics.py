@@ -45,7 +45,7 @@ _COUNTED = {
 
 
 class GroupSums(NamedTuple):
-    """Those of several parts add."""
+    """The sums behind the table of groups. The sums of several parts add."""
 
     rows: Float[np.ndarray, "groups"]
     weight: Float[np.ndarray, "groups"]

@@ -26,7 +26,7 @@ _MOST_SINGLE_GROUPS, _MOST_PAIRED_GROUPS = 2000, 1000
 
 @dataclass(frozen=True)
 class Attribute:
-    """Its levels or bands. One more place holds any other level."""
+    """An attribute's levels or bands. One more place holds any other level."""
 
     name: str
     conditions: list[Interval | Levels]
@@ -147,7 +147,7 @@ class Groupings:
 def _with_room(
     groupings: list[tuple[str, ...]], attributes: dict[str, Attribute], room: int, what: str
 ) -> list[tuple[str, ...]]:
-    """Those with the fewest groups are the first to get some."""
+    """The groupings that fit. The ones with the fewest groups get room first."""
     sizes = pd.Series([math.prod(attributes[name].size - 2 for name in names) for names in groupings], dtype=int)
     fits = (sizes.sort_values(kind="stable").cumsum() <= room).sort_index()
     if left_out := [" × ".join(names) for names in itertools.compress(groupings, ~fits)]:

@@ -57,7 +57,7 @@ class Crowd:
 
 @dataclass(frozen=True)
 class Headcount:
-    """Those of several parts add."""
+    """The people in each cell. The counts of several parts add."""
 
     pieces: tuple[_Piece, ...]
 

@@ -24,8 +24,8 @@ def _places_now(audited: pd.DataFrame, now: pd.DataFrame) -> Int[np.ndarray, "ro
     """Where each audited row is now; or None if the rows are others."""
     if len(now) != len(audited) or not set(audited.columns) <= set(now.columns):
         return None
-    hashes = [row_hashes(own) for own in (audited, as_frame(now[audited.columns], "X"))]
-    earlier, later = (np.argsort(own, kind="stable") for own in hashes)
+    hashes = [row_hashes(table) for table in (audited, as_frame(now[audited.columns], "X"))]
+    earlier, later = (np.argsort(row_hash, kind="stable") for row_hash in hashes)
     return later[np.argsort(earlier)] if (hashes[0][earlier] == hashes[1][later]).all() else None
 
 

@@ -121,8 +121,8 @@ def _model(request: Request, features: Features, settings: ExplainSettings) -> M
 def _with_codes_and_dates(request: Request) -> Request:
     """What the dtypes do not show: numbers that a file saved as categories, and attributes that spell out dates."""
     roles, sources = request.roles, [role.source for role in request.roles.given.values()]
-    check_columns(request.categorical, [name for own in sources for name in own.empty.columns], "categorical")
-    codes = list(dict.fromkeys([*request.categorical, *(name for own in sources for name in own.codes)]))
+    check_columns(request.categorical, [name for source in sources for name in source.empty.columns], "categorical")
+    codes = list(dict.fromkeys([*request.categorical, *(name for source in sources for name in source.codes)]))
     if attributes := roles.sensitive:
         orders = date_orders(attributes.source, [name for name in attributes.columns if name not in codes])
         roles = replace(roles, sensitive=attributes._replace(tidying=Tidying(orders)))

@@ -130,7 +130,9 @@ def settings_of(prepared: Prepared) -> Settings:
         holdout=request.split.holdout if (mask := column(given.holdout)) is None else mask,
         ignore=[plain_name(name) for name in table.empty.columns if name not in used] if table else [],
         categorical=list(map(plain_name, request.categorical)),
-        feature_groups={str(name): list(map(plain_name, own)) for name, own in request.feature_groups.members.items()},
+        feature_groups={
+            str(name): list(map(plain_name, members)) for name, members in request.feature_groups.members.items()
+        },
         model=_origin(prepared),
         notion=name_of(explaining.notion) if explaining else None,
         output=explaining.output if explaining else None,

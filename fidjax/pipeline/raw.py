@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.flaws.column import Column, Role
+from fidjax.checks.flaws.column import Column, ColumnRole
 from fidjax.checks.flaws.repeats import repeated_key
 from fidjax.encoding.columns import ROW, kind_of, read_columns
 from fidjax.encoding.profiles import Profiles
@@ -42,13 +42,16 @@ class Ends:
         columns = (item for table in (rows.features, rows.sensitive, rows.targets) for item in table.items())
         values = ((str(name), finite_numbers(column)) for name, column in columns if is_number(column))
         return cls(
-            {name: (np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)) for name, own in values}
+            {
+                name: (np.fmin.reduce(column, initial=np.inf), np.fmax.reduce(column, initial=-np.inf))
+                for name, column in values
+            }
         )
 
     def __add__(self, other: "Ends") -> "Ends":
         both = self.by_column, other.by_column
-        ends = {name: np.array([own[name] for own in both if name in own]) for name in {**both[0], **both[1]}}
-        return Ends({name: (own[:, 0].min(), own[:, 1].max()) for name, own in ends.items()})
+        ends = {name: np.array([ranges[name] for ranges in both if name in ranges]) for name in {**both[0], **both[1]}}
+        return Ends({name: (pairs[:, 0].min(), pairs[:, 1].max()) for name, pairs in ends.items()})
 
 
 class RawPiece(NamedTuple):
@@ -56,7 +59,7 @@ class RawPiece(NamedTuple):
 
     rows: Gathered
     weighted: int
-    """Its rows that have weight."""
+    """The rows that have weight."""
     ends: Ends
     """None are needed if the sample has all rows."""
 
@@ -140,9 +143,9 @@ class RawSample:
     @cached_property
     def columns(self) -> list[Column]:
         """Each counts as a feature until it is known which the model gets."""
-        roles = {"features": Role.FEATURE, "sensitive": Role.ATTRIBUTE, "targets": Role.TARGET}
+        roles = {"features": ColumnRole.FEATURE, "sensitive": ColumnRole.ATTRIBUTE, "targets": ColumnRole.TARGET}
         others = (Column.of(self.profiles, name, roles[self.layout[name].field]) for name in self.kinds)
-        return [Column.of(self.profiles, ROW, Role.OTHER), *others]
+        return [Column.of(self.profiles, ROW, ColumnRole.OTHER), *others]
 
     @cached_property
     def key(self) -> Column | None:

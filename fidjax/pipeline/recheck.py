@@ -92,8 +92,8 @@ def _cross_fitted(prepared: Prepared) -> View:
     def out_of_fold(rows: Rows) -> Rows:
         predicted, halves = rows.predicted.copy(), folds_of(rows, seed) % 2
         for half, copy in enumerate(copies):
-            if (own := (halves == half) & ~rows.held).any():
-                predicted[own] = np.column_stack(copy.predictions(rows.features[own]))
+            if (in_half := (halves == half) & ~rows.held).any():
+                predicted[in_half] = np.column_stack(copy.predictions(rows.features[in_half]))
         return replace(rows, predicted=predicted)
 
     return out_of_fold
@@ -144,7 +144,7 @@ def _fit_noise(prepared: Prepared, sample: RowCache, tests: list[Test]) -> Float
 
     def effects(rows: RowCache) -> list[float]:
         evidence = evidence_of(tests, encoder(rows.rows), rows)
-        return [test.question.figures(own).effect.value for test, own in zip(tests, evidence, strict=True)]
+        return [test.question.figures(seen).effect.value for test, seen in zip(tests, evidence, strict=True)]
 
     def of_half(half: tuple[int, int]) -> list[float]:
         copy = refit_model(model, features, features.sample.where(np.isin(folds, half)))
@@ -167,13 +167,13 @@ def _measured(
     evidence = evidence_for([*tests.values(), *of_blanks.values()]) if tests else []
     sound = {
         at: soundness(
-            context.bins[test.question.feature], own.histogram.mass, min(side.effective_rows for side in own.main)
+            context.bins[test.question.feature], seen.histogram.mass, min(side.effective_rows for side in seen.main)
         )
-        for (at, test), own in zip(of_blanks.items(), evidence[len(tests) :], strict=True)
+        for (at, test), seen in zip(of_blanks.items(), evidence[len(tests) :], strict=True)
     }
     return {
-        at: Remeasured(test.question, own, sound.get(at, Soundness()), 0.0)
-        for (at, test), own in zip(tests.items(), evidence, strict=False)
+        at: Remeasured(test.question, seen, sound.get(at, Soundness()), 0.0)
+        for (at, test), seen in zip(tests.items(), evidence, strict=False)
     }
 
 
@@ -199,9 +199,11 @@ def run_recheck(request: Request, leads: list[SavedLead], earlier: Earlier) -> l
 
     results, tests = dict[int, Result](), [dict[int, Test](), dict[int, Test]()]
     for at, lead in enumerate(leads):
-        own = of_dates if of_dates and lead.feature in of_dates.context.bins else sample
+        asked_of = of_dates if of_dates and lead.feature in of_dates.context.bins else sample
         try:
-            tests[own is not sample][at] = Test(_question(lead, own, prepared.model is not None, earlier), lead.rule)
+            tests[asked_of is not sample][at] = Test(
+                _question(lead, asked_of, prepared.model is not None, earlier), lead.rule
+            )
         except (CannotTell, Unused) as reason:
             results[at] = reason
 

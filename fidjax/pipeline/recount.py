@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fidjax.checks.flaws.flaw import EVERYWHERE, Counts
+from fidjax.checks.flaws.flaw import EVERYWHERE, FlawCounts
 from fidjax.encoding.columns import CATEGORY, CODE
 from fidjax.encoding.subgroups import Levels
 from fidjax.errors import listed
@@ -26,7 +26,7 @@ _NO_VALUES = "disguised", "impossible"
 
 
 class Recounted(NamedTuple):
-    """Its fields are columns of a recheck's table."""
+    """A flaw that was counted again. The fields are columns of a recheck's table."""
 
     verdict: str
     summary: str
@@ -94,11 +94,11 @@ def _only_replaces(new: FoundFlaw, flaw: FoundFlaw) -> bool:
     return is_blank and flaw.kind in _NO_VALUES and new.share <= 1.5 * flaw.share + 0.02
 
 
-def _rate_elsewhere(counts: Counts) -> float:
+def _rate_elsewhere(counts: FlawCounts) -> float:
     return counts.other_marked / counts.other_rows if counts.other_rows else np.nan
 
 
-def _counted_again(flaw: FoundFlaw, counts: Counts, successor: FoundFlaw | None) -> Recounted:
+def _counted_again(flaw: FoundFlaw, counts: FlawCounts, successor: FoundFlaw | None) -> Recounted:
     before, (mark, where, _) = flaw.counts, flaw.sighting
     if not counts.rows:
         return Recounted(GONE if flaw.kind == "selection" else CANNOT_TELL, f"The table has no rows with {where}.")

@@ -48,7 +48,7 @@ class Request:
     client: "Client | None" = None
     resume: Path | None = None
     checks: tuple[str, ...] | None = None
-    """Those that give leads. None for all that the inputs allow."""
+    """The checks that give leads. None for all that the inputs allow."""
     statistics: tuple[Statistics, ...] = ()
     """The user's own checks."""
     least_magnitude: float = LEAST_MAGNITUDE

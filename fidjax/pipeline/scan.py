@@ -19,7 +19,7 @@ from fidjax.tables.rows import Gathered, Rows, Split
 from fidjax.types import Name
 
 
-class Sample(NamedTuple):
+class ScannedSample(NamedTuple):
     rows: Rows
     share: float
     """Of the training rows."""
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
-    sample: Sample | None = None
+    sample: ScannedSample | None = None
     """None without features."""
     raw: RawSample | None = None
     """Of every column, and of both sides of the split. None unless the request seeks something there."""
@@ -96,7 +96,7 @@ def scan(request: Request, record: LoadedRecord | None) -> Scan:
     )
     merging = Merging.of(taken.levels, request)
     return Scan(
-        sample=Sample(merging.of_rows(taken.sample.joined()), share) if taken.sample else None,
+        sample=ScannedSample(merging.of_rows(taken.sample.joined()), share) if taken.sample else None,
         raw=RawSample.of(merging.of_rows(taken.raw.rows.joined()), taken.raw, request) if taken.raw else None,
         census=taken.census,
         stamp=taken.stamp,

@@ -15,8 +15,8 @@ from fidjax.tables.sources import FrameSource
 
 
 def _with_share(request: Request, name: str, stored: Split) -> Request:
-    own = request.split
-    if request.roles.holdout is None and own.seed == stored.seed and own.holdout <= stored.holdout:
+    requested = request.split
+    if request.roles.holdout is None and requested.seed == stored.seed and requested.holdout <= stored.holdout:
         return request
     note(
         f"The split is that of {name} (holdout={stored.holdout:g}, seed={stored.seed}), since its model was fitted on "
@@ -25,13 +25,13 @@ def _with_share(request: Request, name: str, stored: Split) -> Request:
     return replace(
         request,
         roles=replace(request.roles, holdout=None),
-        split=replace(own, holdout=stored.holdout, seed=stored.seed),
+        split=replace(requested, holdout=stored.holdout, seed=stored.seed),
     )
 
 
 def _with_mask(request: Request, name: str, held: np.ndarray) -> Request:
-    if own := request.roles.holdout:
-        asked = held_rows(next(own.source.chunks(len(held), own.columns)).iloc[:, 0])
+    if holdout := request.roles.holdout:
+        asked = held_rows(next(holdout.source.chunks(len(held), holdout.columns)).iloc[:, 0])
         if not (asked & ~held).any():
             return request
     note(f"The held-out rows are those that {name} was written with, since its model may have seen the others.")

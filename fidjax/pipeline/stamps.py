@@ -19,7 +19,7 @@ _Hashes = Callable[[pd.Series], UInt64[np.ndarray, "rows"]]
 
 @dataclass(frozen=True)
 class Flags:
-    """Those of each part, in order."""
+    """A flag for each row, by part and in order."""
 
     pieces: tuple[Bool[np.ndarray, "rows"], ...]
 
@@ -32,7 +32,7 @@ def _hexadecimal(total: int) -> str:
 
 
 class Stamp(NamedTuple):
-    """Those of several parts add."""
+    """What identifies a table's rows and their split. The stamps of several parts add."""
 
     columns: dict[str, list[int]]
     groups: int | None

@@ -128,7 +128,7 @@ def write_parts(
 def _stored(source: ParquetSource, key: bytes) -> Json:
     metadata, damaged = source.metadata, InputError(f"{source.name} is damaged. {_AGAIN}")
     try:
-        texts = [metadata.get(own, b"").decode() for own in (b"fidjax", b"PANDAS_ATTRS")]
+        texts = [metadata.get(entry, b"").decode() for entry in (b"fidjax", b"PANDAS_ATTRS")]
         stored = json.loads(metadata.get(key, b"{}"))
     except ValueError:
         raise damaged from None

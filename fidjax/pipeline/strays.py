@@ -21,7 +21,7 @@ from fidjax.types import Name
 _NAMED = 5
 
 
-class Column(NamedTuple):
+class StrayColumn(NamedTuple):
     role: str
     name: Name
 
@@ -43,7 +43,7 @@ class _Sighting:
     position: int = 0
 
     @classmethod
-    def of(cls, column: Column, ordinary: Ordinary, rows: Rows) -> "_Sighting":
+    def of(cls, column: StrayColumn, ordinary: Ordinary, rows: Rows) -> "_Sighting":
         values = column.values(rows)
         distances = np.where(ordinary.is_stray(values) & (rows.weights > 0), np.abs(values - ordinary.median), 0)
         at = distances.argmax()
@@ -54,7 +54,7 @@ class _Sighting:
         return _Sighting(self.count + other.count, furthest.distance, furthest.value, furthest.position)
 
 
-def _name_strays(parts: Parts[Rows], strays: dict[Column, Ordinary]) -> None:
+def _name_strays(parts: Parts[Rows], strays: dict[StrayColumn, Ordinary]) -> None:
     # A stray feature explains its own stray importance.
     causes = {column.name for column in strays if column.role == FEATURE}
     worth_naming = [column for column in strays if column.role != IMPORTANCE or column.name not in causes]
@@ -97,6 +97,6 @@ def survey_of(
 ) -> Survey:
     """`watched` are the sample's columns, and `ends` those of all rows."""
     strays = {role: _strays(role, columns, ends[role], parts.count) for role, columns in watched.items()}
-    if named := {Column(role, name): ordinary for role in strays for name, ordinary in strays[role].items()}:
+    if named := {StrayColumn(role, name): ordinary for role in strays for name, ordinary in strays[role].items()}:
         _name_strays(parts, named)
     return Survey(sample, share, strays[FEATURE], strays[IMPORTANCE])

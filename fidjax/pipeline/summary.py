@@ -37,7 +37,7 @@ from fidjax.searches.options import Options
 from fidjax.types import Json
 
 
-class Sides(TypedDict):
+class SplitCounts(TypedDict):
     training: int
     held_out: int
 
@@ -67,8 +67,8 @@ class Info(TypedDict):
     training_rows: int
     held_out_rows: int
     weighted: bool
-    effective_rows: Sides | None
-    groups: Sides | None
+    effective_rows: SplitCounts | None
+    groups: SplitCounts | None
     key: PlainName | None
     examined: Scope | None
     features: int
@@ -99,7 +99,7 @@ def _used_attributes(tallied: SummedTable, suitability: Suitability, kinds: Kind
     magnitudes = dict(zip(tallied.check.names, tallied.training.baseline.magnitudes, strict=True))
     least = 1e-9 * max(magnitudes.values())
     columns = {attribute: suitability.attributes.get(attribute, [attribute]) for attribute in kinds}
-    used = [attribute for attribute, own in columns.items() if any(magnitudes.get(name, 0) > least for name in own)]
+    used = [attribute for attribute, names in columns.items() if any(magnitudes.get(name, 0) > least for name in names)]
     return used or None
 
 
@@ -125,7 +125,7 @@ def summarise(
     prepared, explained, tallied = audited
     request, description, census = prepared.request, explained.description, prepared.census
     counts = tallied.counts
-    groups = Sides(training=census.training.groups, held_out=census.held_out.groups) if census else None
+    groups = SplitCounts(training=census.training.groups, held_out=census.held_out.groups) if census else None
     effective = [side.effective_rows for side in census] if census else [counts.training, counts.held_out]
     checks = list(sample.context.checks) if sample else []
     wants_target = any(LEAD_CHECKS[name].needs_target for name in request.checks or ())
@@ -154,7 +154,7 @@ def summarise(
         training_rows=tallied.counts.training,
         held_out_rows=tallied.counts.held_out,
         weighted=request.roles.weights is not None,
-        effective_rows=Sides(training=round(effective[0]), held_out=round(effective[1])),
+        effective_rows=SplitCounts(training=round(effective[0]), held_out=round(effective[1])),
         groups=groups if request.roles.groups else None,
         key=None if request.key is None else plain_name(request.key),
         examined=flaws.examined,

@@ -33,7 +33,7 @@ class BoundedTally(Generic[CellSums]):
 
 
 class Totals(NamedTuple):
-    """Those of several parts add."""
+    """What one pass sums. The totals of several parts add."""
 
     cells: BoundedTally
     others: object

@@ -57,7 +57,7 @@ class SummedTable:
     sample: Rows
     """The training sample, with its importances and predictions."""
     held_out: Parts[Part]
-    """Those that have weight."""
+    """The held-out rows that have weight."""
     held_out_sample: Rows
     """All of them if they are few."""
     outcomes: Parts[Encoded] | None

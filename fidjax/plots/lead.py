@@ -70,11 +70,11 @@ def draw_bars(details: LeadDetails, ax: Axes, sides: Sides = SIDES) -> Axes:
     return legend_above(ax)
 
 
-def _segments(side: pd.DataFrame, heights: str, reach: float) -> Float[np.ndarray, "segments 2 2"]:
+def _segments(side: pd.DataFrame, heights: str, extent: float) -> Float[np.ndarray, "segments 2 2"]:
     """Only neighbours are joined. A line across values that a side does not have would look like another use."""
     points = side[["value", heights]].to_numpy(float)
     spans = side["span"].to_numpy() if "span" in side else np.zeros(len(side))
-    is_joined = (np.diff(spans) == 1) & ((np.diff(points[:, 0]) <= _WIDE_GAP * reach) | (len(points) == 2))
+    is_joined = (np.diff(spans) == 1) & ((np.diff(points[:, 0]) <= _WIDE_GAP * extent) | (len(points) == 2))
     return np.stack([points[:-1], points[1:]], 1)[is_joined]
 
 
@@ -101,8 +101,8 @@ def draw_curves(table: pd.DataFrame, heights: str, across: object, drawn: str, a
 
 def _draw_carriers(table: pd.DataFrame, unit: str, ax: Axes) -> Axes:
     places, is_column = np.arange(len(table)), ~table["column"].isin(["(the attributes themselves)", "(all else)"])
-    reach = (table["ci_high"] - table["gap"]).fillna(0)
-    ax.barh(places, table["gap"], 0.7, color=np.where(is_column, INSIDE, FAINT), xerr=reach, ecolor=OUTSIDE)
+    half_widths = (table["ci_high"] - table["gap"]).fillna(0)
+    ax.barh(places, table["gap"], 0.7, color=np.where(is_column, INSIDE, FAINT), xerr=half_widths, ecolor=OUTSIDE)
     names = zip(labels(table["column"]), table["share"], strict=True)
     ax.set_yticks(places, [f"{name}: {rough_percent(share)}" for name, share in names], fontsize="small")
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=text(f"gap in the output ({unit})", 30, 2))

@@ -63,7 +63,8 @@ def labels(names: Iterable[object], width: int = 28, lines: int = 2) -> list[str
     room = width if lines == 1 else width * lines * 3 // 4
     shown = [text(_distinctive(name, whole, room), width, lines) for name in whole]
     alike = {
-        label: list(dict.fromkeys(n for n, own in zip(whole, shown, strict=True) if own == label)) for label in shown
+        label: list(dict.fromkeys(n for n, its_label in zip(whole, shown, strict=True) if its_label == label))
+        for label in shown
     }
     return [
         f"{label} ({alike[label].index(name) + 1})" if len(alike[label]) > 1 else label

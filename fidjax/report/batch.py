@@ -16,7 +16,7 @@ def _link(result: JobResult) -> str | None:
 def _jobs_by_key(results: list[JobResult]) -> list[tuple[str, list[str]]]:
     """The leads that several jobs have, the commonest first."""
     jobs = defaultdict[str, list[str]](list)
-    for result in (own for own in results if own.command != "compare"):
+    for result in (result for result in results if result.command != "compare"):
         for item in result.items:
             jobs[item["key"]].append(result.name + (f" ({item['verdict']})" if item["verdict"] else ""))
     return sorted(((key, names) for key, names in jobs.items() if len(names) > 1), key=lambda entry: -len(entry[1]))

@@ -120,7 +120,9 @@ def by_class(groups: pd.DataFrame, info: Info) -> list[tuple[pd.DataFrame, Info]
 
 def _group_table(groups: pd.DataFrame, info: Info) -> GroupTable:
     has_classes = "selection_rate" in groups or "base_rate" in groups
-    columns = {name: own for name, own in (_OF_CLASSES if has_classes else _OF_NUMBERS).items() if name in groups}
+    columns = {
+        name: heading for name, heading in (_OF_CLASSES if has_classes else _OF_NUMBERS).items() if name in groups
+    }
 
     def line(group: pd.Series) -> Line:
         cells = [_cell(group, name, shown) for name, (_, shown) in columns.items()]
@@ -128,7 +130,7 @@ def _group_table(groups: pd.DataFrame, info: Info) -> GroupTable:
             group["subgroup"], f"{group['rows']:,.0f}", "" if pd.isna(group["size"]) else percent(group["size"]), cells
         )
 
-    blocks = [[line(group) for _, group in own.iterrows()] for _, own in groups.groupby("attributes", sort=False)]
+    blocks = [[line(group) for _, group in table.iterrows()] for _, table in groups.groupby("attributes", sort=False)]
     singles = 1 + groups["attributes"][1:].drop_duplicates().isin(info["sensitive"]).sum()
     headings = {name: heading for name, (heading, _) in columns.items()}
     if "other_impact_ratio" in headings:

@@ -102,7 +102,7 @@ def _unchecked(candidates: pd.DataFrame, info: Info) -> list[str]:
     if (untested := info["untested_leads"]) is None:
         told.append("No lead could be tested, since too few rows were held out.")
     elif least := info["least_size"]:
-        rest = f", and {counted(untested, 'possible lead')} with too few rows" * bool(untested)
+        rest = f", and {counted(untested, 'possible lead')} with too few rows" if untested else ""
         told.append(f"Groups of under {rough_percent(least)} of the rows{rest}.")
     if count := candidates["p_adjusted"].isna().sum():
         told.append(f"{count:,} of the {len(candidates):,} candidates for a finding.")

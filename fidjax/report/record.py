@@ -29,7 +29,7 @@ def _hashes(info: Info | VersionInfo) -> dict[str, str]:
 
 def _bands(info: Info) -> str:
     return ", ".join(
-        f"{low:g} to {high:g}{' (size-free)' * bool(is_free)}" for low, high, is_free in info["options"]["sizes"]
+        f"{low:g} to {high:g}{' (size-free)' if is_free else ''}" for low, high, is_free in info["options"]["sizes"]
     )
 
 
@@ -47,7 +47,7 @@ def audit_record(info: Info) -> dict[str, str]:
 def comparison_record(info: ComparisonInfo) -> dict[str, str]:
     hashes = {
         f"{name} {side}": text
-        for side, own in (("before", info["before"]), ("after", info["after"]))
-        for name, text in _hashes(own).items()
+        for side, version in (("before", info["before"]), ("after", info["after"]))
+        for name, text in _hashes(version).items()
     }
     return {**facts(info), **hashes, "Settings": _listing(info["options"]), "Run with": _listing(info["versions"], " ")}

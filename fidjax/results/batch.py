@@ -20,9 +20,9 @@ class JobResult(NamedTuple):
     command: str
     status: str
     message: str
-    """Its headline and any alarm, or why it failed."""
+    """The job's headline and any alarm, or why it failed."""
     items: list[dict[str, Json]]
-    """Its leads, changes or verdicts, with `ITEM_COLUMNS`."""
+    """The job's leads, changes or verdicts, with `ITEM_COLUMNS`."""
     files: list[str]
     """In its own folder. A page comes first."""
     date: str
@@ -35,20 +35,29 @@ def batch_table(results: list[JobResult]) -> pd.DataFrame:
     """A row for each lead or change. A job that has none still has a row."""
     heads = ["job", "command", "status", "skipped", "date", "message"]
     rows = [
-        dict(zip(heads, (own.name, own.command, own.status, own.is_skipped, own.date, own.message), strict=True)) | item
-        for own in results
-        for item in own.items or [{}]
+        dict(
+            zip(
+                heads,
+                (result.name, result.command, result.status, result.is_skipped, result.date, result.message),
+                strict=True,
+            )
+        )
+        | item
+        for result in results
+        for item in result.items or [{}]
     ]
     return pd.DataFrame(rows, columns=[*heads, *ITEM_COLUMNS], dtype=object)
 
 
 def headline(results: list[JobResult]) -> str:
-    counts, skipped = Counter(own.status for own in results), sum(own.is_skipped for own in results)
+    counts, skipped = Counter(result.status for result in results), sum(result.is_skipped for result in results)
     statuses = f"{counts[PASSED]} passed, {counts[ALARM]} raised an alarm, {counts[FAILED]} failed"
     told = f"{counted(len(results), 'job')}: {statuses}."
-    return told + f" {skipped} {'was' if skipped == 1 else 'were'} unchanged, and not run again." * bool(skipped)
+    if not skipped:
+        return told
+    return f"{told} {skipped} {'was' if skipped == 1 else 'were'} unchanged, and not run again."
 
 
 def exit_status(results: list[JobResult]) -> int:
-    statuses = {own.status for own in results}
+    statuses = {result.status for result in results}
     return 1 * (ALARM in statuses) + 2 * (FAILED in statuses)

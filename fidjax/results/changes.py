@@ -88,7 +88,7 @@ def info_of(before: Version, after: Version, compared: Compared, options: dict[s
 
 
 def _of_fact(fact: Fact, rows: int) -> dict[str, object]:
-    """It has no interval."""
+    """A counted fact as a row of the table. It has no interval."""
     is_flaw = fact.kind != "columns"
     return {
         "check": "flaws" if is_flaw else "columns",

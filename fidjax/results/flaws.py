@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fidjax.checks.flaws.flaw import Counts, Sighting
+from fidjax.checks.flaws.flaw import FlawCounts, Sighting
 from fidjax.checks.flaws.pictures import bars
 from fidjax.encoding.subgroups import from_plain, to_plain
 from fidjax.pipeline.flaws import FoundFlaw
@@ -11,7 +11,7 @@ from fidjax.results.leads import typed_table
 from fidjax.types import Json
 
 FLAW = "flaw"
-"""Its `check`, in a table that has leads too."""
+"""A flaw's `check`, in a table that has leads too."""
 FLAW_COLUMNS = ["kind", "columns", "where", "rows", "share", "most_affected", "summary", "advice", "key", "known"]
 
 
@@ -54,7 +54,7 @@ def flaw_from_plain(plain: dict[str, Json]) -> FoundFlaw:
     details, table = plain["details"], plain["details"]["bars"]
     parts = {
         "sighting": Sighting(**{name: from_plain(part) for name, part in plain["sighting"].items()}),
-        "counts": Counts(**plain["counts"]),
+        "counts": FlawCounts(**plain["counts"]),
         "most_affected": from_plain(plain["most_affected"]),
         "details": bars(table["level"], table["height"], table["inside"], details["across"], details["drawn"]),
     }

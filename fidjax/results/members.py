@@ -74,7 +74,7 @@ def members_in(
 def named_chunks(
     table: TableLike, names: Collection[str], codes: Collection[str], reading: Reading
 ) -> Iterator[pd.DataFrame]:
-    """These columns, by their names as text, with the rows' numbers for an index."""
+    """The columns asked for, by their names as text, with the rows' numbers for an index."""
     source = open_source(table, "table", replace(reading, codes=codes))
     columns, start = {str(name): name for name in source.empty.columns}, 0
     check_columns(names, columns, "needed")

@@ -30,7 +30,7 @@ def leads_headline(leads: pd.DataFrame, info: Info) -> str | None:
         return None
     if (untested := info["untested_leads"]) is None:
         return "No lead could be tested: too little is held out."
-    rest = f" {counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." * bool(untested)
+    rest = f" {counted(untested, 'possible lead')} had too few {_held_out_units(info)} to test." if untested else ""
     if len(leads):
         return f"{counted_open(leads, 'lead')}, confirmed on held-out rows.{rest}"
     return f"No lead is confirmed on the {info['held_out_rows']:,} held-out rows (checks: {', '.join(checks)}).{rest}"
@@ -104,8 +104,9 @@ def shortfall(candidates: pd.DataFrame, info: Info) -> str:
     reasons, verdicts = _why_untested(candidates, info), candidates["verdict"]
     small = (verdicts == NEGLIGIBLE).sum()
     why = "; ".join(f"{count:,}: {reason}" if len(reasons) > 1 else str(reason) for reason, count in reasons.items())
+    because = f" ({why})" if why else ""
     told = (
-        f"Of all {len(candidates):,} candidates, {reasons.sum():,} could not be tested{f' ({why})' * bool(why)}, and "
+        f"Of all {len(candidates):,} candidates, {reasons.sum():,} could not be tested{because}, and "
         f"{small:,} {'was' if small == 1 else 'were'} significant but small (at most "
         f"{100 * info['options']['negligible']:g}% of the total importance)."
     )

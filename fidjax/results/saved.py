@@ -124,10 +124,12 @@ def read(path: str | Path) -> Contents:
         subgroups = [from_plain(subgroup) for subgroup in manifest["subgroups"]]
         if len(subgroups) != len(table) + len(manifest["leads"]):
             raise ValueError("its parts disagree")
-        definitions = [Definition(**own) for own in manifest["definitions"]]
+        definitions = [Definition(**fields) for fields in manifest["definitions"]]
         kinds = {at: definition.question.fault for at, definition in enumerate(definitions)}
         leads = tidy_leads([{"kind": kinds.get(at)} | lead for at, lead in enumerate(manifest["leads"])], subgroups)
-        details = {int(id): _details_from_plain(own, int(id) in leads.index) for id, own in manifest["details"].items()}
+        details = {
+            int(id): _details_from_plain(plain, int(id) in leads.index) for id, plain in manifest["details"].items()
+        }
         marks = {int(id): Mark(**mark) for id, mark in manifest["marks"].items()}
         stability = {int(id): share for id, share in manifest["stability"].items()}
         groups = manifest["group_metrics"]

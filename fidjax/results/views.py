@@ -112,7 +112,7 @@ def _finding_lines(shown: AuditTables) -> list[RenderableType]:
         cells = str(id), f"{row['Feature']} {row['Finding']}", row["Subgroup"], row["Size"]
         # A terminal has no room for another column, so the stability shows only where it is low.
         is_unstable = words.instability(shown.findings.at[id, "stability"]) is not None
-        kind = row["Kind"] + f", {row['Stable']} stable" * is_unstable
+        kind = f"{row['Kind']}, {row['Stable']} stable" if is_unstable else row["Kind"]
         table.add_row(*map(printable, (*cells, f"{row['Everyone']} → {row['Group']}", row["FID (95%)"], kind)))
     return [table, *_more(shown.findings, len(rows), "findings")] if len(rows) else []
 

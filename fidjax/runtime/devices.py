@@ -49,7 +49,7 @@ def _of_one_kind(devices: list[jax.Device]) -> tuple[jax.Device, ...]:
     kinds: dict[str, list[jax.Device]] = {}
     for device in devices:
         kinds.setdefault(device.device_kind, []).append(device)
-    return tuple(devices if len(kinds) == 1 else max(kinds.values(), key=lambda own: sum(map(_capacity, own))))
+    return tuple(devices if len(kinds) == 1 else max(kinds.values(), key=lambda alike: sum(map(_capacity, alike))))
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Runtime:
     device: str | None = None
     memory: int | None = None
     worker_device: str | None = None
-    """That of a cluster's workers, if it is not `device`."""
+    """The device of a cluster's workers, if it is not `device`."""
     cores: int = cpu_count()
-    """Those that this call may keep busy."""
+    """The cores that this call may keep busy."""
     parts_at_once: int = 1
     """How many parts of a table a pass may give to threads. Only `several_parts_at_once` raises it."""
     sharers: int = 1

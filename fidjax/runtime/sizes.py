@@ -36,7 +36,7 @@ def row_bucket(rows: int) -> int:
 def block_of(
     matrix: np.ndarray | jax.Array, ids: np.ndarray, span: slice, room: int, read: int
 ) -> np.ndarray | jax.Array:
-    """These consecutive rows of a matrix, within a span of its columns, in an array that is `room` wide.
+    """Consecutive rows of a matrix, within a span of its columns, in an array that is `room` wide.
 
     Zeros stand in where the last row repeats, and up to the width that will be `read`. The rest is not written.
     """

@@ -18,7 +18,7 @@ _MOST_PARTS_AT_ONCE = 8
 
 
 def in_threads(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
-    """It holds at most one item more than it has threads. After an error or Ctrl-C, that one is not begun."""
+    """An ordered map that reads one item ahead of its threads. After an error or Ctrl-C, that item is not begun."""
     pending: deque[Future[U]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

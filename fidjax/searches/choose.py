@@ -25,7 +25,7 @@ from fidjax.searches.thresholds import as_found, game_directions, refined_direct
 RULE_TOLERANCE = 0.02
 """A rule wins over a threshold if its objective is within this share of the threshold's."""
 _MAX_COLUMNS = 256
-"""That are searched at once on a CPU, for its caches. An accelerator takes as many as fit."""
+"""The columns that a CPU searches at once, for its caches. An accelerator takes as many as fit."""
 
 
 @dataclass(frozen=True)

@@ -222,7 +222,7 @@ class Climb:
         return np.concatenate([self.members(span) @ amounts for span in spans])
 
     def built(self, ids: Ids) -> list[Rule]:
-        """These rules in the user's terms. They share most of their conditions, and each is built once."""
+        """Some rules in the user's terms. They share most of their conditions, and each is built once."""
         attributes, width = self.rules.attributes[ids], self.rules.chosen.shape[2]
         masks = self.rules.chosen[ids].view(f"V{width}")[..., 0]
 

@@ -48,7 +48,7 @@ class Aim(NamedTuple):
         return 1.0 if self.is_from_zero else 0.9 if self.is_wide else 0.6
 
 
-class Columns(NamedTuple):
+class ContrastColumns(NamedTuple):
     totals: Float[np.ndarray, "columns cells"]
     """Of the scores, over the standard deviation of everyone's total."""
     information: Float[np.ndarray, "columns cells"]
@@ -83,13 +83,13 @@ def z_scores(totals: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.where(spread > 1e-9, totals / np.sqrt(np.maximum(spread, 1e-9)), 0)
 
 
-def _without(columns: Columns, ids: Ids, groups: list[list[Inside]], keeps_first: bool = False) -> Amounts:
-    """These columns less their groups' effects, which are fitted together. The first group's may stay in."""
+def _without(columns: ContrastColumns, ids: Ids, groups: list[list[Inside]], keeps_first: bool = False) -> Amounts:
+    """Some columns less their groups' effects, which are fitted together. The first group's may stay in."""
     totals, most = columns.totals[ids], max(map(len, groups), default=0)
     shares = columns.information[ids] / np.maximum(columns.information[ids].sum(1, keepdims=True), 1e-300)
     members = np.zeros((len(ids), most, totals.shape[1]), np.float32)
-    for row, own in zip(members, groups, strict=True):
-        row[: len(own)] = np.reshape(own, (len(own), totals.shape[1]))
+    for row, column_groups in zip(members, groups, strict=True):
+        row[: len(column_groups)] = np.reshape(column_groups, (len(column_groups), totals.shape[1]))
     is_centred = ~np.array([columns.aims[at].is_from_zero for at in ids], bool)[:, None]
     plain = np.array([columns.trends[at] is None for at in ids], bool)
     for some in (np.flatnonzero(plain & bool(most)), *np.flatnonzero(~plain)[:, None]):
@@ -107,7 +107,7 @@ def _without(columns: Columns, ids: Ids, groups: list[list[Inside]], keeps_first
 @dataclass(frozen=True)
 class _Search:
     space: Space
-    columns: Columns
+    columns: ContrastColumns
     least: float
     """The smallest share of the mass that a group may have."""
     depth: int
@@ -118,7 +118,7 @@ class _Search:
         column, sign = np.array([(at, sign) for at, aim in enumerate(aims) for sign in aim.signs]).T
         largest, penalty = np.array([(aim.largest, aim.complexity_penalty) for aim in aims])[column].T
         ones, price = np.ones(len(column)), charge(len(self.space.bins))
-        binned = Amounts(*(np.ascontiguousarray(merged(owner, np.asarray(own).T).T) for own in left))
+        binned = Amounts(*(np.ascontiguousarray(merged(owner, np.asarray(amounts).T).T) for amounts in left))
         # No single condition may be small enough. So the first may have any size, and the next cut the rule down.
         any_size = Band(self.least * ones, ones, ones > 0)
         goals = Goals(
@@ -173,10 +173,10 @@ class _Search:
 
     def polished(self, found: list[list[Winner]]) -> list[list[Winner]]:
         """An early winner may be a blend of two groups, so each is sought again with the others taken out."""
-        if not (again := [winner for own in found if len(own) > 1 for winner in own]):
+        if not (again := [winner for winners in found if len(winners) > 1 for winner in winners]):
             return found
         better = self.best(np.array([one.column for one in again]), self._each_beside_the_others(again, found))
-        polished = [own if len(own) == 1 else [] for own in found]
+        polished = [winners if len(winners) == 1 else [] for winners in found]
         for winner in (new or old for old, new in zip(again, better, strict=True)):
             if all(winner.rule != other.rule for other in polished[winner.column]):
                 polished[winner.column].append(winner)
@@ -185,7 +185,7 @@ class _Search:
     def to_the_day(self, found: list[list[Winner]]) -> list[list[Winner]]:
         if not self.space.profiles.dates:
             return found
-        winners, exact = [winner for own in found for winner in own], [list[Winner]() for _ in found]
+        winners, exact = [winner for winners in found for winner in winners], [list[Winner]() for _ in found]
         for winner, *left in zip(winners, *self._each_beside_the_others(winners, found), strict=True):  # type: ignore[arg-type]
             aim = self.columns.aims[winner.column]
             price = charge(len(self.space.bins)) + aim.complexity_penalty * winner.z**2
@@ -197,14 +197,17 @@ class _Search:
         """Each level of each attribute is tried by itself, whatever the search preferred."""
         ids, aims = np.arange(len(found)), self.columns.aims
         whole, rest = (
-            _without(self.columns, ids, [[one.inside for one in own][:kept] for own in found]) for kept in (0, None)
+            _without(self.columns, ids, [[one.inside for one in winners][:kept] for winners in found])
+            for kept in (0, None)
         )
         for attribute, bins in enumerate(self.space.bins.values()):
             if bins.edges is not None:
                 continue
             sizes = np.bincount(bins.codes, self.space.share)
             shares = merged(bins.codes, np.asarray(whole.information).T)
-            z_whole, z_rest = (z_scores(merged(bins.codes, np.asarray(own.totals).T), shares) for own in (whole, rest))
+            z_whole, z_rest = (
+                z_scores(merged(bins.codes, np.asarray(amounts.totals).T), shares) for amounts in (whole, rest)
+            )
             is_strong = (np.maximum(np.abs(z_whole), np.abs(z_rest)) >= LEAST_Z) & (sizes >= self.least)[:, None]
             for level, at in np.argwhere(is_strong[: len(bins.levels)] & self.columns.allowed[:, attribute]).tolist():
                 rule = Rule((Levels(bins.attribute, (bins.levels[level],)),))
@@ -228,19 +231,20 @@ def _names(rule: Rule, attribute: str, level: object) -> bool:
     return is_set and (level in first.levels) != first.excluded  # type: ignore[union-attr]
 
 
-def strongest_rules(space: Space, columns: Columns, least: float, depth: int) -> list[Rule | None]:
+def strongest_rules(space: Space, columns: ContrastColumns, least: float, depth: int) -> list[Rule | None]:
     """One for each column."""
     ids = np.arange(len(columns.totals))
     found = _Search(space, columns, least, depth).best(ids, _without(columns, ids, [[] for _ in ids]))
     return [winner.rule if winner else None for winner in found]
 
 
-def search_contrasts(space: Space, columns: Columns, least: float, is_rough: bool = False) -> list[Winner]:
+def search_contrasts(space: Space, columns: ContrastColumns, least: float, is_rough: bool = False) -> list[Winner]:
     """By column. A rough search leaves the groups' outlines as it first finds them."""
     search = _Search(space, columns, least, SLOTS)
     found = search.one_after_another()
     found = found if is_rough else search.to_the_day(search.polished(found))
     winners = {
-        (one.column, one.rule): one for one in (*search.single_levels(found), *(one for own in found for one in own))
+        (one.column, one.rule): one
+        for one in (*search.single_levels(found), *(one for winners in found for one in winners))
     }
     return sorted(winners.values(), key=lambda winner: winner.column)

@@ -151,10 +151,10 @@ def _as_it_is(space: Space, shares: np.ndarray, added: Callable[[], np.ndarray],
     overlap = _overlap(shares, space.members(wording), space.share)
     is_plain = not isinstance(wording, Union) and overlap == 1
     if space.unseen is not None and not is_plain:
-        own, guessed = added(), wording.members(space.unseen.profiles)
+        as_given, guessed = added(), wording.members(space.unseen.profiles)
         # A search that goes by the cells' own means puts all the empty ones on one side.
-        if not np.isnan(own).any() and (np.ptp(own) > 0 or not np.ptp(guessed)):
-            profiles, shares = space.profiles + space.unseen.profiles, np.append(shares, own)
+        if not np.isnan(as_given).any() and (np.ptp(as_given) > 0 or not np.ptp(guessed)):
+            profiles, shares = space.profiles + space.unseen.profiles, np.append(shares, as_given)
             of_new_rows = np.append(space.share * (1 - space.unseen.share.sum()), space.unseen.share)
             overlap = min(overlap, _overlap(shares, wording.members(profiles), of_new_rows))
             return wording if overlap == 1 else Tabulated(profiles, shares, wording, overlap)

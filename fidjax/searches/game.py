@@ -13,7 +13,7 @@ from fidjax.engine.arrays import AnyArray, require, run
 from fidjax.engine.estimators import estimator_oracle
 from fidjax.engine.game import GameSettings, GameStatus
 from fidjax.engine.game.batch import play, status_of
-from fidjax.engine.game.posing import Feature, Rules, pose
+from fidjax.engine.game.posing import Feature, GameRules, pose
 from fidjax.engine.game.prices import best_answers
 from fidjax.engine.game.responses import response_of
 from fidjax.engine.loop import over_grid
@@ -53,7 +53,7 @@ class Endings(NamedTuple):
     gap: Float[AnyArray, "columns bands 2"]
 
 
-def endings(features: Feature, rules: Rules, bands: Band) -> Endings:
+def endings(features: Feature, rules: GameRules, bands: Band) -> Endings:
     """Only what is reported leaves the kernel, so that XLA keeps no menu and no mixture."""
 
     def one(feature: Feature, sign: Array, band: Band) -> Endings:
@@ -80,15 +80,17 @@ def play_games(
         if oracle is None:
 
             def take(ids: np.ndarray) -> tuple[Feature]:
-                own = jax.tree.map(lambda field: field[ids], features)
-                return (own._replace(deviations=pad(own.deviations, 1)),)
+                taken = jax.tree.map(lambda field: field[ids], features)
+                return (taken._replace(deviations=pad(taken.deviations, 1)),)
 
-            shared = Rules(space.oracle, space.oracle.share, settings, None), bands
+            shared = GameRules(space.oracle, space.oracle.share, settings, None), bands
             block = runtime.block_size(200 * len(space.share), len(means), 16)
             ended = runtime.map_blocks(endings, len(means), take, shared, block=block, label="Playing games")
         else:
             with step("Playing games"):
-                ended = run(jax.jit(endings), features, Rules(as_argument(oracle), space.share, settings, None), bands)
+                ended = run(
+                    jax.jit(endings), features, GameRules(as_argument(oracle), space.share, settings, None), bands
+                )
         require(ended.status <= GameStatus.NO_SUBGROUP, NO_MEMBERSHIPS)
         solver[played] = [_WORDS[code] for code in ended.status.ravel()]
         rounds[played], gap[played] = ended.rounds.ravel(), ended.gap.ravel()

@@ -11,7 +11,7 @@ from fidjax.engine.linfid.baseline import Baseline, disparities, systems_of
 from fidjax.engine.linfid.posing import coefficients_of
 from fidjax.engine.linfid.steps import Descent, Shared
 from fidjax.engine.linfid.subgroups import sigmoid_starts
-from fidjax.engine.linfid.turns import Listed, begin_descents, continue_descents, end_descents
+from fidjax.engine.linfid.turns import ListedProblem, begin_descents, continue_descents, end_descents
 from fidjax.engine.objective import Amounts
 from fidjax.searches.custom import run_search
 from fidjax.searches.options import Options
@@ -47,10 +47,10 @@ def _descents(problems: Problems, ids: np.ndarray, grams: Grams, baseline: Basel
     def rounded(array: np.ndarray) -> np.ndarray:
         return array.astype(dtype) if array.dtype.kind == "f" else array
 
-    def take(at: np.ndarray) -> tuple[Listed]:
-        own = owners[at]
-        targets = jax.tree.map(lambda field: field[problems.column[own]], coefficients)
-        listed = Listed(targets, 1.0 * problems.sign[own], problems.limits.take(own), starts[at])
+    def take(at: np.ndarray) -> tuple[ListedProblem]:
+        owner = owners[at]
+        targets = jax.tree.map(lambda field: field[problems.column[owner]], coefficients)
+        listed = ListedProblem(targets, 1.0 * problems.sign[owner], problems.limits.take(owner), starts[at])
         return (jax.tree.map(rounded, listed),)
 
     systems = systems_of(pad(merged(coarse.owner, np.asarray(grams.products))), baseline, settings.crisp)
@@ -115,8 +115,8 @@ def search_linear(space: Space, labels: list[Label], grams: Grams, baseline: Bas
     problems = Problems.grid(space, Amounts(baseline.influences), options.bands)
     usable = np.asarray(coefficients_of(grams, baseline, settings.crisp).usable)[problems.column]
     if callable(options.method):
-        own = run_search(options.method, problems, labels, problems.totals.T, options.seed, grams)
-        choices = [choice if known else Choice(NOT_IDENTIFIED) for choice, known in zip(own, usable, strict=True)]
+        searched = run_search(options.method, problems, labels, problems.totals.T, options.seed, grams)
+        choices = [choice if known else Choice(NOT_IDENTIFIED) for choice, known in zip(searched, usable, strict=True)]
         return Searched.of(problems, _refitted(problems, choices, grams, baseline, settings.crisp))
 
     ids, choices = np.flatnonzero(usable), [Choice(NOT_IDENTIFIED)] * len(problems)

@@ -189,9 +189,9 @@ class Problems:
         return jax.tree.map(lambda amounts: np.ascontiguousarray(merged(index, amounts.T).T), self.columns)
 
     def signed(self, ids: np.ndarray, columns: Amounts) -> Amounts:
-        """These problems' rows of `columns`, which may be over merged cells; with their signs, and padded."""
-        own = jax.tree.map(lambda amounts: pad(amounts, 1), columns.take(self.column[ids]))
-        return own._replace(totals=self.sign[ids, None] * own.totals)
+        """Some problems' rows of `columns`, which may be over merged cells; with their signs, and padded."""
+        taken = jax.tree.map(lambda amounts: pad(amounts, 1), columns.take(self.column[ids]))
+        return taken._replace(totals=self.sign[ids, None] * taken.totals)
 
     def measured(self, ids: Int[np.ndarray, "n"], subgroups: Sequence[Subgroup]) -> Float[np.ndarray, "2 n"]:
         """The size and the training FID of a subgroup in each of these problems, from its own members."""

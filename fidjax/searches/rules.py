@@ -136,7 +136,7 @@ class BestRules(NamedTuple):
     climb: Climb
     """With a rule for each problem."""
     method: str
-    """It says whether the search was exhaustive."""
+    """The search's name, which says whether it was exhaustive."""
 
 
 def search_rules(problems: Problems, depth: int = SLOTS, most: int = MAX_RULES) -> BestRules:

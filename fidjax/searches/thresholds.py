@@ -11,7 +11,7 @@ from fidjax import runtime
 from fidjax.encoding.subgroups import Threshold
 from fidjax.engine.arrays import AnyArray, namespace
 from fidjax.engine.objective import Amounts, Band
-from fidjax.engine.refine import NONE, Moves, Schedule, Thresholds, refine
+from fidjax.engine.refine import NONE, Moves, MoveSchedule, Thresholds, refine
 from fidjax.engine.sweep import Cut, cut_along
 from fidjax.searches.climb import Climb
 from fidjax.searches.problems import Found, Problems, Space, merged, pad
@@ -28,7 +28,7 @@ _SHRINKING = 1, 0.97, 0.9
 _BLOCK, _MOVES_IN_A_ROUND, _SORTED_CELLS = 32, 8, 2**17
 
 Starts = Callable[[np.ndarray], Thresholds]
-"""Those of some problems."""
+"""The starting thresholds of some problems."""
 
 
 class Directions(NamedTuple):
@@ -90,17 +90,17 @@ def _dropping_moves(width: int) -> Moves:
     return Moves(np.full(moves, NONE), np.zeros((moves, width)), np.repeat(_SHRINKING, width), np.arange(moves) % width)
 
 
-def _schedule(starts: int, others: Moves, tolerance: float) -> Schedule:
+def _schedule(starts: int, others: Moves, tolerance: float) -> MoveSchedule:
     width = others.step.shape[1]
     moves = jax.tree.map(lambda *fields: np.concatenate(fields), _from_starts(starts, width), others)
     count, room = len(moves.start), STARTS + max(RANDOM_MOVES, len(_SHRINKING) * width)
     # The last round is filled up with the last move.
     places = np.arange(-(-room // _MOVES_IN_A_ROUND) * _MOVES_IN_A_ROUND).clip(max=count - 1)
     in_rounds = jax.tree.map(lambda field: field[places.reshape(-1, _MOVES_IN_A_ROUND)], moves)
-    return Schedule(in_rounds, np.array(-(-count // _MOVES_IN_A_ROUND)), np.array(tolerance))
+    return MoveSchedule(in_rounds, np.array(-(-count // _MOVES_IN_A_ROUND)), np.array(tolerance))
 
 
-def refining_schedules(width: int, seed: int) -> tuple[Schedule, Schedule]:
+def refining_schedules(width: int, seed: int) -> tuple[MoveSchedule, MoveSchedule]:
     """From all starts; and then, for a size-free problem, from the best. Its size takes more moves to find."""
     rng = np.random.default_rng([seed, 2])
     first = _schedule(STARTS, _random_moves(width, rng, _STEPS), 0.0)
@@ -108,7 +108,7 @@ def refining_schedules(width: int, seed: int) -> tuple[Schedule, Schedule]:
 
 
 def starts_of(game: Thresholds, rule: Thresholds, pull: Float[AnyArray, "problems columns"]) -> Thresholds:
-    """Those two, and both ways along the axes on which the column `pull`s most."""
+    """The game's and the rule's thresholds, and both ways along the axes where the column's `pull` is largest."""
     xp, width = namespace(game, rule, pull), pull.shape[1]
     axes = xp.eye(width)[xp.argsort(-xp.abs(pull).round(14), axis=1, stable=True)[:, np.arange(_AXES) % width]]
     theta = xp.concatenate([game.theta[:, None], rule.theta[:, None], axes, -axes], 1)
@@ -120,7 +120,7 @@ def _only(theta: Float[np.ndarray, "problems columns"], sizes: Float[np.ndarray,
 
 
 def _moved(
-    problems: Problems, starts: Starts, schedule: Schedule, label: str | None, least: np.ndarray | float = -np.inf
+    problems: Problems, starts: Starts, schedule: MoveSchedule, label: str | None, least: np.ndarray | float = -np.inf
 ) -> tuple[Float[np.ndarray, "problems columns"], Float[np.ndarray, "problems"]]:
     """The directions and their sizes after the moves, on the coarse cells."""
     floors = np.broadcast_to(least, len(problems))

@@ -18,7 +18,7 @@ from fidjax.engine.arrays import AnyArray
 from fidjax.engine.climb import EMPTY, SLOTS, Goals, Menu, RuleCells, Rules, improve_rules, members_of
 from fidjax.engine.objective import Amounts, Band
 from fidjax.engine.oracle import least_squares
-from fidjax.engine.refine import Schedule, Thresholds, refine
+from fidjax.engine.refine import MoveSchedule, Thresholds, refine
 from fidjax.engine.rules import Tiles, screen
 from fidjax.engine.sweep import BestCut, Cuts
 from fidjax.searches.climb import MAX_STEPS, menus_of
@@ -28,7 +28,7 @@ from fidjax.searches.thresholds import STARTS, starts_of
 _CELLS_IN_A_FOLD = 16
 
 
-class Side(NamedTuple):
+class ScreenedAttribute(NamedTuple):
     """One of the three attributes of each combination that is screened. All are padded to one shape."""
 
     attribute: Int[AnyArray, "*combinations"]
@@ -36,7 +36,7 @@ class Side(NamedTuple):
     conditions: Bool[AnyArray, "*combinations conditions thinned"]
 
     @classmethod
-    def of(cls, menus: tuple[ScreenedMenu, ...], width: int) -> "Side":
+    def of(cls, menus: tuple[ScreenedMenu, ...], width: int) -> "ScreenedAttribute":
         shape = np.max([menu.conditions.shape for menu in menus], 0)
         conditions = [np.pad(one.conditions, [(0, room) for room in shape - one.conditions.shape]) for one in menus]
         places = [runtime.padded(menu.place, width) for menu in menus]
@@ -48,7 +48,7 @@ class RulePlan(NamedTuple):
 
     codes: Int[AnyArray, "attributes cells"]
     menus: tuple[Menu, ...]
-    sides: tuple[Side, ...]
+    sides: tuple[ScreenedAttribute, ...]
 
 
 def rule_plan(
@@ -61,7 +61,7 @@ def rule_plan(
     """And whether it scores every rule on these bins."""
     combinations, complete = screening_plan(bins, share, min(depth, len(bins)), most)
     width = runtime.bucket(max(one.count for one in bins), 16)
-    sides = tuple(Side.of(menus, width) for menus in zip(*combinations, strict=True))
+    sides = tuple(ScreenedAttribute.of(menus, width) for menus in zip(*combinations, strict=True))
     return RulePlan(codes, menus_of(bins, width), sides), complete
 
 
@@ -72,7 +72,7 @@ def _grid(columns: Amounts, bands: Band) -> tuple[np.ndarray, np.ndarray, Band]:
 
 
 def _screened(
-    sides: tuple[Side, ...], codes: AnyArray, share: Array, columns: Amounts, bands: Band
+    sides: tuple[ScreenedAttribute, ...], codes: AnyArray, share: Array, columns: Amounts, bands: Band
 ) -> tuple[Float[Array, "problems"], Int[Array, "2 problems"]]:
     """For one combination: each problem's best objective, and the two conditions of the parent that has it."""
     (first, second, last), sizes = (side.conditions for side in sides), [side.conditions.shape[1] for side in sides]
@@ -140,7 +140,7 @@ def traced_thresholds(
     columns: Amounts,
     bands: Band,
     rules: Bool[Array, "problems cells"],
-    schedules: tuple[Schedule, Schedule],
+    schedules: tuple[MoveSchedule, MoveSchedule],
 ) -> Bool[Array, "problems cells"]:
     """`rules` are the best ones' members. No term is pruned, which only makes a threshold easier to read."""
     cells, (column, sign, limits) = len(share), _grid(columns, bands)
@@ -148,21 +148,23 @@ def traced_thresholds(
     def padded(amounts: Array) -> Array:
         return jnp.pad(amounts, [(0, 0)] * (amounts.ndim - 1) + [(0, -cells % _CELLS_IN_A_FOLD)])
 
-    share, rules, own = jax.tree.map(padded, (share, rules, columns.take(column)))
-    oracle, own = least_squares(padded(profiles.T).T, share), own._replace(totals=sign[:, None] * own.totals)
+    share, rules, taken = jax.tree.map(padded, (share, rules, columns.take(column)))
+    oracle, taken = least_squares(padded(profiles.T).T, share), taken._replace(totals=sign[:, None] * taken.totals)
     design, slopes = jnp.asarray(oracle.design), jnp.asarray(oracle.solver).T
 
     def swept(theta: Float[Array, "problems columns"]) -> tuple[BestCut, Bool[Array, "problems padded"]]:
         scores = theta @ design.T
-        best = jax.vmap(lambda score, column, band: Cuts.along(score, column, share).best(band))(scores, own, limits)
+        best = jax.vmap(lambda score, column, band: Cuts.along(score, column, share).best(band))(scores, taken, limits)
         return best, scores >= best.cut.above[:, None]
 
     def start(theta: Array, size: AnyArray) -> Thresholds:
         return Thresholds(theta, jnp.where(size > 0, size, limits.low))
 
-    game = (own.totals / jnp.where(share > 0, share, 1)) @ slopes
-    starts = starts_of(start(game, swept(game)[0].cut.size), start(rules @ slopes, rules @ share), own.totals @ design)
-    fixed = jnp.full(len(column), -jnp.inf, float), own, limits, design, share
+    game = (taken.totals / jnp.where(share > 0, share, 1)) @ slopes
+    starts = starts_of(
+        start(game, swept(game)[0].cut.size), start(rules @ slopes, rules @ share), taken.totals @ design
+    )
+    fixed = jnp.full(len(column), -jnp.inf, float), taken, limits, design, share
     refined = refine(starts, *fixed, schedules[0])
     polished = refine(jax.tree.map(lambda field: field[:, None].repeat(STARTS, 1), refined), *fixed, schedules[1])
     # With one column, the two ways along its axis are all the directions that there are.

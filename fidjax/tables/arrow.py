@@ -121,7 +121,7 @@ def to_frame(table: pa.Table, traits: dict[str, Traits]) -> pd.DataFrame:
 
 
 def index_columns(schema: pa.Schema) -> list[str]:
-    """Those in which pandas stored its index."""
+    """The columns in which pandas stored its index."""
     described = (schema.pandas_metadata or {}).get("index_columns", [])
     return [name for name in described if isinstance(name, str) and name in schema.names]
 

@@ -107,7 +107,7 @@ class Format(NamedTuple):
 
 
 @dataclass
-class Evidence:
+class CellPatterns:
     """What one column's cells look like."""
 
     is_code: bool = False
@@ -130,7 +130,9 @@ class Evidence:
 
         def count(patterns: dict[str, str], cells: Cells) -> dict[str, Cells]:
             matches = {name: pc.match_substring_regex(cells, pattern) for name, pattern in patterns.items()}
-            self.counts.update({name: pc.sum(counts.filter(own), min_count=0).as_py() for name, own in matches.items()})
+            self.counts.update(
+                {name: pc.sum(counts.filter(matched), min_count=0).as_py() for name, matched in matches.items()}
+            )
             return matches
 
         is_dressed = pc.any(pc.match_substring_regex(values, _DRESSED), min_count=0).as_py()
@@ -157,7 +159,7 @@ class Evidence:
         return whole + counts["shortest fraction"] == counts["cells"] and not self.overflows
 
 
-def _stays_text(name: str, seen: Evidence, mark: str, reading: Reading) -> bool:
+def _stays_text(name: str, seen: CellPatterns, mark: str, reading: Reading) -> bool:
     counts, cells = seen.counts, seen.counts["cells"]
     if (2 * max(counts["."], counts[","]) <= cells or counts["item"] == cells) and (cells or counts["absent"]):
         return True
@@ -187,7 +189,7 @@ class Habits(NamedTuple):
     """As files have where the comma is the decimal mark."""
 
 
-def _decimal_mark(name: str, seen: Evidence, habits: Habits, likeliest: str, reading: Reading) -> str:
+def _decimal_mark(name: str, seen: CellPatterns, habits: Habits, likeliest: str, reading: Reading) -> str:
     counts, proven = seen.counts, habits.proven
     if reading.decimal is None and counts["."] == counts[","]:
         if len(proven) == 1:
@@ -212,7 +214,7 @@ def merged_spellings(spellings: Collection[str], form: Format) -> list[str]:
     return []
 
 
-def format_of(name: str, seen: Evidence, habits: Habits, reading: Reading) -> Format:
+def format_of(name: str, seen: CellPatterns, habits: Habits, reading: Reading) -> Format:
     counts, cells = seen.counts, seen.counts["cells"]
     if cells and counts["truth"] == cells:
         return Format(Holds.TRUTH)

@@ -46,8 +46,8 @@ def _is_whole(path: Path) -> bool:
 
 def owner_of(folder: Path, settings: str, figures: Sequence[np.ndarray]) -> str:
     """A model is known by some of its figures. Another device rounds them otherwise, so they are kept and compared."""
-    values = np.concatenate([np.ravel(own) for own in figures]).astype(float)
-    allowed = np.concatenate([np.full(own.size, ROUNDING * np.ptp(own)) for own in figures if own.size])
+    values = np.concatenate([np.ravel(figure) for figure in figures]).astype(float)
+    allowed = np.concatenate([np.full(figure.size, ROUNDING * np.ptp(figure)) for figure in figures if figure.size])
     prefix = _digest(settings.encode())
     for path in sorted(folder.glob(f"model-{prefix}*.npy")):
         if _is_whole(path) and (kept := np.load(path)).shape == values.shape and (abs(kept - values) <= allowed).all():
@@ -113,11 +113,11 @@ def _clear_finished(folder: Path) -> None:
 def shared_folder(folder: Path) -> Iterator[list[Checkpoints | None]]:
     """Yields a list for the run's own checkpoints. If the block ends well, those are deleted, and no others."""
     made = [path for path in folder.parents if not path.exists()]
-    own: list[Checkpoints | None] = []
+    holder: list[Checkpoints | None] = []
     try:
         with FileLock(folder / f"run-{uuid.uuid4().hex}.lock"):
-            yield own
-            for checkpoints in filter(None, own):
+            yield holder
+            for checkpoints in filter(None, holder):
                 (folder / f"done-{checkpoints.owner}").touch()
     finally:
         with suppress(OSError):  # it is not empty

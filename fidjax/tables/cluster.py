@@ -82,7 +82,7 @@ class ClusterParts(TableParts):
         count = roles_given.count
         edges = np.unique(spread[0].starts) if spread else np.append(np.arange(0, count, size), count)
         labelled = [n for n, r in roles.items() if r.source.index is not None or getattr(r.source, "labelled", False)]
-        taken = dask.delayed({name: _Taken(own.columns, own.tidying) for name, own in roles.items()}, traverse=False)
+        taken = dask.delayed({name: _Taken(role.columns, role.tidying) for name, role in roles.items()}, traverse=False)
         pieces, sizes = [], []
         for first, last in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             for start in range(first, last, size):

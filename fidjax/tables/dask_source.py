@@ -15,7 +15,7 @@ from fidjax.tables.frames import mix, row_hashes
 from fidjax.tables.markers import without_markers_in
 from fidjax.tables.memory import as_frame
 from fidjax.tables.parquet import ParquetSource
-from fidjax.tables.partitions import Contents, common_dtypes, with_dtypes
+from fidjax.tables.partitions import PartitionContents, common_dtypes, with_dtypes
 from fidjax.tables.reading import Reading
 from fidjax.tables.sources import Source
 from fidjax.types import Name, TableLike
@@ -63,8 +63,8 @@ class _Glance(NamedTuple):
         return cls(len(piece), digest, piece.index.equals(pd.RangeIndex(len(piece))))
 
 
-def _inspected(piece: pd.DataFrame, name: str) -> tuple[_Glance, Contents]:
-    return _Glance.of(piece), Contents.of(as_frame(piece, name))
+def _inspected(piece: pd.DataFrame, name: str) -> tuple[_Glance, PartitionContents]:
+    return _Glance.of(piece), PartitionContents.of(as_frame(piece, name))
 
 
 def _as_before(piece: pd.DataFrame, before: _Glance, empty: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -123,7 +123,7 @@ class DaskSource(Source):
         self.count = int(self.starts[-1])
 
     def between(self, start: int, stop: int) -> Delayed:
-        """These rows, as a delayed table."""
+        """A range of rows, as a delayed table."""
         first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1
         offset = int(self.starts[first])
         return dask.delayed(_cut)(self.pieces[first : last + 1], start - offset, stop - offset)

@@ -50,7 +50,7 @@ def _spelling(first: str, second: str, last: str, order: str) -> str:
 def _day(text: str | None, order: str) -> datetime.date | None:
     """A year of two digits is the latest that is not over ten years ahead."""
     plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text or "")
-    fields = ["Sep" if own.lower() == "sept" else own for own in re.findall(r"\d+|[^\W\d]+", plain)]
+    fields = ["Sep" if word.lower() == "sept" else word for word in re.findall(r"\d+|[^\W\d]+", plain)]
     try:
         first, second, last = fields
         spelling = _spelling(first, second, last, order)
@@ -86,12 +86,12 @@ def likeliest_order(texts: Collection[str], given: str | None) -> str | None:
 def order_of(name: Name, texts: Collection[str], given: str | None) -> str:
     """The one order in which all these are dates."""
     days = {order: _read(texts, order) for order in ([given] if given else DATE_ORDERS)}
-    fitting = [order for order, own in days.items() if own.notna().all()]
+    fitting = [order for order, parsed in days.items() if parsed.notna().all()]
     if not fitting:
-        best = min(days.values(), key=lambda own: own.isna().sum())
+        best = min(days.values(), key=lambda parsed: parsed.isna().sum())
         raise InputError(
             f"{name!r} holds dates, but {listed(best.index[best.isna()], 2)} cannot be read like the others"
-            f"{f' ({given})' * bool(given)}. Mend those cells, or use --missing TEXT or --categorical."
+            f"{f' ({given})' if given else ''}. Mend those cells, or use --missing TEXT or --categorical."
         )
     if len(differing := days[fitting[0]].index[days[fitting[0]] != days[fitting[-1]]]):
         raise InputError(

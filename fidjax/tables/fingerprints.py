@@ -38,7 +38,7 @@ class Fingerprints:
     sums: dict[Key, int]
 
     def __add__(self, other: "Fingerprints") -> "Fingerprints":
-        return Fingerprints({key: (own + other.sums[key]) % 2**64 for key, own in self.sums.items()})
+        return Fingerprints({key: (total + other.sums[key]) % 2**64 for key, total in self.sums.items()})
 
     def agree_with(self, other: "Fingerprints") -> bool:
         """In all the data that both have. Importances are the model's, and do not count."""

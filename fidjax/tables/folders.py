@@ -12,7 +12,7 @@ import pyarrow.dataset as ds
 from fidjax.errors import InputError, listed
 from fidjax.files import is_hidden
 from fidjax.tables import arrow, delta
-from fidjax.tables.cells import Evidence, Format, Holds, merged_spellings
+from fidjax.tables.cells import CellPatterns, Format, Holds, merged_spellings
 
 
 class Folder(NamedTuple):
@@ -30,7 +30,7 @@ def _natural(path: str) -> list[int | str]:
 
 def _typed(texts: pa.Array, is_code: bool) -> pa.Array:
     """A folder's name has lost its type. Keys are numbers only if none of them is lost that way."""
-    (seen := Evidence(is_code)).add(texts)
+    (seen := CellPatterns(is_code)).add(texts)
     counts, cells = seen.counts, len(texts) - texts.null_count
     if counts["truth"] == cells:
         return Format(Holds.TRUTH)(texts)
@@ -59,7 +59,9 @@ def _delta_folder(path: Path) -> Folder:
     if not files:
         raise InputError(f"The Delta table {path} has no rows.")
     values = {key: [snapshot.partitions[file].get(key.name) for file in files] for key in snapshot.keys}
-    keys = {key.name: arrow.cast(pa.array(own, key.type), arrow.plain_type(key.type)) for key, own in values.items()}
+    keys = {
+        key.name: arrow.cast(pa.array(column, key.type), arrow.plain_type(key.type)) for key, column in values.items()
+    }
     return Folder(files, keys, snapshot.columns)
 
 
@@ -73,5 +75,5 @@ def list_folder(path: Path, codes: Collection[str]) -> Folder:
     names = dict.fromkeys(part.partition("=")[0] for place in places for part in place.parts[:-1] if "=" in part)
     hive = ds.HivePartitioning(pa.schema([(unquote(name), pa.large_string()) for name in names]))
     keys = [ds.get_partition_keys(hive.parse(f"/{place.as_posix()}")) for place in places]
-    texts = {name: pa.array([own.get(name) for own in keys], pa.large_string()) for name in hive.schema.names}
+    texts = {name: pa.array([by_name.get(name) for by_name in keys], pa.large_string()) for name in hive.schema.names}
     return Folder(files, {name: _typed(column, name in codes) for name, column in texts.items()})

@@ -51,7 +51,7 @@ class Head(NamedTuple):
     body_start: int
     """The number of rows above the first row of data."""
     header_row: int | None = None
-    """Its place, if the file has the header."""
+    """The header's place, if the file has it."""
 
 
 def filled(row: Row) -> int:
@@ -105,7 +105,7 @@ def find_head(rows: list[Row], path: Path, columns: Sequence[str] | None) -> Hea
         is_fuller = filled(rows[second][1:]) > filled(rows[first][1:])
         has_names = not numbers_in(rows[second]) and any(numbers_in(rows[at]) for at in others)
         at = second if is_fuller and has_names else first
-        if _is_data(rows[at], [rows[own] for own in full if own > at]):
+        if _is_data(rows[at], [rows[later] for later in full if later > at]):
             shown = [cell.replace(TRUE_POINT, ".") for cell in rows[at]]
             raise InputError(f"{path} starts with data ({listed(shown, 3)}). {_NAME_THEM}")
         head = Head([cell.strip() for cell in rows[at]], at + 1, at)

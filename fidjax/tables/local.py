@@ -40,12 +40,12 @@ class LocalParts(TableParts):
             # A source that no role needs still tells how long each part is.
             wanted.setdefault(role.source, {}).update(dict.fromkeys(columns[name] or role.columns[:1]))
         # A model must get its columns as it knows them, but an attribute's levels are only ever counted.
-        others = {column for name, own in columns.items() if name != "sensitive" for column in own}
+        others = {column for name, names in columns.items() if name != "sensitive" for column in names}
         as_levels = set(columns.get("sensitive", ())) - others
         readers = [source.chunks(self.size, list(names), as_levels) for source, names in wanted.items()]
         for number, chunks in enumerate(zip(*readers, strict=True)):
             read = dict(zip(wanted, chunks, strict=True))
-            tables = {name: own.tidying(read[own.source][columns[name]]) for name, own in roles.items()}
+            tables = {name: role.tidying(read[role.source][columns[name]]) for name, role in roles.items()}
             yield self.split.rows(number * self.size, tables)
 
     def map(self, function: Callable[[Rows], T], only: Only = None) -> Iterator[tuple[int, T]]:
@@ -76,7 +76,7 @@ class _ExplainedParts(Parts[Rows]):
     kept: dict[int, Explanation | OnDisk] = field(default_factory=dict)
     """By the position of the part's first row."""
     glanced: dict[int, Explanation] = field(default_factory=dict)
-    """That of the first part, as it was made. The first pass takes it, with what is still on the device."""
+    """The first part's explanation, as it was made. The first pass takes it, with what is still on the device."""
 
     def __getstate__(self) -> dict[str, object]:
         """A pickled copy outlives the files. It is made after the first pass, and explains nothing."""

@@ -58,8 +58,8 @@ def standardised(frame: pd.DataFrame) -> pd.DataFrame:
     for at, dtype in enumerate(frame.dtypes):
         if not isinstance(dtype, np.dtype) or dtype.kind == "O":
             column = frame.iloc[:, at]
-            if (own := _standard(column)) is not column:
-                frame.isetitem(at, own.set_axis(frame.index))
+            if (standard := _standard(column)) is not column:
+                frame.isetitem(at, standard.set_axis(frame.index))
     return frame
 
 

@@ -134,10 +134,10 @@ def _shared_schema(files: list[File]) -> pa.Schema:
             raise InputError(f"{file.path} and {first.path.name} differ in the columns {listed(sorted(odd))}.")
     types = [{one.name: arrow.plain_type(one.type) for one in file.schema if one.name not in labels} for file in files]
     for name in types[0]:
-        if not all(pa.types.is_dictionary(own[name]) or pa.types.is_null(own[name]) for own in types):
-            for own in (own for own in types if pa.types.is_dictionary(own[name])):
-                own[name] = own[name].value_type
-    return pa.unify_schemas([pa.schema(own) for own in types], promote_options="permissive")
+        if not all(pa.types.is_dictionary(by_name[name]) or pa.types.is_null(by_name[name]) for by_name in types):
+            for with_levels in (by_name for by_name in types if pa.types.is_dictionary(by_name[name])):
+                with_levels[name] = with_levels[name].value_type
+    return pa.unify_schemas([pa.schema(by_name) for by_name in types], promote_options="permissive")
 
 
 class ParquetSource(Source):
@@ -183,7 +183,7 @@ class ParquetSource(Source):
         return [name for name in self.empty.select_dtypes("number") if name in categorical]
 
     def _read_labels(self) -> pd.Index | None:
-        labels = [own for file in self.files if (own := file.labels()) is not None]
+        labels = [of_file for file in self.files if (of_file := file.labels()) is not None]
         return labels[0].append(labels[1:]) if len(labels) == len(self.files) else None
 
     def tables(

@@ -16,7 +16,7 @@ _MANY = 20
 """Distinct values. Fewer may well be codes."""
 
 
-class Contents(NamedTuple):
+class PartitionContents(NamedTuple):
     """Of one partition. Dask makes text of whatever was in an object column, so that text is looked into."""
 
     rows: int
@@ -25,10 +25,10 @@ class Contents(NamedTuple):
     truths: set[Name]
     """The columns of text that is all True or False."""
     amounts: dict[Name, bool]
-    """Those of text that is all numbers; and whether many have decimals."""
+    """The columns of text that is all numbers; and whether many have decimals."""
 
     @classmethod
-    def of(cls, piece: pd.DataFrame) -> "Contents":
+    def of(cls, piece: pd.DataFrame) -> "PartitionContents":
         contents = cls(len(piece), piece.iloc[:0].copy(), set(piece.columns[piece.notna().any()]), set(), {})
         for name in (name for name in contents.filled if pd.api.types.infer_dtype(piece[name]) == "string"):
             texts = pd.Series(piece[name].dropna().unique(), dtype="string[pyarrow]")
@@ -39,18 +39,22 @@ class Contents(NamedTuple):
         return contents
 
 
-def _common_column(name: Name, partitions: Sequence[Contents], is_code: bool) -> pd.Series:
-    filled = [own for own in partitions if name in own.filled] or partitions[:1]
-    columns = [own.empty[name] for own in filled]
-    if all(name in own.truths for own in filled):
+def _common_column(name: Name, partitions: Sequence[PartitionContents], is_code: bool) -> pd.Series:
+    filled = [partition for partition in partitions if name in partition.filled] or partitions[:1]
+    columns = [partition.empty[name] for partition in filled]
+    if all(name in partition.truths for partition in filled):
         return pd.Series(dtype="boolean")
-    if all(name in own.amounts for own in filled) and any(own.amounts[name] for own in filled) and not is_code:
+    if (
+        all(name in partition.amounts for partition in filled)
+        and any(partition.amounts[name] for partition in filled)
+        and not is_code
+    ):
         return pd.Series(dtype=float)
     if all(isinstance(column.dtype, pd.CategoricalDtype) for column in columns):
         levels = dict.fromkeys(level for column in columns for level in column.cat.categories)
         return pd.Series(dtype=pd.CategoricalDtype(list(levels), columns[0].cat.ordered))
     # A partition that is all gaps has no dtype of its own, but the column must be able to hold them.
-    has_gaps = any(name not in own.filled and own.rows for own in partitions)
+    has_gaps = any(name not in partition.filled and partition.rows for partition in partitions)
     dtypes = {column.dtype for column in columns}
     if len(dtypes) == 1 and not (has_gaps and columns[0].dtype.kind in "iub"):
         return columns[0]
@@ -60,12 +64,14 @@ def _common_column(name: Name, partitions: Sequence[Contents], is_code: bool) ->
     return pd.Series(dtype="Int64" if is_exact else float)
 
 
-def common_dtypes(partitions: Sequence[Contents], codes: Collection[str]) -> pd.DataFrame:
+def common_dtypes(partitions: Sequence[PartitionContents], codes: Collection[str]) -> pd.DataFrame:
     """A table with no rows."""
     empty = partitions[0].empty.copy()
     for at, name in enumerate(empty.columns):
         empty.isetitem(at, _common_column(name, partitions, str(name) in codes).array)
-    if amounts := [name for name in empty if is_number(empty[name]) and any(name in own.amounts for own in partitions)]:
+    if amounts := [
+        name for name in empty if is_number(empty[name]) and any(name in partition.amounts for partition in partitions)
+    ]:
         note(f"Dask holds {listed(amounts)} as text, which was read as numbers. Name any codes as categorical.")
     return empty
 

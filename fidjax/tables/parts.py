@@ -57,7 +57,7 @@ class Explanation(NamedTuple):
     def joined(cls, pieces: list["Explanation"]) -> "Explanation":
         if len(pieces) == 1:
             return pieces[0]
-        return cls(same_names(own.names for own in pieces), np.hstack([own.values.T for own in pieces]).T)
+        return cls(same_names(piece.names for piece in pieces), np.hstack([piece.values.T for piece in pieces]).T)
 
     def attached_to(self, rows: Rows) -> Rows:
         values, predicted = np.split(self.values, [len(self.names)], axis=1)
@@ -168,7 +168,7 @@ class Parts(ABC, Generic[P]):
         return next(self.map(function))[1]
 
     def viewed(self, view: Callable[[P], Q]) -> "Parts[Q]":
-        """These parts as `view` changes them, afresh in each pass."""
+        """The parts as `view` changes them, afresh in each pass."""
         return _Viewed(self.roles, self.split, self, view)
 
 
@@ -180,7 +180,7 @@ class TableParts(Parts[Rows]):
     def explained(
         self, explain: Explain, checkpoints: Checkpoints | None = None, in_threads: bool = False
     ) -> Parts[Rows]:
-        """These parts with what `explain` says of them. The first pass computes that, and keeps it for the others.
+        """The parts with what `explain` says of them. The first pass computes that, and keeps it for the others.
 
         `in_threads` says that several parts may be explained at once.
         """
@@ -188,7 +188,7 @@ class TableParts(Parts[Rows]):
 
 @dataclass(frozen=True)
 class _Viewed(Parts[Q], Generic[P, Q]):
-    """Its functions close over the view and not over the parts, which must not travel to a worker."""
+    """Parts under a view. Their functions close over the view alone, since parts must not travel to a worker."""
 
     inner: Parts[P]
     view: Callable[[P], Q]

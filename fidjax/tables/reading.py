@@ -40,8 +40,8 @@ class Reading:
             ) from None
 
     def missing_in(self, name: object) -> list[str]:
-        own = [text.removeprefix(f"{name}=") for text in self.missing if text.startswith(f"{name}=")]
-        return [*self.missing, *own]
+        for_column = [text.removeprefix(f"{name}=") for text in self.missing if text.startswith(f"{name}=")]
+        return [*self.missing, *for_column]
 
     def for_other_table(self) -> "Reading":
         """Without what can only be true of one file."""

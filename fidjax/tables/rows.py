@@ -212,7 +212,7 @@ def _are_other_rows(left: pd.Index | None, right: pd.Index | None) -> bool:
     """Files and Dask number rows that had no labels. Such numbers conflict only with themselves in another order."""
     if left is None or right is None or not (left.is_unique and right.is_unique) or left.equals(right):
         return False
-    is_numbered = any(own.equals(pd.RangeIndex(len(own))) for own in (left, right))
+    is_numbered = any(index.equals(pd.RangeIndex(len(index))) for index in (left, right))
     return not is_numbered or (left.nlevels == right.nlevels and bool(left.isin(right).all()))
 
 

@@ -103,7 +103,7 @@ def with_empty_columns(schema: Schema, table: pd.DataFrame) -> Schema:
 def usable_columns(schema: Schema, attributes: Collection[str]) -> list[Name]:
     """The columns that a model of ours may use. A note names the others."""
     for kind in dict.fromkeys(kind for kind in schema.kinds.values() if not kind.is_usable):
-        names = [name for name, own in schema.kinds.items() if own is kind]
+        names = [name for name, its_kind in schema.kinds.items() if its_kind is kind]
         if searched := [name for name in names if str(name) in attributes]:
             note(f"The model does not get {listed(searched, 12)}: {kind.value}. Subgroups are still sought by them.")
         if others := [name for name in names if name not in searched]:

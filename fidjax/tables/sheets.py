@@ -54,7 +54,7 @@ class Sheet:
     rows: dict[int, FilledRow] = field(default_factory=dict)
     merged: list[CellRange] = field(default_factory=list)
     totals_rows: set[int] = field(default_factory=set)
-    """Those that a table declares."""
+    """The rows that a table declares as totals."""
     formulas: Counter[int] = field(default_factory=Counter)
     """By column, as are the next two."""
     without_result: Counter[int] = field(default_factory=Counter)

@@ -47,12 +47,12 @@ class Source(ABC):
 
     @cached_property
     def stored_labels(self) -> pd.Index | None:
-        """Its index, however it came. They are read only to match two tables."""
+        """The table's index, however it came. It is read only to match two tables."""
         return self._read_labels()
 
 
 class FrameSource(Source):
-    """It keeps the table as it was, whatever its owner does with it later."""
+    """A table in memory, kept as it was, whatever its owner does with it later."""
 
     def __init__(self, frame: pd.DataFrame, name: str, labelled: bool = False, owned: object = None) -> None:
         """`owned` is what the user gave, if that was in memory."""

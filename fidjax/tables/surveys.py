@@ -23,11 +23,15 @@ def _stata(path: Path) -> pd.DataFrame:
     with pd.read_stata(path, iterator=True) as reader:
         labels = reader.value_labels()
         label_sets = dict(zip(table.columns, reader._lbllist, strict=True))  # pandas tells it in no other way
-    for name, own in ((name, labels[label_set]) for name, label_set in label_sets.items() if label_set in labels):
+    for name, value_labels in (
+        (name, labels[label_set]) for name, label_set in label_sets.items() if label_set in labels
+    ):
         codes = np.unique(table[name].dropna())
-        if set(codes) <= set(own):
-            table[name] = pd.Categorical(table[name].map(own), list(dict.fromkeys(own[code] for code in codes)))
-        elif some := [f"{code:g} = {own[code]}" for code in codes if code in own]:
+        if set(codes) <= set(value_labels):
+            table[name] = pd.Categorical(
+                table[name].map(value_labels), list(dict.fromkeys(value_labels[code] for code in codes))
+            )
+        elif some := [f"{code:g} = {value_labels[code]}" for code in codes if code in value_labels]:
             partly_labelled.append(f"{name}: {some[0]}")
     if partly_labelled:
         note(

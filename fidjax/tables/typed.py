@@ -14,7 +14,7 @@ from fidjax.notices import note
 from fidjax.runtime.devices import current
 from fidjax.runtime.threads import ahead, in_threads
 from fidjax.tables.arrow import without_markers
-from fidjax.tables.cells import FAILED_FORMULAS, MISSING, Evidence, Habits, blanked, format_of
+from fidjax.tables.cells import FAILED_FORMULAS, MISSING, CellPatterns, Habits, blanked, format_of
 from fidjax.tables.grid import MAX_CELL, TRUE_POINT, Grid
 from fidjax.tables.reading import Reading
 
@@ -32,7 +32,7 @@ def _by_column(function: Callable[[str], T], names: Iterable[str]) -> list[T]:
 def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
     """Trimmed, with nulls for missing cells, and without empty rows or repeats of the header. No chunk is empty."""
     given = [reading.missing_in(name) for name in grid.names]
-    tokens = [[*MISSING, *own, *(token.replace(".", TRUE_POINT) for token in own)] for own in given]
+    tokens = [[*MISSING, *markers, *(token.replace(".", TRUE_POINT) for token in markers)] for markers in given]
     skipped, failed = Counter[str](), Counter[str]()
     for chunk in grid.chunks():
         columns = [pc.utf8_trim_whitespace(column) for column in chunk.columns]
@@ -56,7 +56,7 @@ def _tidy(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
         note(f"{failed.total():,} cell(s) in {listed(+failed)} hold a formula's error, and were read as missing.")
 
 
-def _is_totals(last: pa.Table, evidence: dict[str, Evidence]) -> bool:
+def _is_totals(last: pa.Table, evidence: dict[str, CellPatterns]) -> bool:
     """Whether the row is called a total, as no other is, and has nothing else but figures."""
     cells = {name: text for name, text in last.to_pylist()[0].items() if text is not None}
     words = {name: text for name, text in cells.items() if re.search(r"[^\W\d]{2}", text)}
@@ -66,7 +66,7 @@ def _is_totals(last: pa.Table, evidence: dict[str, Evidence]) -> bool:
     return bool(re.match(_TOTAL, word)) and word not in (evidence[name].spellings or ())
 
 
-def _examined(grid: Grid, reading: Reading, evidence: dict[str, Evidence]) -> Iterator[pa.Table]:
+def _examined(grid: Grid, reading: Reading, evidence: dict[str, CellPatterns]) -> Iterator[pa.Table]:
     """The rows, each added to the evidence. The last waits, since only the others can show that it is their total."""
 
     def examine(chunk: pa.Table) -> pa.Table:
@@ -87,7 +87,7 @@ def _examined(grid: Grid, reading: Reading, evidence: dict[str, Evidence]) -> It
 
 def typed_chunks(grid: Grid, reading: Reading) -> Iterator[pa.Table]:
     """All rows have a say in what a column holds, so the cells wait meanwhile: in memory, or in a temporary file."""
-    evidence = {name: Evidence(is_code=name in reading.codes) for name in grid.names}
+    evidence = {name: CellPatterns(is_code=name in reading.codes) for name in grid.names}
     schema = pa.schema([(name, pa.large_string()) for name in grid.names])
     with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, prefix="fidjax-") as waiting:
         with pa.ipc.new_stream(waiting, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:

@@ -20,7 +20,7 @@ _LEAST_COLUMNS = 64
 
 
 def columns_at_once(group_rows: int) -> int:
-    """They take at most half of the budget."""
+    """As many columns as take at most half of the budget."""
     bytes_each = min(_BYTES_FOR_A_VALUE * max(group_rows, 1), _MOST_FOR_A_COLUMN)
     return max(runtime.current().host_budget // (2 * bytes_each), _LEAST_COLUMNS)
 

@@ -42,7 +42,7 @@ def _dense(row: FilledRow, columns: tuple[int, ...]) -> Row:
 
 
 def _table_columns(named: set[int], used: set[int]) -> tuple[int, ...]:
-    """Those from the first name to the last, and any others that touch them."""
+    """The columns from the first name to the last, and any others that touch them."""
     first, last = min(named), max(named)
     while first - 1 in used:
         first -= 1
@@ -91,12 +91,14 @@ class Workbook(Grid):
     def _leave_out_strays(self) -> None:
         """Cells beside the table; and below it, after an empty row, single cells such as footnotes."""
         rows, inside = self.sheet.rows, set(self.columns)
-        own = [number for number in self.body if inside.intersection(rows[number].columns)]
-        end = len(own)
+        numbers = [number for number in self.body if inside.intersection(rows[number].columns)]
+        end = len(numbers)
         if len(self.columns) > 1:
-            lone = sum(1 for _ in itertools.takewhile(lambda n: len(inside & {*rows[n].columns}) == 1, reversed(own)))
-            end = next((at for at in range(max(end - lone, 1), end) if own[at] > own[at - 1] + 1), end)
-        kept = set(own[:end])
+            lone = sum(
+                1 for _ in itertools.takewhile(lambda n: len(inside & {*rows[n].columns}) == 1, reversed(numbers))
+            )
+            end = next((at for at in range(max(end - lone, 1), end) if numbers[at] > numbers[at - 1] + 1), end)
+        kept = set(numbers[:end])
         strays = [
             f"{get_column_letter(column)}{number}"
             for number in self.body
@@ -105,7 +107,7 @@ class Workbook(Grid):
         ]
         if strays:
             note(f"Skipped {len(strays):,} cell(s) apart from the table in {self.path.name}: {listed(strays, 3)}.")
-        self.body = own[:end]
+        self.body = numbers[:end]
 
     def _check_size(self) -> None:
         """One stored text can stand in any number of cells, so the file's size does not tell."""

@@ -6,21 +6,21 @@ import pytest
 
 from benchmarks.flaws import sound_table
 from fidjax.checks.flaws import KINDS, find_flaws, ranked
-from fidjax.checks.flaws.column import Column, Role
+from fidjax.checks.flaws.column import Column, ColumnRole
 from fidjax.checks.flaws.repeats import key_flaw, repeated_key
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.columns import ROW, kind_of, read_columns
 from fidjax.encoding.one_hot import one_hot_blocks
 
 ROWS = 4000
-ROLES = {"y": Role.TARGET, ROW: Role.OTHER, **dict.fromkeys(("age", "sex", "race"), Role.ATTRIBUTE)}
+ROLES = {"y": ColumnRole.TARGET, ROW: ColumnRole.OTHER, **dict.fromkeys(("age", "sex", "race"), ColumnRole.ATTRIBUTE)}
 
 
 def binned(frame):
     frame = frame.reset_index(drop=True)
     profiles = read_columns(frame, {name: kind_of(column, False, None) for name, column in frame.items()})
     return BinnedTable(
-        profiles, [Column.of(profiles, name, ROLES.get(name, Role.FEATURE)) for name in profiles.columns]
+        profiles, [Column.of(profiles, name, ROLES.get(name, ColumnRole.FEATURE)) for name in profiles.columns]
     )
 
 

@@ -119,7 +119,10 @@ def test_the_curves_are_the_least_squares_fit():
     X.iloc[:30], X.iloc[30:40, :3], X.iloc[40:50, :3] = np.nan, np.inf, -99
     values = np.array([*X.to_numpy().T[:3], axes[3].position(X["level"])])
     y, weights = rng.normal(size=(4, 3300)), rng.random(3300)
-    columns, constants = importances.Columns(y, values), importances.Constants(np.zeros((4, 2)), knots_of(axes))
+    columns, constants = (
+        importances.ImportanceColumns(y, values),
+        importances.Constants(np.zeros((4, 2)), knots_of(axes)),
+    )
     sums = sum_powers(Statistic(importances.knot_scores, columns, constants), None, 202, weights, (Power(1, 1),))
     heights = np.zeros((4, 2, PLACES))
     for at, axis in enumerate(axes):

@@ -20,7 +20,7 @@ from fidjax.inference.contrasts import Contrast
 from fidjax.inference.magnitudes import magnitude, magnitude_of_shares
 from fidjax.inference.multiplicity import holm
 from fidjax.inference.sums import Scores
-from fidjax.searches.contrasts import Aim, Columns, search_contrasts
+from fidjax.searches.contrasts import Aim, ContrastColumns, search_contrasts
 from fidjax.searches.problems import Space
 from fidjax.tables.parts import added
 from fidjax.tables.schema import schema_of
@@ -65,7 +65,7 @@ def test_the_search_finds_the_rule_with_the_largest_z_and_then_a_hidden_one(seed
     best = max((span & (cells["kind"] == kind) for span in spans for kind in "abcd"), key=z)
     space = Space(Profiles.of(cells, {"age": "number", "kind": "category"}), np.ones(len(cells)))
     totals = np.array([score, rng.normal(0, np.sqrt(information))]) / np.sqrt(information.sum())
-    columns = Columns(totals, np.array([information] * 2), [Aim()] * 2, np.ones((2, 2), bool), [None] * 2)
+    columns = ContrastColumns(totals, np.array([information] * 2), [Aim()] * 2, np.ones((2, 2), bool), [None] * 2)
     first, second = (one for one in search_contrasts(space, columns, 0.01) if abs(one.z) > 5)
     np.testing.assert_array_equal(first.inside, best)
     np.testing.assert_array_equal(second.rule.members(space.profiles), weak)

@@ -23,9 +23,9 @@ def judge_change(question: Question, group: Group) -> Verdict | None:
             return Verdict(named.question, is_open=named.is_open and not isinstance(named.question, Default))
         return Verdict(question, is_open=True)
     if isinstance(question, Slope):
-        own, rest = question.factors(group).differences
-        is_shared = isinstance(question, Reliability) and rest.value / own.value >= 0.5 and abs(rest.z) >= 2
-        return Verdict(question, is_open=True) if group.sign * own.z >= 2.5 and not is_shared else None
+        in_group, rest = question.factors(group).differences
+        is_shared = isinstance(question, Reliability) and rest.value / in_group.value >= 0.5 and abs(rest.z) >= 2
+        return Verdict(question, is_open=True) if group.sign * in_group.z >= 2.5 and not is_shared else None
     return Verdict(question, is_open=isinstance(question, Digits) and question.accept(group) is None)
 
 

@@ -17,7 +17,7 @@ from fidjax.checks.leads.question import (
     Figures,
     Formula,
     Group,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -61,7 +61,7 @@ class Population(OnlyCompared):
     """A group whose rows are more often of the later table has grown. So it is held against everyone else."""
 
     first: Interval | str = ""
-    """Its group's first condition or attribute, for the picture."""
+    """The group's first condition or attribute, for the picture."""
 
     check = kind = "population"
     fault, stage, measure, aim = "selection", Stage.PEOPLE, "share of the rows", Aim(groups=3, splits_levels=True)
@@ -73,8 +73,8 @@ class Population(OnlyCompared):
     def formula(self, rows: RowCache) -> Formula:
         return mean(is_later(rows))
 
-    def layout(self, rows: RowCache) -> Layout:
-        return Layout(rows.codes(self._attribute or next(iter(rows.context.kinds))))
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        return HistogramLayout(rows.codes(self._attribute or next(iter(rows.context.kinds))))
 
     def accept(self, group: Group) -> Verdict:
         first = group.rule.conditions[0]
@@ -128,7 +128,7 @@ class Extreme(OfValues):
 
 @dataclass(frozen=True, eq=False)
 class Output(OnlyCompared, AgainstPrediction):
-    """Its value is "decision" for those. A row that the model was fitted on has no prediction."""
+    """The model's score or, with the value "decision", its decision. Rows that it was fitted on have neither."""
 
     is_classifier: bool = False
 
@@ -144,9 +144,11 @@ class Output(OnlyCompared, AgainstPrediction):
     def formula(self, rows: RowCache) -> Formula:
         return mean(values := self.drawn(rows), np.isfinite(values))
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         return (
-            Layout(np.nan_to_num(self.drawn(rows), nan=OTHER).astype(np.uint8)) if self.value else super().layout(rows)
+            HistogramLayout(np.nan_to_num(self.drawn(rows), nan=OTHER).astype(np.uint8))
+            if self.value
+            else super().layout(rows)
         )
 
     def shown(self, figure_: float) -> str:
@@ -159,7 +161,7 @@ class Output(OnlyCompared, AgainstPrediction):
 
 
 class TargetLevel(OnlyCompared, Step):
-    """Its information is the target's variance. So people who never have a class do not cut its group short."""
+    """The target's level, weighted by its variance. So people who never have a class do not cut a group short."""
 
     kind = "level"
 
@@ -173,7 +175,7 @@ class ModelErrors(Errors):
 
 
 class Importance(OnlyCompared, OfImportances, AgainstPrediction):
-    """Its value is "absolute" for the magnitude."""
+    """A feature's mean importance or, with the value "absolute", its mean magnitude."""
 
     check, kind, fault, stage = "use", "importance", "use", Stage.MODEL
 

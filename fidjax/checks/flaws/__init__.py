@@ -7,7 +7,7 @@ import numpy as np
 from fidjax import runtime
 from fidjax.checks.flaws.blanks import blank_flaws, lifeless_flaws
 from fidjax.checks.flaws.copies import copy_flaws, exact_sums
-from fidjax.checks.flaws.flaw import Counts, Flaw
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts
 from fidjax.checks.flaws.heaping import heaping_flaws
 from fidjax.checks.flaws.leaks import leak_flaw, proxy_flaws
 from fidjax.checks.flaws.outliers import Ends, outlier_flaws
@@ -68,9 +68,12 @@ def find_flaws(table: BinnedTable, of_key: Flaw | None, ends: dict[str, Ends], r
     return [*flaws, *proxy_flaws(table, flaws)]
 
 
-def ranked(flaws: list[Flaw], counts: list[Counts]) -> list[int]:
+def ranked(flaws: list[Flaw], counts: list[FlawCounts]) -> list[int]:
     """Their places, the gravest first."""
-    harms, seen = [round(flaw.harm(own), 9) for flaw, own in zip(flaws, counts, strict=True)], Counter[str]()
+    harms, seen = (
+        [round(flaw.harm(flaw_counts), 9) for flaw, flaw_counts in zip(flaws, counts, strict=True)],
+        Counter[str](),
+    )
     for at in np.argsort(-np.array(harms), kind="stable"):
         harms[at] *= _REPETITION ** seen[flaws[at].kind]
         seen[flaws[at].kind] += 1

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw, are_same_rows, verb
+from fidjax.checks.flaws.column import Column, ColumnRole
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, are_same_rows, verb
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.places import Place, Query, find_places, log_likelihood, rules_of
 from fidjax.checks.flaws.table import BinnedTable
@@ -38,7 +38,7 @@ def _blank_share(column: Column) -> float:
 
 
 def _together(columns: list[Column], both: Float[np.ndarray, "columns columns"]) -> list[list[Column]]:
-    """Those that are blank in much the same rows. `both` has the share of the rows in which two are."""
+    """Sets of columns that are blank in much the same rows. `both` has the share of the rows in which two are."""
     stories: dict[int, list[Column]] = {}
     shares = np.diag(both)
     deviations = np.sqrt(shares * (1 - shares))
@@ -71,7 +71,7 @@ def _complement(table: BinnedTable, column: Column, totals: Float[np.ndarray, "b
 def _is_telling(_: int, place: Place, earlier: list[Place]) -> bool:
     if place.rate - place.other_rate < 2 * LIMITS.often_blank or place.other_rate > 0.5:
         return False
-    is_origin = place.column.role is Role.ATTRIBUTE or place.column.is_batch
+    is_origin = place.column.role is ColumnRole.ATTRIBUTE or place.column.is_batch
     if earlier and not (is_origin and place.rows.mean() < 0.5):
         return False  # it only refines the first place
     if earlier or place.column.is_unique or not is_origin:
@@ -97,13 +97,13 @@ def _flaw(
         advice = "Most likely it does not apply to those rows. If it does, find out why it was not recorded."
     elif place or group:
         gravity += 0.25 * (
-            place.explained * (place.column.is_batch or place.column.role is Role.ATTRIBUTE) if place else 1
+            place.explained * (place.column.is_batch or place.column.role is ColumnRole.ATTRIBUTE) if place else 1
         )
         advice = "Unless it does not apply there, find out why it was not recorded. A model can learn from the gap."
     if is_informative and not follows and table.target not in (None, place and place.column):
         after, gravity = f"{after} The target differs in the blank rows.", gravity + 0.05
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return f"{first.name} is missing in {counts.told(where, beside)}.{after}"
 
     picture = partial(pictures.by_column, columns, list(map(_blank_share, columns)), "share blank")
@@ -136,10 +136,12 @@ def blank_flaws(table: BinnedTable, told: list[Column]) -> Iterator[Flaw]:
     """`told` are the columns of a leak, whose blanks are part of that story."""
     least = min(_FEWEST_BLANKS, LIMITS.often_blank * len(table))
     gappy = [one for one in table.columns if one.known and one not in told and len(table) - one.known >= least]
-    gappy.sort(key=lambda column: (column.role not in (Role.TARGET, Role.ATTRIBUTE), column.known))
+    gappy.sort(key=lambda column: (column.role not in (ColumnRole.TARGET, ColumnRole.ATTRIBUTE), column.known))
     totals = dict(zip(gappy, table.totals([column.is_blank for column in gappy]), strict=True))
     blank_bins = [table.bins(column).stop - 1 for column in gappy]
-    stories = _together(gappy, np.reshape([own[blank_bins] for own in totals.values()], (len(gappy),) * 2) / len(table))
+    stories = _together(
+        gappy, np.reshape([by_bin[blank_bins] for by_bin in totals.values()], (len(gappy),) * 2) / len(table)
+    )
     # In a wide table, only the most blank are placed.
     queries = [Query(story[0].is_blank, table.besides(*story)) for story in stories[:_MOST_STORIES]]
     places = find_places(table, queries, _is_telling)
@@ -154,10 +156,10 @@ def blank_flaws(table: BinnedTable, told: list[Column]) -> Iterator[Flaw]:
         yield _flaw(table, columns, place, follows, is_informative(columns[0]))
     for story in stories:
         first = story[0]
-        matters = first.role in (Role.TARGET, Role.ATTRIBUTE) or is_informative(first)
+        matters = first.role in (ColumnRole.TARGET, ColumnRole.ATTRIBUTE) or is_informative(first)
         is_often = _blank_share(first) >= (LIMITS.seldom_blank if matters else LIMITS.often_blank)
         if other := complements.get(first):
             if complements.get(other) is not first or other.known > first.known:  # one of a pair is enough
                 yield _flaw(table, story, None, other, False)
-        elif is_often and all(story is not own for own, _ in placed):
+        elif is_often and all(story is not placed_story for placed_story, _ in placed):
             yield _flaw(table, story, None, None, is_informative(first))

@@ -23,7 +23,7 @@ _SPANS, _TIME_SPANS = 24, 64
 _YEARS = 1900, 2100
 
 
-class Role(Enum):
+class ColumnRole(Enum):
     FEATURE = auto()
     ATTRIBUTE = auto()
     TARGET = auto()
@@ -48,7 +48,7 @@ def _commonest(counts: Int[np.ndarray, "distinct"], least: float) -> Int[np.ndar
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    role: Role
+    role: ColumnRole
     values: Float[np.ndarray, "distinct"]
     """In order. Those of a category are the places of its levels."""
     levels: tuple[str, ...] | None
@@ -57,7 +57,7 @@ class Column:
     """Each row's place among the values. A blank comes after them."""
 
     @classmethod
-    def of(cls, profiles: Profiles, name: str, role: Role) -> "Column":
+    def of(cls, profiles: Profiles, name: str, role: ColumnRole) -> "Column":
         index, levels = profiles.columns[name], profiles.levels.get(name)
         index, values = pd.factorize(index, sort=True) if levels is None else (index, np.arange(float(len(levels))))
         return cls(name, role, values, levels, name in profiles.dates, np.where(index < 0, len(values), index))
@@ -137,7 +137,8 @@ class Column:
     def bin_means(self, of_values: Float[np.ndarray, "distinct"]) -> Float[np.ndarray, "bins"]:
         """0 for the blanks."""
         totals, rows = (
-            np.bincount(self.bin_of[:-1], own, self.bin_of[-1] + 1) for own in (of_values * self.counts, self.counts)
+            np.bincount(self.bin_of[:-1], amounts, self.bin_of[-1] + 1)
+            for amounts in (of_values * self.counts, self.counts)
         )
         return totals / np.maximum(rows, 1)
 

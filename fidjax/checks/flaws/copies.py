@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Role
+from fidjax.checks.flaws.column import Column, ColumnRole
 from fidjax.checks.flaws.flaw import Flaw, names, verb
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.table import BinnedTable
@@ -50,7 +50,7 @@ def _relation(effect: Column, cause: Column) -> str | None:
     if not (effect.is_ordered and cause.is_ordered):
         return None
     # Ties of the cause are put against the grain, so that they too must have one effect.
-    if any((np.diff(own[np.lexsort((-own, second))]) >= 0).all() for own in (first, -first)):
+    if any((np.diff(signed[np.lexsort((-signed, second))]) >= 0).all() for signed in (first, -first)):
         is_fine = 2 * len(effect.values) > len(cause.values)
         return COPY if is_fine else FUNCTION
     pairs = (effect.values[first], cause.values[second]), (effect.ranks[first], cause.ranks[second])
@@ -96,7 +96,9 @@ def _families(table: BinnedTable, columns: set[Column], blocks: list[list[Column
 def exact_sums(table: BinnedTable) -> dict[Column, list[Column]]:
     """Each number that is a weighted sum of a few that come before it. The target comes last."""
     columns = [one for one in table.columns if one.is_amount and len(one.values) > 2 and one.known == len(table)]
-    columns = sorted(columns[: min(_MOST_SUMMED, len(table) // 10)], key=lambda column: column.role is Role.TARGET)
+    columns = sorted(
+        columns[: min(_MOST_SUMMED, len(table) // 10)], key=lambda column: column.role is ColumnRole.TARGET
+    )
     if len(columns) < 3:
         return {}
     # In units of each column's range, so that no square overflows.
@@ -118,8 +120,8 @@ def _copy_flaw(
     advice = (
         "They share their importance, so each looks smaller than it is. Keep one, or audit them as a feature group."
     )
-    attributes = [column for column in columns if column.role is Role.ATTRIBUTE]
-    if attributes and any(column.role is Role.FEATURE for column in columns):
+    attributes = [column for column in columns if column.role is ColumnRole.ATTRIBUTE]
+    if attributes and any(column.role is ColumnRole.FEATURE for column in columns):
         advice, gravity = f"A model that is not given {attributes[0].name} still gets it from the others.", 0.15
     return Flaw("copy", columns, gravity, lambda _: summary, advice, partial(pictures.one_by_another, table, *pair))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fidjax.checks.flaws.column import Column, Mask, Role
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.pictures import FlawDetails
 from fidjax.encoding.profiles import Profiles
@@ -15,12 +15,18 @@ from fidjax.numerals import counted, rough_percent
 
 EVERYWHERE = Rule(())
 Mark = Interval | Levels | Multiples | Union
-WEIGHTS = {Role.TARGET: 1.4, Role.ATTRIBUTE: 1.2, Role.FEATURE: 1.0, Role.SCORE: 1.0, Role.OTHER: 0.4}
+WEIGHTS = {
+    ColumnRole.TARGET: 1.4,
+    ColumnRole.ATTRIBUTE: 1.2,
+    ColumnRole.FEATURE: 1.0,
+    ColumnRole.SCORE: 1.0,
+    ColumnRole.OTHER: 0.4,
+}
 """Of a flaw, by the role of its columns."""
 _NAMED = 4
 
 
-class Counts(NamedTuple):
+class FlawCounts(NamedTuple):
     """In a flaw's place, and elsewhere. Those of several parts add."""
 
     rows: int
@@ -33,7 +39,7 @@ class Counts(NamedTuple):
         return self.marked / self.rows
 
     def told(self, where: Rule, beside: tuple[Rule, ...]) -> str:
-        """It completes 'x is 0 in ...'."""
+        """The words that complete 'x is 0 in ...'."""
         if self.marked == self.rows:
             some = f"all {self.rows:,} rows"
         elif where.conditions:
@@ -70,10 +76,12 @@ class Sighting(NamedTuple):
             return np.ones(len(rows), bool)
         return self.mark.members(rows) > 0 if isinstance(self.mark, Union) else self.mark.holds(rows)
 
-    def counts(self, rows: Profiles) -> Counts:
+    def counts(self, rows: Profiles) -> FlawCounts:
         inside, marked = self.where.members(rows) > 0, self.marked(rows)
         outside = Union((self.where, *self.beside)).members(rows) == 0
-        return Counts(*(int(np.count_nonzero(side)) for side in (inside, inside & marked, outside, outside & marked)))
+        return FlawCounts(
+            *(int(np.count_nonzero(side)) for side in (inside, inside & marked, outside, outside & marked))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +91,13 @@ class Flaw:
     """The first is the one that the sentence is about."""
     gravity: float
     """From 0 to 1: the harm that it would do if it touched every row of a feature."""
-    tell: Callable[[Counts], str]
+    tell: Callable[[FlawCounts], str]
     advice: str
     picture: Callable[[], FlawDetails]
     mark: Mark | None = None
     where: Rule = EVERYWHERE
     beside: tuple[Rule, ...] = ()
-    """These three are its `sighting`."""
+    """This field and the two before it make up the flaw's `sighting`."""
     share: float | None = None
     """Of the rows that show it, where no mark can count them."""
     shown: Mask | None = None
@@ -105,7 +113,7 @@ class Flaw:
     def sighting(self) -> Sighting:
         return Sighting(self.mark, self.where, self.beside)
 
-    def harm(self, counts: Counts) -> float:
+    def harm(self, counts: FlawCounts) -> float:
         """A few rows can do much harm, so their share counts only by its fifth root."""
         share = self.share or counts.marked / (counts.rows + counts.other_rows)
         return (

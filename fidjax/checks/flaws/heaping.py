@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw, verb
+from fidjax.checks.flaws.column import Column, ColumnRole
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, verb
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.subgroups import Multiples, is_multiple
@@ -61,12 +61,12 @@ def heaping_flaws(table: BinnedTable, plain: dict[Column, np.ndarray], told: lis
     columns = [column for column, (moved, _) in heaping.items() if moved]
     if not columns:
         return
-    columns.sort(key=lambda column: (column.role not in (Role.TARGET, Role.ATTRIBUTE), -heaping[column][0]))
+    columns.sort(key=lambda column: (column.role not in (ColumnRole.TARGET, ColumnRole.ATTRIBUTE), -heaping[column][0]))
     first, *others = columns
     unit, counted = heaping[first][1], first.counts @ (first.values != 0) / len(table)
     after = f" {verb(others)} heaped too." if others else ""
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         share = rough_percent(min(counts.share / counted, 1))
         return (
             f"{first.name} is a multiple of {figure(5 * unit)} in {share} of its "

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Role
+from fidjax.checks.flaws.column import Column, ColumnRole
 from fidjax.checks.flaws.flaw import Flaw, names, verb
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.table import BinnedTable
@@ -49,11 +49,13 @@ def leak_flaw(table: BinnedTable, summands: list[Column]) -> Flaw | None:
     if (target := table.target) is None or len(target.values) < 2 or target.known < _FEWEST_ROWS:
         return None
     # A table that is sorted by its target has no leak in its row numbers, and a score is meant to predict.
-    explained = _of_target(table, target) * table.where(lambda one: one is not target and one.role is not Role.SCORE)
+    explained = _of_target(table, target) * table.where(
+        lambda one: one is not target and one.role is not ColumnRole.SCORE
+    )
     explained[0] = 0
     least = LIMITS.leak_of_number if table.is_ranked(target) else LIMITS.leak
     if explained.max() >= least:
-        is_used = table.where(lambda column: column.role is not Role.OTHER)
+        is_used = table.where(lambda column: column.role is not ColumnRole.OTHER)
         order = np.lexsort((-explained.round(6), ~(is_used & (explained >= least))))
         relative = LIMITS.leak_of_number**2 if table.is_ranked(target) else LIMITS.leak_relative
         first, *others = columns = [table.columns[at] for at in order if explained[at] >= relative]
@@ -66,7 +68,7 @@ def leak_flaw(table: BinnedTable, summands: list[Column]) -> Flaw | None:
         summary = f"{names(columns)} give {target.name} away: it is an exact weighted sum of them."
     else:
         return None
-    if used := [column.name for column in columns if column.role is not Role.OTHER]:
+    if used := [column.name for column in columns if column.role is not ColumnRole.OTHER]:
         advice = (
             "If that is not known at the time of a prediction, the model's score and all that is said of the model "
             f"are misleading. Leave it out, and audit again: --ignore {shlex.quote(','.join(used))}"
@@ -101,7 +103,7 @@ def proxy_flaws(table: BinnedTable, others: list[Flaw]) -> Iterator[Flaw]:
         explained = {
             column: share
             for column, share in zip(table.columns, table.explained[attribute], strict=True)
-            if share >= least and column.role is Role.FEATURE and column not in passed | told
+            if share >= least and column.role is ColumnRole.FEATURE and column not in passed | told
         }
         if explained:
             told |= explained.keys()

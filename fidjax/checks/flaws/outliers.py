@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from fidjax.checks.flaws import pictures
 from fidjax.checks.flaws.column import Column
-from fidjax.checks.flaws.flaw import Counts, Flaw, names
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, names
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.subgroups import Interval, Rule, Union, shortest_decimal
@@ -117,7 +117,7 @@ def _flaw(table: BinnedTable, column: Column, low: float | None, high: float | N
     sides += [] if high is None else [Interval(column.name, high, None, column.is_date)]
     after = f" Those rows are far out in {names(others)} too." if others else ""
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return f"{column.name} has {counted(counts.marked, 'value')} {ways}, far beyond the others.{after}"
 
     chosen = (column.values < (-np.inf if low is None else low)) | (column.values > (np.inf if high is None else high))
@@ -145,6 +145,6 @@ def outlier_flaws(
     found.sort(key=lambda entry: -entry[1].sum())
     while found:
         (column, far, limits), *found = found
-        others = [other for other, own, _ in found if (own & far).sum() > own.sum() / 2]
+        others = [other for other, marked, _ in found if (marked & far).sum() > marked.sum() / 2]
         found = [entry for entry in found if entry[0] not in others]
         yield _flaw(table, column, *limits, others)

@@ -45,7 +45,7 @@ def bars(levels: Sequence[str], heights: ArrayLike, inside: ArrayLike, across: s
 
 
 def _span_label(table: BinnedTable, column: Column, start: int, stop: int) -> str:
-    """It has round limits, which are nobody's value."""
+    """A label with round limits, which are nobody's value."""
     if stop - start == 1 and table.may_quote(column.index == start):
         return column.text(start)
 

@@ -15,8 +15,8 @@ from jaxtyping import Bool, Float
 from scipy import stats
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Mask, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw, names
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, names
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.outliers import keeps_away_from_zero
 from fidjax.checks.flaws.places import Place, Query, find_places, rules_of
@@ -44,7 +44,7 @@ class Pile(NamedTuple):
     kind: str | None
     """None if it is no flaw unless it lies in one batch."""
     if_like_edge: str | None
-    """Its kind if its rows turn out to look like their neighbours. `kind` holds if they do not, or nothing tells."""
+    """The kind if the pile's rows look like their neighbours. `kind` holds if they do not, or nothing tells."""
 
     @property
     def rows(self) -> Mask:
@@ -152,15 +152,15 @@ def _judged(table: BinnedTable, piles: list[Pile]) -> list[Pile]:
         rest = column.counts * ~chosen
         reached = rest[::-side].cumsum()[::-side]
         marks += [
-            column.by_row(own, False)
-            for own in (chosen, ~chosen & (reached <= max(_EDGE * rest.sum(), reached[~chosen].min())), ~chosen)
+            column.by_row(by_value, False)
+            for by_value in (chosen, ~chosen & (reached <= max(_EDGE * rest.sum(), reached[~chosen].min())), ~chosen)
         ]
     totals = table.totals(marks).reshape(len(doubted), 3, table.starts[-1])
     # A 0 that looks like the smallest values may well be one, and so must look less like them to be called disguised.
     like_edge = {
         id(pile)
-        for pile, own in zip(doubted, totals, strict=True)
-        if _likeness(table, pile.column, own) > (0.3 if pile.if_like_edge else 0.7)
+        for pile, pile_totals in zip(doubted, totals, strict=True)
+        if _likeness(table, pile.column, pile_totals) > (0.3 if pile.if_like_edge else 0.7)
     }
     return [pile._replace(kind=pile.if_like_edge) if id(pile) in like_edge else pile for pile in piles]
 
@@ -200,10 +200,10 @@ def _flaw(table: BinnedTable, piles: list[Pile], place: Place | None, group: Rul
         )
         flags = (shlex.quote(f"{one.column.name}={text}") for one in piles for text in one.texts)
         gravity, advice = 0.65, f"If so, mark it as missing: {' '.join(f'--missing {flag}' for flag in flags)}"
-    if place and pile.texts == ["0"] and place.column.role is Role.FEATURE and not place.column.is_time:
+    if place and pile.texts == ["0"] and place.column.role is ColumnRole.FEATURE and not place.column.is_time:
         reading, gravity = "Either there is none of it in those rows, or 0 stands for a missing value.", 0.4
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return f"{column.name} is {values} in {counts.told(where, beside)}. {reading}{after}"
 
     picture = partial(pictures.histogram, table, column, pile.chosen)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.special import xlogy
 
-from fidjax.checks.flaws.column import Column, Mask, Role
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.table import BinnedTable
 from fidjax.encoding.columns import ROW
@@ -77,7 +77,7 @@ class Place(NamedTuple):
         """As 'has no car' or 'has at most two diagnoses' is: an ordinary column that says whether another applies."""
         column = self.column
         is_low_count = column.is_whole and self.chosen[0] and column.values[0] in (0, 1) and self.chosen.sum() <= 3
-        is_ordinary = column.role in (Role.FEATURE, Role.OTHER) and not column.is_time
+        is_ordinary = column.role in (ColumnRole.FEATURE, ColumnRole.OTHER) and not column.is_time
         return is_ordinary and bool(len(column.values) == 2 or is_low_count) and self.rate >= 0.98
 
 
@@ -190,13 +190,13 @@ def _worth(place: Place) -> float:
     if column.name == ROW or column.is_unique:
         return 0.6 * place.evidence
     is_vague = place.explained < LIMITS.telling_place
-    return place.evidence * (2.5 if is_vague else 1.05) ** (column.role is Role.ATTRIBUTE) * 1.1**column.is_batch
+    return place.evidence * (2.5 if is_vague else 1.05) ** (column.role is ColumnRole.ATTRIBUTE) * 1.1**column.is_batch
 
 
 def _screened(table: BinnedTable, promise: Float[np.ndarray, "columns"]) -> Int[np.ndarray, "some"]:
     order = np.argsort(-promise.round(6), kind="stable")
     order = order[promise[order] >= LIMITS.evidence]
-    attributes = [at for at in order[_SCREENED:] if table.columns[at].role is Role.ATTRIBUTE]
+    attributes = [at for at in order[_SCREENED:] if table.columns[at].role is ColumnRole.ATTRIBUTE]
     return np.append(order[:_SCREENED], attributes[:1]).astype(int)
 
 

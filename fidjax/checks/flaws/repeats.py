@@ -12,7 +12,7 @@ import pandas as pd
 from jaxtyping import Int, UInt64
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Role
+from fidjax.checks.flaws.column import Column, ColumnRole
 from fidjax.checks.flaws.flaw import EVERYWHERE, WEIGHTS, Flaw
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.places import Place, Query, find_places
@@ -51,8 +51,8 @@ def _pairs(column: Column) -> tuple[Pairs, Pairs]:
     rows = np.random.default_rng(0).permutation(rows)
     rows = rows[np.argsort(column.index[rows], kind="stable")]
     is_same = np.diff(column.index[rows]) == 0
-    same, near = (np.flatnonzero(own) for own in (is_same, ~is_same))
-    same, near = (own[:: len(own) // _MOST_PAIRS + 1] for own in (same, near))
+    same, near = (np.flatnonzero(pairs) for pairs in (is_same, ~is_same))
+    same, near = (pairs[:: len(pairs) // _MOST_PAIRS + 1] for pairs in (same, near))
     return (rows[same], rows[same + 1]), (rows[near], rows[near + 1])
 
 
@@ -74,7 +74,9 @@ def _unrelated(columns: list[Column]) -> int:
 def _key_strength(key: Column, witnesses: list[Column], are_attributes: bool, sampled: float) -> float:
     """0 for what is no key."""
     counts = key.counts
-    is_candidate = key.role in (Role.FEATURE, Role.OTHER) and not key.is_time and (key.is_whole or not key.is_ordered)
+    is_candidate = (
+        key.role in (ColumnRole.FEATURE, ColumnRole.OTHER) and not key.is_time and (key.is_whole or not key.is_ordered)
+    )
     if (
         not is_candidate
         or len(counts) < _FEWEST_KEYS
@@ -85,7 +87,7 @@ def _key_strength(key: Column, witnesses: list[Column], are_attributes: bool, sa
     agreements = np.array([_agreement(column, same) for column in others])
     if not (is_fixed := agreements >= LIMITS.fixed).any():
         return 0.0
-    fixed = [column for column, own in zip(others, is_fixed, strict=True) if own]
+    fixed = [column for column, fixed in zip(others, is_fixed, strict=True) if fixed]
     # A measurement fixes its own bands, but then so do its neighbours. Keys that were dealt out in order do that too,
     # for the site, which is why one other attribute is enough.
     if key.is_ordered and not (fixed := [column for column in fixed if not _agreement(column, near) > _NEIGHBOURLY]):
@@ -100,8 +102,8 @@ def _key_strength(key: Column, witnesses: list[Column], are_attributes: bool, sa
 def repeated_key(columns: list[Column], sampled: float) -> Column | None:
     """Of several, the one that fixes the most, and then the one with the most values. `sampled` is the share of the
     table that these rows are. Without attributes, any columns may show a key."""
-    attributes = [column for column in columns if column.role is Role.ATTRIBUTE]
-    witnesses = attributes or [column for column in columns[1:] if column.role is not Role.TARGET]
+    attributes = [column for column in columns if column.role is ColumnRole.ATTRIBUTE]
+    witnesses = attributes or [column for column in columns[1:] if column.role is not ColumnRole.TARGET]
     witnesses = [column for column in witnesses if len(column.values) > 1][:_MOST_WITNESSES]
     strengths = [_key_strength(column, witnesses, bool(attributes), sampled) for column in columns]
     return columns[int(np.argmax(strengths))] if max(strengths) > 0 else None

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.flaws import pictures
-from fidjax.checks.flaws.column import Column, Mask, Role
-from fidjax.checks.flaws.flaw import Counts, Flaw
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.places import Place, best_place
 from fidjax.checks.flaws.table import BinnedTable
@@ -26,7 +26,7 @@ _FEWEST_VALUES, _EDGE_ROWS = 10, 25
 
 def _batches(table: BinnedTable, told: list[Column]) -> list[Column]:
     """The row's number comes last, so that a column which says the same is named in its place."""
-    batches = [one for one in table.paired if one.is_batch and one.role is not Role.TARGET and one not in told]
+    batches = [one for one in table.paired if one.is_batch and one.role is not ColumnRole.TARGET and one not in told]
     return sorted(batches, key=lambda column: column.is_unique)
 
 
@@ -75,7 +75,7 @@ def _unit_flaw(table: BinnedTable, column: Column, place: Place, logarithms: np.
     inside, outside = (figure(float(f"{value:.2g}")) for value in typical)
     mark = Interval(column.name, middle, None) if shift > 0 else Interval(column.name, 0, middle)
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return (
             f"In the {counts.rows:,} rows with {where}, {column.name} is about "
             f"{f'{ratio} times' if shift > 0 else f'1/{ratio} of'} what it is elsewhere: typically "
@@ -129,7 +129,7 @@ def _cut_off_flaw(table: BinnedTable, column: Column, at: int, place: Place) -> 
     where, value, beyond = place.rule, column.text(at), column.index > at
     share = (beyond & ~column.is_blank & ~place.rows).sum() / (~column.is_blank & ~place.rows).sum()
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return (
             f"{column.name} stops at {value} in the {counts.rows:,} rows with {where}: "
             f"{rough_percent(counts.share)} are at that value and none above it, where {rough_percent(share)} are "
@@ -156,7 +156,8 @@ def _stops(crossed: Float[np.ndarray, "places bins"]) -> tuple[Float[np.ndarray,
 def _is_cap(column: Column, at: int, place: Place) -> bool:
     """Whether the place's values are much like the others', once those are capped too."""
     inside, outside = (
-        np.append(own[:at], own[at:].sum()) / own.sum() for own in map(column.totals, (place.rows, ~place.rows))
+        np.append(by_bin[:at], by_bin[at:].sum()) / by_bin.sum()
+        for by_bin in map(column.totals, (place.rows, ~place.rows))
     )
     apart = np.abs(np.cumsum(inside - outside)).max()
     is_spread = (
@@ -171,7 +172,7 @@ def cut_off_flaws(table: BinnedTable, plain: dict[Column, np.ndarray], told: lis
     batches = [
         batch
         for batch in _batches(table, told)
-        if len(batch.values) > (1 if batch.is_time or batch.role is Role.ATTRIBUTE else 2)
+        if len(batch.values) > (1 if batch.is_time or batch.role is ColumnRole.ATTRIBUTE else 2)
     ]
     for column in (one for one in plain if one.is_amount and one not in told):
         suspects = []

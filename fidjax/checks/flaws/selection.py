@@ -7,7 +7,7 @@ import numpy as np
 
 from fidjax.checks.flaws import pictures
 from fidjax.checks.flaws.column import Column
-from fidjax.checks.flaws.flaw import Counts, Flaw, are_same_rows
+from fidjax.checks.flaws.flaw import Flaw, FlawCounts, are_same_rows
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.checks.flaws.places import Place, Query, find_places, rules_of
 from fidjax.checks.flaws.table import BinnedTable
@@ -35,7 +35,7 @@ def _fixed_target(table: BinnedTable, target: Column, at: int, place: Place) -> 
         reading = "Either they could have no other outcome, or they were chosen or labelled by it."
         advice = "If the outcome was settled beforehand there, leave those rows out: they flatter a model's score."
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         return f"{target.name} is {value} in {counts.told(where, beside)}. {reading}"
 
     drawn = target.by_row(1.0 * (np.arange(len(target.values)) == at))
@@ -91,7 +91,7 @@ def _groups(attribute: Column) -> Iterator[Interval | Levels]:
 def _changed_mix(table: BinnedTable, attribute: Column, group: Interval | Levels, place: Place) -> Flaw:
     where = place.rule
 
-    def tell(counts: Counts) -> str:
+    def tell(counts: FlawCounts) -> str:
         shares = rough_percent(counts.share), rough_percent(counts.other_marked / counts.other_rows)
         return (
             f"Who is in the table changes: those with {group} are {shares[0]} of the {counts.rows:,} rows with "

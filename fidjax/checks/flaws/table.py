@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Integer
 
 from fidjax import runtime
-from fidjax.checks.flaws.column import Column, Mask, Role
+from fidjax.checks.flaws.column import Column, ColumnRole, Mask
 from fidjax.checks.flaws.limits import LIMITS
 from fidjax.encoding.profiles import Profiles
 from fidjax.engine.bins import bin_totals
@@ -38,11 +38,11 @@ class BinnedTable:
 
     @cached_property
     def target(self) -> Column | None:
-        return next((column for column in self.columns if column.role is Role.TARGET), None)
+        return next((column for column in self.columns if column.role is ColumnRole.TARGET), None)
 
     @cached_property
     def attributes(self) -> list[Column]:
-        return [column for column in self.columns if column.role is Role.ATTRIBUTE]
+        return [column for column in self.columns if column.role is ColumnRole.ATTRIBUTE]
 
     @cached_property
     def rows_of_a_person(self) -> float:
@@ -115,11 +115,11 @@ class BinnedTable:
         some: the target, the attributes, time, and then those that have the fewest bins."""
 
         def turn(column: Column) -> tuple[bool, bool, int]:
-            return column.role not in (Role.TARGET, Role.ATTRIBUTE), not column.is_time, column.bin_of[-1]
+            return column.role not in (ColumnRole.TARGET, ColumnRole.ATTRIBUTE), not column.is_time, column.bin_of[-1]
 
         room, paired, used = max(LIMITS.products // (len(self) * self.starts[-1]), 256), {}, 0
         for column in sorted(self.columns, key=turn):
-            if used < room or column.role is Role.TARGET:
+            if used < room or column.role is ColumnRole.TARGET:
                 paired[column] = slice(used, used := used + column.bin_of[-1] + 1)
         return paired
 

@@ -15,7 +15,7 @@ from fidjax.checks.leads.question import Group, Question, Stage, Verdict
 from fidjax.encoding.subgroups import Rule
 from fidjax.inference.contrasts import Contrast
 from fidjax.inference.magnitudes import LEAST_MAGNITUDE
-from fidjax.searches.contrasts import LEAST_Z, Aim, Columns, Inside, Winner, search_contrasts, strongest_rules
+from fidjax.searches.contrasts import LEAST_Z, Aim, ContrastColumns, Inside, Winner, search_contrasts, strongest_rules
 from fidjax.searches.edges import abruptness
 
 ABRUPT = 0.5
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """That a question's effect in a group is higher, or lower, than in the rows that it is held against."""
+    """A hypothesis: a question's effect in a group is higher, or lower, than in the rows that it is held against."""
 
     problem: Problem
     question: Question
@@ -62,7 +62,7 @@ class Claim:
     is_open: bool
     overdispersion: float
     design_effect: float
-    """Its variance over that of independent rows. Unlike `overdispersion`, it counts `groups` too."""
+    """The effect's variance over that of independent rows. Unlike `overdispersion`, it counts `groups` too."""
     inside: Inside
     sums: CellSums
 
@@ -110,11 +110,11 @@ def _summed(sample: Sample, problems: Sequence[Problem]) -> list[_Summed]:
     return list(map(of, problems))
 
 
-def _columns(sample: Sample, problems: Sequence[Problem], summed: list[_Summed]) -> Columns:
+def _columns(sample: Sample, problems: Sequence[Problem], summed: list[_Summed]) -> ContrastColumns:
     context, questions = sample.rows.context, [problem.question for problem in problems]
     allowed = {one: np.isin(list(context.kinds), one.attributes(context)) for one in dict.fromkeys(questions)}
     trends = {one: one.trends(sample.space.profiles, sample.rows) for one in allowed}
-    return Columns(
+    return ContrastColumns(
         totals=np.array([one.cells[0] / (np.sqrt(one.variance) or np.inf) for one in summed]),
         information=np.array([one.cells[1] for one in summed]),
         aims=[problem.aim for problem in problems],
@@ -127,11 +127,11 @@ def _rivals(
     sample: Sample, problems: Sequence[Problem], summed: list[_Summed], found: list[Winner]
 ) -> Iterator[Winner]:
     known = {(winner.column, winner.rule) for winner in found}
-    for at, (problem, own) in enumerate(zip(problems, summed, strict=True)):
-        for rule in (rule for rule in problem.judged if (at, rule) not in known and own.variance):
-            score, information = own.cells @ (inside := sample.space.inside(rule))
-            share = information / own.cells[1].sum()
-            z = score / np.sqrt(own.variance * share * (1 if problem.aim.is_from_zero else 1 - share))
+    for at, (problem, problem_sums) in enumerate(zip(problems, summed, strict=True)):
+        for rule in (rule for rule in problem.judged if (at, rule) not in known and problem_sums.variance):
+            score, information = problem_sums.cells @ (inside := sample.space.inside(rule))
+            share = information / problem_sums.cells[1].sum()
+            z = score / np.sqrt(problem_sums.variance * share * (1 if problem.aim.is_from_zero else 1 - share))
             least = LEAST_Z if rule.conditions else _PLAIN_Z
             if abs(z) >= least and np.sign(z) in problem.aim.signs:
                 yield Winner(at, rule, inside, z)
@@ -145,16 +145,16 @@ class _Sighting(NamedTuple):
 
 
 def _sighting(
-    sample: Sample, problem: Problem, own: _Summed, winner: Winner, floor: float, is_rough: bool
+    sample: Sample, problem: Problem, problem_sums: _Summed, winner: Winner, floor: float, is_rough: bool
 ) -> _Sighting | None:
     """None if the winner is too slight or too gradual to be worth a histogram."""
-    contrast, question, ease = own.sums.contrast(winner.inside), problem.question, _ROUGHLY if is_rough else 1
+    contrast, question, ease = problem_sums.sums.contrast(winner.inside), problem.question, _ROUGHLY if is_rough else 1
     size = question.magnitude(contrast, sample.rows.context)
-    is_sure = own.overdispersion == 1 or abs(winner.z) >= _Z_IF_PEOPLE_REPEAT
+    is_sure = problem_sums.overdispersion == 1 or abs(winner.z) >= _Z_IF_PEOPLE_REPEAT
     # The search's z is far too large for a few rows that have a rare value. The contrast's is not.
     if not (size >= ease * floor and is_sure and np.sign(winner.z) * question.estimate(contrast).z >= _PLAIN_Z):
         return None
-    sharpness = cache(partial(abruptness, winner.rule, sample.space, *own.cells))
+    sharpness = cache(partial(abruptness, winner.rule, sample.space, *problem_sums.cells))
     is_gradual = question.needs_edge and not problem.view.earlier and sharpness() < ease * ABRUPT
     return None if is_gradual else _Sighting(winner, contrast, size, sharpness)
 
@@ -172,15 +172,22 @@ def _claims(sample: Sample, problems: Sequence[Problem], judge: Judge, floor: fl
     for (winner, contrast, size, sharpness), problem, side, histogram in zip(
         sightings, asked, sides, counted, strict=True
     ):
-        (at, rule, inside, z), own = winner, summed[winner.column]
+        (at, rule, inside, z), problem_sums = winner, summed[winner.column]
         rows = lambda side=side: side() == INSIDE  # noqa: E731
-        cells = sample.space.profiles, inside, own.cells
+        cells = sample.space.profiles, inside, problem_sums.cells
         group = Group(rule, int(np.sign(z)), contrast, histogram, is_rough, sample.rows, *cells, sharpness, rows)
         if (verdict := judge(problem.question, group)) is None:
             continue
         if (size := size if verdict.magnitude is None else verdict.magnitude) >= floor * (_ROUGHLY if is_rough else 1):
-            figures = abs(z), size, sample.space.share @ inside, verdict.is_open, own.overdispersion, own.design_effect
-            kept = CellSums(*(side and side._replace(sums=side.sums.copy()) for side in own.sums))  # type: ignore[arg-type]
+            figures = (
+                abs(z),
+                size,
+                sample.space.share @ inside,
+                verdict.is_open,
+                problem_sums.overdispersion,
+                problem_sums.design_effect,
+            )
+            kept = CellSums(*(side and side._replace(sums=side.sums.copy()) for side in problem_sums.sums))  # type: ignore[arg-type]
             yield Claim(problems[at], verdict.question, rule, group.sign, *figures, inside, kept)
 
 
@@ -232,5 +239,5 @@ def best_single_condition(sample: Sample, claim: Claim) -> Rule | None:
 def people_repeat(sample: Sample, problems: Sequence[Problem]) -> bool:
     """Whether the cells are overdispersed in the target's level, or else in half of the first few columns."""
     levels, ranks = ([one for one in problems if one.question.kind == kind] for kind in ("level", "shifted"))
-    factors = [own.overdispersion for own in _summed(sample, levels or ranks[:8])]
+    factors = [problem_sums.overdispersion for problem_sums in _summed(sample, levels or ranks[:8])]
     return bool(factors) and bool(np.median(factors) > 2)

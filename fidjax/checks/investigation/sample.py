@@ -30,7 +30,7 @@ class View(NamedTuple):
 
     pieces: tuple[int, ...] = (0,)
     earlier: tuple[int, ...] = ()
-    """Those in which it is measured again, for a change. Otherwise it is held against everyone else."""
+    """For a change, the pieces in which it is measured again. Otherwise a group is held against everyone else."""
 
 
 class CellSums(NamedTuple):

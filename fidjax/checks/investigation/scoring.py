@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, UInt8
 
 from fidjax.checks.leads.bins import PLACES
 from fidjax.checks.leads.context import RowCache
-from fidjax.checks.leads.question import Evidence, Formula, Histogram, Layout, Question
+from fidjax.checks.leads.question import Evidence, Formula, Histogram, HistogramLayout, Question
 from fidjax.encoding.memberships import Membership, Subgroups
 from fidjax.encoding.table import Part
 from fidjax.engine.chunks import Statistic, sum_powers
@@ -59,16 +59,18 @@ def sums_of(
     found: dict[int, PlaceSums] = {}
     for ids, statistic in _batches(formulas):
         sums, fields = sums_by_place(statistic, places, count, weights)
-        found |= {at: PlaceSums(np.ascontiguousarray(own), fields) for at, own in zip(ids, sums, strict=False)}
+        found |= {
+            at: PlaceSums(np.ascontiguousarray(by_place), fields) for at, by_place in zip(ids, sums, strict=False)
+        }
     return [found[at] for at in range(len(formulas))]
 
 
-def _place(layout: Layout, sides: Callable[[], Sides]) -> Int[np.ndarray, "rows"]:
+def _place(layout: HistogramLayout, sides: Callable[[], Sides]) -> Int[np.ndarray, "rows"]:
     return sides() * np.uint16(PLACES) + layout.place
 
 
 def histograms(
-    layouts: Sequence[Layout], sides: Sequence[Callable[[], Sides]], weights: Float[np.ndarray, "rows"]
+    layouts: Sequence[HistogramLayout], sides: Sequence[Callable[[], Sides]], weights: Float[np.ndarray, "rows"]
 ) -> list[Histogram]:
     found: dict[int, Histogram] = {}
     for has_amounts in (False, True):
@@ -83,7 +85,7 @@ def histograms(
     return [found[at] for at in range(len(layouts))]
 
 
-def _people(layout: Layout, sides: Callable[[], Sides], rows: RowCache) -> np.ndarray:
+def _people(layout: HistogramLayout, sides: Callable[[], Sides], rows: RowCache) -> np.ndarray:
     place, count, buckets = _place(layout, sides).astype(int), (NEITHER + 1) * PLACES, rows.rows.buckets
     people = np.bincount(place, None, count) if buckets is None else seen_in_buckets(place, count, buckets)
     return people.reshape(NEITHER + 1, PLACES, *people.shape[1:])[:NEITHER]
@@ -95,7 +97,9 @@ class Test(NamedTuple):
 
 
 def as_evidence(contrasts: dict[str | None, Contrast], histogram: Histogram) -> Evidence:
-    return Evidence(contrasts[None], histogram, {name: own for name, own in contrasts.items() if name is not None})
+    return Evidence(
+        contrasts[None], histogram, {name: contrast for name, contrast in contrasts.items() if name is not None}
+    )
 
 
 def evidence_of(tests: Sequence[Test], part: Part, rows: RowCache) -> list[Evidence]:
@@ -104,7 +108,7 @@ def evidence_of(tests: Sequence[Test], part: Part, rows: RowCache) -> list[Evide
     questions = dict.fromkeys(test.question for test in tests)
     formulas = {one: {None: one.formula(rows), **one.side_formulas(rows)} for one in questions}
     named = [formulas[test.question] for test in tests]
-    flat = [(at, name, formula) for at, own in enumerate(named) for name, formula in own.items()]
+    flat = [(at, name, formula) for at, by_name in enumerate(named) for name, formula in by_name.items()]
     contrasts: list[dict[str | None, Contrast]] = [{} for _ in tests]
     for ids, statistic in _batches([formula for *_, formula in flat]):
         subgroups = Subgroups([tests[flat[at][0]].subgroup for at in ids])
@@ -114,11 +118,13 @@ def evidence_of(tests: Sequence[Test], part: Part, rows: RowCache) -> list[Evide
             contrasts[at][name] = Contrast(inside.take(place, 0), outside.take(place, 0))
 
     members = Subgroups([test.subgroup for test in tests]).members(part.profiles) > 0.5
-    sides = [partial(np.take, np.where(own, INSIDE, AGAINST).astype(np.uint8), part.table.cell) for own in members]
+    sides = [
+        partial(np.take, np.where(inside, INSIDE, AGAINST).astype(np.uint8), part.table.cell) for inside in members
+    ]
     layouts = [test.question.layout(rows) for test in tests]
     return [
-        as_evidence(own, histogram._replace(people=_people(layout, side, rows)))
-        for own, histogram, layout, side in zip(
+        as_evidence(contrast, histogram._replace(people=_people(layout, side, rows)))
+        for contrast, histogram, layout, side in zip(
             contrasts, histograms(layouts, sides, rows.weights), layouts, sides, strict=True
         )
     ]

@@ -49,7 +49,9 @@ def stabilities(
         return np.zeros(0)
     splits_of = [views(lead.claim.question) for lead in leads]
     asked = {
-        Problem(one.claim.question, view): None for one, own in zip(leads, splits_of, strict=True) for view, _ in own
+        Problem(one.claim.question, view): None
+        for one, splits in zip(leads, splits_of, strict=True)
+        for view, _ in splits
     }
     found: dict[tuple[object, View], list[Claim]] = {}
     for claim in claims_of(sample, list(asked), judge, floor):
@@ -57,7 +59,9 @@ def stabilities(
             found.setdefault((claim.problem.question, claim.problem.view), []).append(claim)
 
     again = []
-    for at, lead, (training, held_out) in ((at, leads[at], split) for at, own in enumerate(splits_of) for split in own):
+    for at, lead, (training, held_out) in (
+        (at, leads[at], split) for at, splits in enumerate(splits_of) for split in splits
+    ):
         others = [one for one in found.get((lead.claim.question, training), ()) if one.sign == lead.claim.sign]
         best = max(others, key=lambda one: overlap(one, lead.claim, sample), default=None)
         if best and overlap(best, lead.claim, sample) >= SAME_SUBGROUP:
@@ -65,9 +69,9 @@ def stabilities(
 
     questions = [lead.claim.question for lead in leads]
     named = [{None: one.formula(sample.rows), **one.tested_formulas(sample.rows)} for one in questions]
-    summed = iter(sample.by_piece([formula for own in named for formula in own.values()]))
+    summed = iter(sample.by_piece([formula for by_name in named for formula in by_name.values()]))
     sums, layouts = (
-        [{name: next(summed) for name in own} for own in named],
+        [{name: next(summed) for name in by_name} for by_name in named],
         [one.layout(sample.rows) for one in questions],
     )
     sides = [sample.sides(inside, view) for _, inside, view in again]
@@ -77,7 +81,7 @@ def stabilities(
     ):
         claim, real, _, level = leads[at]
         evidence = as_evidence(
-            {name: sample.in_view(own, view).contrast(inside) for name, own in sums[at].items()}, histogram
+            {name: sample.in_view(cell_sums, view).contrast(inside) for name, cell_sums in sums[at].items()}, histogram
         )
         p = p_value(claim, evidence, sample.rows.context, floor)
         confirmed[at] += widened(p, _variance_factor(claim.question, real.main, evidence.main)) <= level

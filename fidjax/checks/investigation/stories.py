@@ -59,10 +59,10 @@ def _fades(claim: Claim, head: Claim, least_left: float = _EFFECT_LEFT) -> bool:
 
 def _stands_out(claim: Claim, head: Claim) -> bool:
     """Whether a change is far larger in its group than in the rest of the head's."""
-    own, rest = (_effect(claim, side) for side in (claim.inside, head.inside & ~claim.inside))
-    beyond = claim.sign * (own.value - rest.value)
+    in_group, rest = (_effect(claim, side) for side in (claim.inside, head.inside & ~claim.inside))
+    beyond = claim.sign * (in_group.value - rest.value)
     return bool(
-        beyond >= max(0.6 * abs(own.value), LEAST_Z * np.hypot(own.error, rest.error))
+        beyond >= max(0.6 * abs(in_group.value), LEAST_Z * np.hypot(in_group.error, rest.error))
         and claim.size < SAME_GROUP * head.size
     )
 
@@ -87,7 +87,7 @@ class _Relations:
         if Stage.CONTEXT in (first.stage, second.stage):
             return first.kind == second.kind and (first.kind == "proxy" or first.feature == second.feature)
         return first.feature == second.feature or any(
-            {first.feature, second.feature} <= set(own) for own in self.copies
+            {first.feature, second.feature} <= set(alike) for alike in self.copies
         )
 
     def _absorbs_change(self, head: Claim, claim: Claim) -> bool:

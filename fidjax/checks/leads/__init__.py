@@ -9,12 +9,12 @@ from fidjax.checks.leads.question import Question, Value
 from fidjax.errors import InputError, check_choice
 
 QUESTIONS: list[type[Question]] = [
-    *(marks.Missing, marks.Misspelt, marks.Unseen, marks.OwnCodes, marks.Digits),
+    *(marks.Missing, marks.Misspelt, marks.UnseenLevels, marks.OwnCodes, marks.Digits),
     *(values.Default, values.Cap, values.Floor, values.Unit, values.Shifted, values.Scattered),
     *(slopes.Reliability, slopes.Agreement, slopes.AllEffects),
     *(outcome.MissingTarget, outcome.Level, outcome.Step, outcome.LogLevel, outcome.Bias, outcome.Errors),
     *(importances.Use, importances.Proxy, importances.Direct),
-    *(statistics.Statistic, statistics.AgainstNominal),
+    *(statistics.StatisticQuestion, statistics.AgainstNominal),
 ]
 
 

@@ -157,7 +157,7 @@ class ColumnBins:
         return (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
 
     def _span_label(self, places: Int[np.ndarray, "some"], is_first: bool, is_last: bool) -> str:
-        """It does not name the extremes, which may be one person's."""
+        """A label that leaves out the extremes, which may be one person's."""
         first, last = places[[0, -1]]
         if first == last and self.is_single[first]:
             return self.text(self.edges[first])

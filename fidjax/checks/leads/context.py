@@ -15,7 +15,7 @@ from fidjax.inference.magnitudes import LEAST_MAGNITUDE
 from fidjax.inference.plain_units import PlainUnit
 from fidjax.models.additive import ByRow
 from fidjax.models.outcome import Outcome
-from fidjax.models.reference import Inputs, Reference, ReferenceBasis, Terms
+from fidjax.models.reference import Reference, ReferenceBasis, ReferenceInputs, Terms
 from fidjax.tables.dates import day_numbers
 from fidjax.tables.frames import factorise, finite_numbers, numbers
 from fidjax.tables.rows import Rows
@@ -37,7 +37,7 @@ class RowStatistic(NamedTuple):
 Statistics = Callable[[Rows], dict[Name, RowStatistic]]
 
 
-class Scale(NamedTuple):
+class TargetScale(NamedTuple):
     """The target as it is, or in logarithms; and the reference model of that."""
 
     reference: Reference
@@ -52,8 +52,8 @@ class Scale(NamedTuple):
 class Target:
     name: str
     outcome: Outcome
-    plain: Scale
-    logarithms: Scale | None = None
+    plain: TargetScale
+    logarithms: TargetScale | None = None
     """Of a skewed number."""
 
     @property
@@ -97,12 +97,12 @@ class LeadContext:
     compares: bool = False
     """Whether a group is held against its earlier self. A share then counts by its ratio too."""
     known_levels: Mapping[Name, frozenset[str]] = field(default_factory=dict)
-    """Those that the model's encoders know."""
+    """The levels that the model's encoders know."""
     statistics: tuple[Statistics, ...] = ()
     least_magnitude: float = LEAST_MAGNITUDE
 
 
-class Fit(NamedTuple):
+class MarginFit(NamedTuple):
     """The rows' target against some margin. Both are 0 for a row without a target."""
 
     residuals: ByRow
@@ -192,25 +192,25 @@ class RowCache:
         return np.isfinite(self.y)
 
     @property
-    def inputs(self) -> Inputs:
+    def inputs(self) -> ReferenceInputs:
         basis = self.context.basis
         assert basis  # it is there wherever there are features
         return self.kept("inputs", lambda: basis.inputs(self.rows, self.cells))
 
-    def terms_in(self, scale: Scale) -> Terms:
+    def terms_in(self, scale: TargetScale) -> Terms:
         return self.kept(("terms", scale.log_offset), lambda: scale.reference(self.inputs))
 
     @property
     def terms(self) -> Terms:
         return self.terms_in(self.target.plain)
 
-    def fit_of(self, margin: ByRow, scale: Scale | None = None) -> Fit:
+    def fit_of(self, margin: ByRow, scale: TargetScale | None = None) -> MarginFit:
         scale = scale or self.target.plain
         residuals = np.where(self.has_y, scale.of(self.y) - scale.reference.link.mean(margin), 0.0)
-        return Fit(residuals, scale.reference.link.variance(margin) * self.has_y)
+        return MarginFit(residuals, scale.reference.link.variance(margin) * self.has_y)
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> MarginFit:
         """Against the reference model."""
         return self.fit_of(self.terms.margin)
 

@@ -64,12 +64,12 @@ def _moves(bins: ColumnBins, inside: Shares, outside: Shares, pile: int | None) 
         moves += [(FLOOR, np.maximum(x, x[pile]), True)]
     if bins.is_date:
         return moves
-    own, usual = (_quantiles(x, side, 0.16, 0.3, 0.5, 0.7, 0.84) for side in (inside, outside))
-    factors = np.unique([ratio for ratio in own[1:][usual[1:] != 0] / usual[1:][usual[1:] != 0] if ratio])
+    in_group, usual = (_quantiles(x, side, 0.16, 0.3, 0.5, 0.7, 0.84) for side in (inside, outside))
+    factors = np.unique([ratio for ratio in in_group[1:][usual[1:] != 0] / usual[1:][usual[1:] != 0] if ratio])
     moves += [(UNIT if factor > 0 else SHIFTED, factor * x, False) for factor in factors if not 2 / 3 < factor < 1.5]
-    moves += [(SHIFTED, x + own[2] - usual[2], False)]
+    moves += [(SHIFTED, x + in_group[2] - usual[2], False)]
     low, high = x[np.flatnonzero(inside)[[0, -1]]]
-    spread = np.sqrt(max(np.ptp(own) ** 2 - np.ptp(usual) ** 2, 0)) / 2
+    spread = np.sqrt(max(np.ptp(in_group) ** 2 - np.ptp(usual) ** 2, 0)) / 2
     sizes = spread * np.array([0.8, 1.1, 1.6]) if spread > 0.3 * np.ptp(usual) else []
     return moves + [(SCATTERED, (x + size * _NOISE[:, None]).clip(low, high), False) for size in sizes]
 
@@ -101,10 +101,10 @@ def _of_levels(inside: Shares, outside: Shares, pile: int | None) -> Diagnosis |
     """Groups differ in their levels in any way at all. So only a group that has one level, or all its own, is odd."""
     if pile is not None and (moved := (inside[pile] - outside[pile]) / (1 - outside[pile])) >= 0.7:
         return Diagnosis(DEFAULT, pile, moved, 1.0) if outside[pile] <= 0.85 else None
-    own = inside[outside <= 0.02 * inside].sum()
+    rare_elsewhere = inside[outside <= 0.02 * inside].sum()
     # Another coding keeps the shape of the histogram.
     misfit = np.abs(np.sort(inside) - np.sort(outside)).sum() / 2
-    return Diagnosis(OWN_CODES, 0, own, 1 - misfit) if own >= 0.7 else None
+    return Diagnosis(OWN_CODES, 0, rare_elsewhere, 1 - misfit) if rare_elsewhere >= 0.7 else None
 
 
 def diagnose(bins: ColumnBins, mass: Float[np.ndarray, "2 places"], rows: float) -> Diagnosis | None:

@@ -18,7 +18,7 @@ from fidjax.checks.leads.question import (
     Figures,
     Formula,
     Group,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -70,14 +70,14 @@ def with_unit(difference: float, context: LeadContext, of_prediction: float | No
 
     `of_prediction` is the difference that it makes to the prediction, if that was measured.
     """
-    plain, own = context.plain_unit, f"{figure(abs(difference), digits=2)} in {context.unit}"
+    plain, in_unit = context.plain_unit, f"{figure(abs(difference), digits=2)} in {context.unit}"
     if plain is None:
-        return own
+        return in_unit
     if plain["link"] == "identity":
         return amount(difference, plain)
     if of_prediction is not None and of_prediction * difference > 0:
-        return f"{amount(of_prediction, plain)} ({own})"
-    return f"{in_plain_terms(difference, plain)} ({own})"
+        return f"{amount(of_prediction, plain)} ({in_unit})"
+    return f"{in_plain_terms(difference, plain)} ({in_unit})"
 
 
 class OfImportances(Question):
@@ -122,8 +122,10 @@ class Backed(OfImportances):
     def p_value(self, evidence: Evidence, sign: int) -> float:
         return float(np.maximum(super().p_value(evidence, sign), self.backing(evidence).p))
 
-    def _curve(self, rows: RowCache, *names: Name) -> Layout:
-        return Layout(rows.codes(self.feature), (importance := rows.importance(*names), importance, importance))
+    def _curve(self, rows: RowCache, *names: Name) -> HistogramLayout:
+        return HistogramLayout(
+            rows.codes(self.feature), (importance := rows.importance(*names), importance, importance)
+        )
 
     def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
         return super().picture(evidence, context)._replace(drawn=f"mean importance ({context.unit})")
@@ -160,7 +162,7 @@ class Use(Backed):
         residuals = rows.importance(self.feature) - rows.usual_importance(self.feature)
         return slope(self.regressor(rows), residuals, np.broadcast_to(1.0, len(rows)))
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         return self._curve(rows, self.feature)
 
     def accept(self, group: Group) -> Verdict | None:
@@ -188,7 +190,7 @@ class Use(Backed):
 
 
 class Direct(Backed):
-    """Its feature is an attribute."""
+    """Whether the model uses an attribute itself. The question's feature is that attribute."""
 
     check = kind = fault = "direct"
     stage, measure = Stage.CONTEXT, "importance of the attribute"
@@ -216,7 +218,7 @@ class Direct(Backed):
     def formula(self, rows: RowCache) -> Formula:
         return mean(self.regressor(rows) + self.centre)
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         return self._curve(rows, *rows.context.attributes[str(self.feature)])
 
     def accept(self, group: Group) -> Verdict:
@@ -281,14 +283,14 @@ class Proxy(OfImportances):
             rows.kept("carried", lambda: sum(map(rows.usual_importance, self._possible(rows.context)), np.zeros(1)))
         )
 
-    def layout(self, rows: RowCache) -> Layout:
-        return Layout(
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        return HistogramLayout(
             rows.codes(self.feature) if self.feature in rows.context.curves else np.zeros(len(rows), np.uint8)
         )
 
     def side_formulas(self, rows: RowCache) -> dict[str, Formula]:
-        own = [name for names in rows.context.attributes.values() for name in names]
-        totals = {_WHOLE: rows.importance(*rows.context.explained), _DIRECT: rows.importance(*own)}
+        attribute_columns = [name for names in rows.context.attributes.values() for name in names]
+        totals = {_WHOLE: rows.importance(*rows.context.explained), _DIRECT: rows.importance(*attribute_columns)}
         if (plain := rows.context.plain_unit) and plain["link"] != "identity":
             totals[_PREDICTED] = rows.rows.predictions.score
         carried = {_carried_by(name): rows.usual_importance(name) for name in self.carriers}

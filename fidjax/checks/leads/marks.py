@@ -15,7 +15,7 @@ from fidjax.checks.leads.question import (
     Evidence,
     Formula,
     Group,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -105,8 +105,10 @@ class Missing(Recording):
 
 
 def _usual_elsewhere(column: Distinct, inside: Mask) -> Bool[np.ndarray, "distinct"]:
-    own, others = (np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside))
-    return (others / max(others.sum(), 1) > 0.02 * own / max(own.sum(), 1)) & (others > 0)
+    in_group, others = (
+        np.bincount(column.index[side] + 1, None, len(column.values) + 1)[1:] for side in (inside, ~inside)
+    )
+    return (others / max(others.sum(), 1) > 0.02 * in_group / max(in_group.sum(), 1)) & (others > 0)
 
 
 def _commonest_spellings(column: Distinct) -> frozenset:
@@ -189,7 +191,7 @@ class Misspelt(OutsideOf):
         return Wording(self._has("another spelling of a level", evidence), advice)
 
 
-class Unseen(OutsideOf):
+class UnseenLevels(OutsideOf):
     kind, measure, precision = "unseen", "share of unseen levels", 5
 
     @classmethod
@@ -232,7 +234,7 @@ class Digits(Recording):
 
     value: float = 1.0
     commonest: float = 0.0
-    """This value and 0 are left out, so that a pile of one round value does not pass for rounding."""
+    """Left out, as 0 is, so that a pile of one round value does not pass for rounding."""
 
     kind, fault, measure = "digits", "heaped", "share of round values"
     aim, needs_edge, precision = Aim(groups=1), True, 1
@@ -261,13 +263,13 @@ class Digits(Recording):
     def shown_by(cls, column: Distinct, value: Value, inside: Mask, is_high: bool) -> Mask:
         return column.where(is_multiple(pd.to_numeric(column.values, errors="coerce"), float(value or 1)) == is_high)
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         def places() -> np.ndarray:
             column = rows.distinct(self.feature)
             is_left_out = (column.values == self.commonest) | (column.values == 0)
             return column.by_row(np.where(is_left_out, NOWHERE, is_multiple(column.values, self.value)), NOWHERE)
 
-        return Layout(rows.kept(("digits", self.feature, self.value, self.commonest), places))
+        return HistogramLayout(rows.kept(("digits", self.feature, self.value, self.commonest), places))
 
     def formula(self, rows: RowCache) -> Formula:
         return lookup(self.layout(rows).place, 1.0 * (PLACE == 1), 1.0 * (PLACE < 2))

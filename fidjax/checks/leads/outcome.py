@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fidjax.checks.leads.bins import NOWHERE, PLACES, Bars, Distinct
-from fidjax.checks.leads.context import LeadContext, Mask, RowCache, Scale, Target
+from fidjax.checks.leads.context import LeadContext, Mask, RowCache, Target, TargetScale
 from fidjax.checks.leads.marks import is_far_more_often, is_worth_a_search, shares
 from fidjax.checks.leads.question import (
     CannotTell,
@@ -16,7 +16,7 @@ from fidjax.checks.leads.question import (
     Figures,
     Formula,
     Group,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -61,8 +61,8 @@ class MissingTarget(OfOutcome):
     def formula(self, rows: RowCache) -> Formula:
         return mean(~rows.has_y)
 
-    def layout(self, rows: RowCache) -> Layout:
-        return Layout((~rows.has_y).astype(np.uint8))
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        return HistogramLayout((~rows.has_y).astype(np.uint8))
 
     def accept(self, group: Group) -> Verdict | None:
         return Verdict(self) if is_far_more_often(group.contrast) else None
@@ -79,7 +79,7 @@ class MissingTarget(OfOutcome):
 
 @dataclass(frozen=True, eq=False)
 class AgainstPrediction(OfOutcome):
-    """Its picture has the target, or an error, along some prediction."""
+    """A question whose picture has the target, or an error, along some prediction."""
 
     edges: Float[np.ndarray, "edges"] | None = None
 
@@ -98,15 +98,17 @@ class AgainstPrediction(OfOutcome):
         return cls(None, value).learnt(sample)
 
     def _centre(self) -> float:
-        """It is taken off the amounts, which are summed from float32."""
+        """Subtracted from the amounts, which are summed from float32."""
         assert self.edges is not None
         return float(np.median(self.edges))
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         assert self.edges is not None
         predicted, drawn = self.predicted(rows), self.drawn(rows)
         place = np.where(np.isfinite(drawn), np.searchsorted(self.edges, predicted), NOWHERE).astype(np.uint8)
-        return Layout(place, (np.nan_to_num(drawn - self._centre()), *[np.nan_to_num(predicted - self._centre())] * 2))
+        return HistogramLayout(
+            place, (np.nan_to_num(drawn - self._centre()), *[np.nan_to_num(predicted - self._centre())] * 2)
+        )
 
     def _picture(self, evidence: Evidence, across: str, drawn: str) -> Picture:
         mass, _, totals, _ = evidence.histogram.sums[:, :, :_POINTS].sum(0)
@@ -121,10 +123,10 @@ class AgainstPrediction(OfOutcome):
 
 def _observed_and_expected(target: Target, observed: float, expected: float) -> tuple[str, str]:
     if not target.is_class:
-        own, usual = figure_pair(observed, expected)
-        return f"its mean is {own}", usual
-    own, usual = percent_pair(np.clip(observed, 0, 1), np.clip(expected, 0, 1))
-    return f"it is {target.outcome.positive} in {own} of rows", usual
+        seen, usual = figure_pair(observed, expected)
+        return f"its mean is {seen}", usual
+    seen, usual = percent_pair(np.clip(observed, 0, 1), np.clip(expected, 0, 1))
+    return f"it is {target.outcome.positive} in {seen} of rows", usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ class Level(AgainstPrediction):
 
     kind, measure = "level", "target less prediction"
 
-    def scale(self, target: Target) -> Scale:
+    def scale(self, target: Target) -> TargetScale:
         return target.plain
 
     @classmethod
@@ -147,7 +149,7 @@ class Level(AgainstPrediction):
     def again(cls, feature: Name | None, value: Value, sample: RowCache, inside: Mask) -> Self:
         question, (cells, cell) = cls(None).learnt(sample), sample.cells
         _, (_, residuals, variances), _ = question.formula(sample)
-        by_cell = np.array([np.bincount(cell, sample.weights * own) for own in (residuals, variances)])
+        by_cell = np.array([np.bincount(cell, sample.weights * by_row) for by_row in (residuals, variances)])
         return question._fitted(cells, np.bincount(cell, inside) > 0, by_cell, sample)[0]
 
     def curved(self, context: LeadContext) -> Basis:
@@ -260,7 +262,7 @@ class LogLevel(Level):
 
     kind, measure, precision = "log level", "log target less prediction", 1
 
-    def scale(self, target: Target) -> Scale:
+    def scale(self, target: Target) -> TargetScale:
         if target.logarithms is None:
             raise CannotTell("the target is no longer a skewed amount")
         return target.logarithms
@@ -304,9 +306,9 @@ class Bias(AgainstPrediction):
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
         assert context.target
         observed, bias = self._observed(evidence), evidence.main.inside.ratio
-        own, predicted = _observed_and_expected(context.target, observed, observed - bias)
+        seen, predicted = _observed_and_expected(context.target, observed, observed - bias)
         way = "higher" if bias > 0 else "lower"
-        statement = f"{context.target.name} is {way} than the model predicts: {own}, where {predicted} is predicted"
+        statement = f"{context.target.name} is {way} than the model predicts: {seen}, where {predicted} is predicted"
         return Wording(statement, "Check whether the model was fitted on such rows, and with the same labels.")
 
     def picture(self, evidence: Evidence, context: LeadContext) -> Picture:
@@ -316,7 +318,7 @@ class Bias(AgainstPrediction):
 
 @dataclass(frozen=True, eq=False)
 class Errors(AgainstPrediction):
-    """Its value is that of the target whose rows count. Without one, all do."""
+    """The error rate among the rows whose target is the question's value; without a value, among all."""
 
     is_class: bool = True
 
@@ -347,9 +349,9 @@ class Errors(AgainstPrediction):
     def formula(self, rows: RowCache) -> Formula:
         return mean(errors := self.drawn(rows), np.isfinite(errors))
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         return (
-            Layout(np.nan_to_num(self.drawn(rows), nan=NOWHERE).astype(np.uint8))
+            HistogramLayout(np.nan_to_num(self.drawn(rows), nan=NOWHERE).astype(np.uint8))
             if self.is_class
             else super().layout(rows)
         )

@@ -51,7 +51,7 @@ def mean(values: np.ndarray, counted: Mask | None = None) -> Formula:
     return slope(ones, values, ones) if counted is None else slope(ones, np.where(counted, values, 0), counted)
 
 
-class Layout(NamedTuple):
+class HistogramLayout(NamedTuple):
     """What a question's histogram sums."""
 
     place: UInt8[np.ndarray, "rows"]
@@ -122,7 +122,7 @@ class Figures(NamedTuple):
 
 class Wording(NamedTuple):
     statement: str
-    """It completes the sentence 'Where <group>, ...'."""
+    """The words that complete the sentence 'Where <group>, ...'."""
     advice: str
     readings: str | None = None
     """The innocent one and the other, for an open lead."""
@@ -151,12 +151,12 @@ class Stage(IntEnum):
 
 
 class CannotTell(Exception):
-    """Its text says why a question cannot be asked of these rows."""
+    """A question cannot be asked of these rows. The text says why."""
 
 
 @dataclass(frozen=True, eq=False)
 class Question(ABC):
-    """It travels to workers, so it holds no rows."""
+    """One statistic to compare between subgroups. It travels to workers, so it holds no rows."""
 
     feature: Name | None
     value: Value = None
@@ -164,7 +164,7 @@ class Question(ABC):
 
     check: ClassVar[str]
     kind: ClassVar[str]
-    """Its name in a saved audit."""
+    """The question's name in a saved audit."""
     fault: ClassVar[str]
     """As the column `kind` of the leads has it."""
     open_fault: ClassVar[str | None] = None
@@ -185,7 +185,7 @@ class Question(ABC):
 
     @classmethod
     def propose(cls, sample: RowCache) -> Iterable["Question"]:
-        """Those that are worth a search. By default none: it is only asked once another question has led to it."""
+        """The questions that are worth a search. By default none: they are asked only when another leads to them."""
         return ()
 
     @classmethod
@@ -218,14 +218,14 @@ class Question(ABC):
         return {}
 
     def tested_formulas(self, rows: RowCache) -> dict[str, Formula]:
-        """Those of them that the test needs."""
+        """The formulas that the test needs."""
         return self.side_formulas(rows)
 
-    def layout(self, rows: RowCache) -> Layout:
-        return Layout(rows.codes(self.feature))
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        return HistogramLayout(rows.codes(self.feature))
 
     def attributes(self, context: LeadContext) -> list[str]:
-        """Those that its groups may name."""
+        """The attributes that the question's groups may name."""
         return [name for name in context.kinds if name != self.feature]
 
     def trends(self, cells: Profiles, rows: RowCache) -> Float[np.ndarray, "cells terms"] | None:

@@ -22,7 +22,7 @@ from fidjax.checks.leads.question import (
     Formula,
     Group,
     Histogram,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -98,11 +98,11 @@ class Factors(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             factors = inside / outside
             spreads = inflation * np.hypot(own_errors, factors * errors) / np.abs(outside)
-        own, rest = (Estimate(factors[at], spreads[at], difference.degrees_of_freedom) for at in (1, 2))
+        in_group, rest = (Estimate(factors[at], spreads[at], difference.degrees_of_freedom) for at in (1, 2))
         gaps = zip(inside - outside, inflation * np.hypot(own_errors, errors), strict=True)
         _, own_gap, rest_gap = (Estimate(*gap, difference.degrees_of_freedom) for gap in gaps)
         usual = Estimate(outside[1], inflation * errors[1], difference.degrees_of_freedom)
-        return cls(own, rest, usual, (own_gap, rest_gap))
+        return cls(in_group, rest, usual, (own_gap, rest_gap))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +171,12 @@ class OnTarget(Slope):
     def _across(self, rows: RowCache) -> UInt8[np.ndarray, "rows"]:
         return normal_bins(self.part(rows), 0, self.spreads[0], _ACROSS)
 
-    def layout(self, rows: RowCache) -> Layout:
-        def compute() -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        def compute() -> HistogramLayout:
             part, centre = self.part(rows), _centre(rows)
             rest, y = rows.terms.margin - part - centre, np.nan_to_num(rows.y - centre * (not self.link.is_logit))
             place = self._across(rows) * np.uint8(_DOWN) + normal_bins(rest, 0, self.spreads[1], _DOWN)
-            return Layout(np.where(rows.has_y, place, np.uint8(NOWHERE)), (y, part, rest))
+            return HistogramLayout(np.where(rows.has_y, place, np.uint8(NOWHERE)), (y, part, rest))
 
         return rows.kept(("layout", self.key), compute)
 
@@ -216,8 +216,8 @@ class Reliability(OnTarget):
 
     def is_odd(self, factors: Factors, group: Group) -> bool:
         """If the other features' effects change as much, the target is at fault, and not this column."""
-        own, rest = factors.own.value - 1, factors.rest.scaled(1, -1)
-        is_shared = rest.value / own >= 0.5 and abs(rest.z) >= 2
+        in_group, rest = factors.own.value - 1, factors.rest.scaled(1, -1)
+        is_shared = rest.value / in_group >= 0.5 and abs(rest.z) >= 2
         return not (WEAKER < factors.own.value < STRONGER or is_shared)
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:
@@ -310,7 +310,7 @@ class Agreement(Slope):
     """A model can lean on a column's near twins, so its effect on the target shows little when it is scrambled."""
 
     columns: list[_Standard] = field(default_factory=list)
-    """Its own, and then its partners, the closest first."""
+    """The feature's column, and then its partners, the closest first."""
     slopes: Float[np.ndarray, "partners"] = field(default_factory=lambda: np.zeros(0))
 
     kind, measure, needs_edge = "agreement", "slope on other columns", True
@@ -343,13 +343,13 @@ class Agreement(Slope):
             return question
         raise CannotTell(f"{spoken(feature)} follows no other column in this table, in any group")
 
-    def layout(self, rows: RowCache) -> Layout:
-        def compute() -> Layout:
-            own, *partners = (column(rows) for column in self.columns)
+    def layout(self, rows: RowCache) -> HistogramLayout:
+        def compute() -> HistogramLayout:
+            feature, *partners = (column(rows) for column in self.columns)
             expected = self.slopes.astype(np.float32) @ np.array(partners)
             place = normal_bins(expected, 0, 1, _ACROSS) * np.uint8(_DOWN)
-            return Layout(
-                np.where(rows.codes(self.feature) == BLANK, np.uint8(NOWHERE), place), (own, expected, own**2)
+            return HistogramLayout(
+                np.where(rows.codes(self.feature) == BLANK, np.uint8(NOWHERE), place), (feature, expected, feature**2)
             )
 
         return rows.kept(("layout", self.key), compute)
@@ -360,16 +360,16 @@ class Agreement(Slope):
         return slope(amounts[1] * (place != NOWHERE), amounts[0] - amounts[1], place != NOWHERE)
 
     def factors(self, seen: Group | Evidence) -> Factors:
-        """Its third amount is no regressor."""
+        """Without the third amount, which is no regressor."""
         histogram = Histogram(seen.histogram.sums * np.array([1, 1, 1, 0])[:, None])
         return Factors.of(seen.contrast if isinstance(seen, Group) else seen.main, histogram, self.link)
 
     def is_odd(self, factors: Factors, group: Group) -> bool:
         """A column that hardly varies in the group has no slope there, for an ordinary reason or a plainer fault."""
-        mass, own, _, squares = np.moveaxis(group.histogram.sums[:, :, :NOWHERE], 1, 0)
-        means, rows = own.sum(1) / mass.sum(1), mass.sum(1)
+        mass, feature_sums, _, squares = np.moveaxis(group.histogram.sums[:, :, :NOWHERE], 1, 0)
+        means, rows = feature_sums.sum(1) / mass.sum(1), mass.sum(1)
         variances = squares.sum(1) / rows - means**2
-        explained = (own[1] ** 2 / np.maximum(mass[1], 1e-300)).sum() / rows[1] - means[1] ** 2
+        explained = (feature_sums[1] ** 2 / np.maximum(mass[1], 1e-300)).sum() / rows[1] - means[1] ** 2
         return factors.own.value <= 0.4 and variances[0] >= 0.5 * variances[1] and explained >= 0.5 * variances[1]
 
     def describe(self, evidence: Evidence, context: LeadContext) -> Wording:

@@ -14,7 +14,7 @@ from fidjax.checks.leads.question import (
     Figures,
     Formula,
     Group,
-    Layout,
+    HistogramLayout,
     Picture,
     Question,
     Stage,
@@ -41,10 +41,10 @@ def _by_row(name: Name, rows: RowCache) -> Distinct:
 
 
 @dataclass(frozen=True, eq=False)
-class Statistic(Question):
+class StatisticQuestion(Question):
     bins: ColumnBins | None = None
     centre: float = 0.0
-    """It is taken off the scores, which are summed from float32."""
+    """Subtracted from the scores, which are summed from float32."""
 
     check, kind, fault, stage = OWN_CHECK, "statistic", "statistic", Stage.OUTPUT
     aim = Aim(groups=3)
@@ -70,10 +70,10 @@ class Statistic(Question):
         score, information, _ = rows.statistics[self.feature]
         return slope(np.broadcast_to(1.0, len(rows)), score - self.centre * information, information)
 
-    def layout(self, rows: RowCache) -> Layout:
+    def layout(self, rows: RowCache) -> HistogramLayout:
         assert self.bins
         column = _by_row(self.feature, rows)
-        return Layout(np.where(column.index < 0, np.uint8(NOWHERE), self.bins.codes(column)))
+        return HistogramLayout(np.where(column.index < 0, np.uint8(NOWHERE), self.bins.codes(column)))
 
     def accept(self, group: Group) -> Verdict:
         return Verdict(self)
@@ -99,8 +99,8 @@ class Statistic(Question):
         return Picture(str(self.feature), self.bins.bars(evidence.histogram.balanced))
 
 
-class AgainstNominal(Statistic):
-    """Its value is the nominal level. Everyone is a group too."""
+class AgainstNominal(StatisticQuestion):
+    """A statistic held against a nominal level, which is the question's value. Everyone is a group too."""
 
     kind, aim = "nominal", Aim(groups=3, is_from_zero=True)
 

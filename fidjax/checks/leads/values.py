@@ -243,11 +243,11 @@ class Unit(OfValues):
 
     def reading(self, group: Group, found: Diagnosis, bins: ColumnBins) -> bool | None:
         """Some groups do have three times as much of a thing. Hardly any has twelve times, with the same spread."""
-        own, usual = (
+        in_group, usual = (
             bins.values[np.searchsorted(side.cumsum(), 0.6 * side.sum())]
             for side in group.histogram.mass[:, : len(bins)]
         )
-        factor = np.exp(abs(np.log(abs(own / usual)))) if own and usual else 1.0
+        factor = np.exp(abs(np.log(abs(in_group / usual)))) if in_group and usual else 1.0
         if super().reading(group, found, bins) is None:
             return None
         is_plain = factor >= _LARGE_FACTOR or np.abs(factor / _CONVERSIONS - 1).min() < 0.02

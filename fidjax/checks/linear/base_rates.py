@@ -29,7 +29,7 @@ def with_base_rates(regression: Regression, sample: Rows, schema: Schema, kinds:
         return None
     reference = reference_of(rows, y, list(rows.features.columns), schema, kinds, Link(is_logit=True), seed)
     # The control, the intercept and the target stay as they are.
-    centre, spread = (np.asarray(own)[:-2] for own in regression.scales)
+    centre, spread = (np.asarray(scale)[:-2] for scale in regression.scales)
     return replace(
         regression,
         terms=[*regression.terms, Term("(base rate)")],

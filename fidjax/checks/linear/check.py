@@ -36,7 +36,7 @@ from fidjax.types import Name
 Products = Float[np.ndarray, "cells pairs"]
 
 
-class Everyone(NamedTuple):
+class OverallRegression(NamedTuple):
     grams: Grams
     regression: Baseline
     coefficients: Float[np.ndarray, "coefficients"]
@@ -81,7 +81,7 @@ class LinearCheck:
         information = sample.weights * variance
         return [fit_curve(axis, features[name], residuals, information) for name, axis in self.axes.items()]
 
-    def baseline(self, cells: Tally[Products], totals: None, subject: Subject) -> Everyone:
+    def baseline(self, cells: Tally[Products], totals: None, subject: Subject) -> OverallRegression:
         assert subject.sample  # the regression came from it
         regression = self.regression
         grams = Grams(cells.counts.mass, cells.rows, cells.sums, regression.scales, self.base, self.finite)
@@ -94,9 +94,9 @@ class LinearCheck:
                 f"{separating}. Give a full one-hot block as one text column, or leave one of its columns out."
             )
         coefficients = np.asarray(self.base + everyone.coefficients)
-        return Everyone(grams, everyone, coefficients, self._curves(subject.sample, coefficients))
+        return OverallRegression(grams, everyone, coefficients, self._curves(subject.sample, coefficients))
 
-    def _share_weights(self, training: Training[Products, Everyone], gram: np.ndarray) -> np.ndarray:
+    def _share_weights(self, training: Training[Products, OverallRegression], gram: np.ndarray) -> np.ndarray:
         regression, everyone, strays = self.regression, training.baseline, training.survey.stray_features
         spread, units = np.asarray(regression.scales.spread), np.asarray(regression.scales.units)
         ordinary = [strays[name].deviation / spread[at] if name in strays else 1 for at, name in enumerate(self.axes)]
@@ -120,7 +120,7 @@ class LinearCheck:
         matrix, variance = self.regression.residuals(standard, coefficients)
         return np.where(weights > 0, inverse[columns] @ matrix[:, :-1].T * variance * matrix[:, -1], 0)
 
-    def describe(self, training: Training[Products, Everyone]) -> ColumnDisplay:
+    def describe(self, training: Training[Products, OverallRegression]) -> ColumnDisplay:
         everyone, (centre, spread) = training.baseline, map(np.asarray, self.regression.scales)
         gram = np.asarray(unpacked(training.cells.sums.sum(0)))
         by_row = partial(self._influences, everyone.coefficients, np.asarray(solve_gram(gram).inverse))
@@ -135,7 +135,7 @@ class LinearCheck:
             beyond_base_rate=partial(self._refitted, self.base_rates, everyone.curves) if self.base_rates else None,
         )
 
-    def search(self, training: Training[Products, Everyone], options: Options) -> Searched:
+    def search(self, training: Training[Products, OverallRegression], options: Options) -> Searched:
         return search_linear(
             training.space, self.labels, training.baseline.grams, training.baseline.regression, options
         )
@@ -152,7 +152,7 @@ class LinearCheck:
         spans = runtime.spans(len(tests.columns), test_bytes)
         return Estimates.joined(refit(regression, curves, held_out, tests.take(span), penalty) for span in spans)
 
-    def estimate(self, baseline: Everyone, held_out: Parts[Part], tests: Tests) -> Estimates:
+    def estimate(self, baseline: OverallRegression, held_out: Parts[Part], tests: Tests) -> Estimates:
         is_the_papers = not self.settings.crisp and self.regression.link == "linear"
         penalty = np.asarray(baseline.regression.penalty * baseline.regression.row_weight) if is_the_papers else None
         self.regression.known.note_unseen_levels(held_out)

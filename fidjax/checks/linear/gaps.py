@@ -19,7 +19,7 @@ _RELATED = 4.0
 
 class Gaps(NamedTuple):
     columns: Int[np.ndarray, "gappy"]
-    """Those that others predict. The gaps of all others get the mean."""
+    """The columns whose gaps are predicted from others. All other gaps get the mean."""
     means: Float[np.ndarray, "features"]
     slopes: Float[np.ndarray, "gappy features"]
     intercepts: Float[np.ndarray, "gappy"]
@@ -32,10 +32,8 @@ class Gaps(NamedTuple):
             return raw
         is_gap, centred = is_gap[incomplete], np.nan_to_num(raw[incomplete, : len(self.means)] - self.means)
         for _ in range(_SWEEPS if is_gap.sum(1).max() > 1 else 1):
-            for own, column, slopes, intercept in zip(
-                is_gap.T, self.columns, self.slopes, self.intercepts, strict=True
-            ):
-                centred[own, column] = centred[own] @ slopes + intercept
+            for at, column, slopes, intercept in zip(is_gap.T, self.columns, self.slopes, self.intercepts, strict=True):
+                centred[at, column] = centred[at] @ slopes + intercept
         filled, places = raw.copy(), np.ix_(incomplete, self.columns)
         filled[places] = np.where(is_gap, centred[:, self.columns] + self.means[self.columns], raw[places])
         return filled

@@ -35,7 +35,9 @@ class Known:
 
     @classmethod
     def of(cls, features: pd.DataFrame, schema: Schema) -> "Known":
-        levels = {name: frozenset(factorise(own)[1]) for name, own in features.items() if not schema.is_number(name)}
+        levels = {
+            name: frozenset(factorise(column)[1]) for name, column in features.items() if not schema.is_number(name)
+        }
         return cls(levels, [name for name, column in features.items() if column.notna().all()])
 
     def _is_unseen(self, features: pd.DataFrame) -> pd.DataFrame:
@@ -50,18 +52,20 @@ class Known:
 
     def _unseen_levels(self, part: Part) -> _UnseenLevelCounts:
         rows = part.rows
-        columns = (rows.features[name][own] for name, own in self._is_unseen(rows.features).items())
-        return _UnseenLevelCounts(Counter((own.name, None if pd.isna(x) else label(x)) for own in columns for x in own))
+        columns = (rows.features[name][is_unseen] for name, is_unseen in self._is_unseen(rows.features).items())
+        return _UnseenLevelCounts(
+            Counter((column.name, None if pd.isna(x) else label(x)) for column in columns for x in column)
+        )
 
     def note_unseen_levels(self, held_out: Parts[Part]) -> None:
         counts = held_out.total(self._unseen_levels).counts
         for name in dict.fromkeys(name for name, _ in counts):
-            own = Counter(
+            unseen = Counter(
                 {level: count for (column, level), count in sorted(counts.items(), key=str) if column == name}
             )
-            levels = ["(missing)" if level is None else level for level, _ in own.most_common()]
+            levels = ["(missing)" if level is None else level for level, _ in unseen.most_common()]
             rest = (
-                f"in {name!r}, which it did not meet in fitting. It leaves such rows out: {own.total():,} of the "
+                f"in {name!r}, which it did not meet in fitting. It leaves such rows out: {unseen.total():,} of the "
                 "held-out ones."
             )
             told = "LIN-FID has no coefficient for"

@@ -17,8 +17,8 @@ from fidjax.engine.linfid.regression import has_settled, newton, solve_gram, sol
 from fidjax.engine.objective import impact_factor
 from fidjax.inference.coefficients import (
     DifferenceSums,
+    ErrorSums,
     GroupErrors,
-    GroupSums,
     RowFit,
     difference_errors,
     difference_sums,
@@ -92,7 +92,7 @@ def _fits(regression: Regression, held_out: Parts[Part], subgroups: Sequence[Mem
     def grams_at(ids: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         def part_grams(part: Part) -> np.ndarray:
             rows = _Standardised.of(part, regression)
-            return np.array([rows.gram(subgroups[at], own) for at, own in zip(ids, coefficients, strict=True)])
+            return np.array([rows.gram(subgroups[at], fitted) for at, fitted in zip(ids, coefficients, strict=True)])
 
         return held_out.total(part_grams, "Refitting")
 
@@ -109,17 +109,17 @@ def _fits(regression: Regression, held_out: Parts[Part], subgroups: Sequence[Mem
 def _group_errors(
     regression: Regression, held_out: Parts[Part], subgroups: Sequence[Membership], columns: np.ndarray, fits: _Fits
 ) -> GroupErrors:
-    def part_sums(part: Part) -> tuple[list[GroupSums], dict[int, GroupSums]]:
+    def part_sums(part: Part) -> tuple[list[ErrorSums], dict[int, ErrorSums]]:
         row_fits, buckets = _Standardised.of(part, regression).fits(subgroups, fits), part.table.bucket
         assert buckets is not None
         everyone = next(row_fits)
-        inside = [GroupSums.of(own, at, buckets) for own, at in zip(row_fits, columns, strict=True)]
-        return inside, {at: GroupSums.of(everyone, at, buckets) for at in np.unique(columns).tolist()}
+        inside = [ErrorSums.of(row_fit, at, buckets) for row_fit, at in zip(row_fits, columns, strict=True)]
+        return inside, {at: ErrorSums.of(everyone, at, buckets) for at in np.unique(columns).tolist()}
 
     (inside, everyone), grams = held_out.total(part_sums, "Summing groups"), fits.grams[:, :-1, :-1]
     errors = [
-        group_errors(own, everyone[at], gram, grams[0])
-        for own, at, gram in zip(inside, columns, grams[1:], strict=True)
+        group_errors(group_sums, everyone[at], gram, grams[0])
+        for group_sums, at, gram in zip(inside, columns, grams[1:], strict=True)
     ]
     return GroupErrors(*np.reshape(errors, (-1, len(GroupErrors._fields))).T)
 
@@ -140,13 +140,15 @@ def refit(
         row_fits = rows.fits(subgroups, fits)
         everyone, features = next(row_fits), regression.features(rows.matrix)
         explained = {column: curves[column](features.iloc[:, column]) for column in np.unique(columns)}
-        sums = [difference_sums(own, everyone, at, explained[at]) for own, at in zip(row_fits, columns, strict=True)]
+        sums = [
+            difference_sums(row_fit, everyone, at, explained[at]) for row_fit, at in zip(row_fits, columns, strict=True)
+        ]
         return np.reshape(sums, (-1, len(DifferenceSums._fields))), len(part)
 
     totals, held_out_rows = held_out.total(part_sums)
-    sums, own = DifferenceSums(*totals.T), (np.arange(1, len(subgroups)), columns)
+    sums, entries = DifferenceSums(*totals.T), (np.arange(1, len(subgroups)), columns)
     rank = np.einsum("nij,nji->n", fits.inverse, fits.grams[:, :-1, :-1])
-    estimable = fits.identified[own] & fits.identified[0, columns]
+    estimable = fits.identified[entries] & fits.identified[0, columns]
     is_logit = regression.link == "logit"
     if is_logit:
         estimable &= sums.rows * total_weight(fits.grams[1:]) / fits.mass[1:] >= _MIN_INFORMATION
@@ -156,11 +158,11 @@ def refit(
     error = np.where(estimable, error, np.nan)
     if penalty is None:
         population = np.where(fits.identified[0, columns], fits.coefficients[0, columns], np.nan)
-        fid = np.where(np.isnan(error), np.nan, fits.coefficients[own] - population)
+        fid = np.where(np.isnan(error), np.nan, fits.coefficients[entries] - population)
     else:
         ridged = np.asarray(solve_ridge(fits.grams, penalty))
         population = ridged[0, columns]
-        fid = np.where(sums.rows > 0, ridged[own] - population, np.nan)
+        fid = np.where(sums.rows > 0, ridged[entries] - population, np.nan)
 
     units, size = np.asarray(regression.scales.units)[columns], fits.mass[1:] / fits.mass[0]
     population, fid, error = population * units, fid * units, error * units

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Num
 
 from fidjax.engine.arrays import AnyArray, is_traced, like_its_inputs, require, run
 from fidjax.engine.display import as_table
-from fidjax.engine.game.posing import Feature, GameProblem, Player, Rules, pose, set_up
+from fidjax.engine.game.posing import Feature, GameProblem, GameRules, Player, pose, set_up
 from fidjax.engine.game.rounds import GameRound, GameState, first_state, next_state
 from fidjax.engine.game.settings import GameSettings, GameStatus
 from fidjax.engine.loop import GRID, first_that_holds, iterate, over_grid
@@ -112,7 +112,7 @@ def status_of(game: GameProblem, end: GameState) -> Int[Array, ""]:
 
 
 @functools.partial(jax.jit, static_argnames="trace")
-def _solve(rules: Rules, features: Feature, bands: Band, trace: bool) -> GameResult:
+def _solve(rules: GameRules, features: Feature, bands: Band, trace: bool) -> GameResult:
     def solve_one(feature: Feature, sign: Array, band: Band) -> GameResult:
         game = pose(*lax.stop_gradient((rules, feature, sign, band)))
         end, rounds = play(game)

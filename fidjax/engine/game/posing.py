@@ -66,7 +66,7 @@ class GameProblem(NamedTuple):
     player: Fixed[Player] | None
 
 
-class Rules(NamedTuple):
+class GameRules(NamedTuple):
     """What all games of a batch share."""
 
     oracle: Oracle | Fixed[Oracle]
@@ -87,7 +87,7 @@ class Feature(NamedTuple):
 
 def set_up(
     oracle: Oracle, mass: object, sums: object, scale: object, settings: GameSettings, player: Player | None
-) -> tuple[Rules, Feature]:
+) -> tuple[GameRules, Feature]:
     """Check a user's arguments."""
     if not isinstance(settings, GameSettings):
         raise InputError(f"settings must be a GameSettings, not a {type(settings).__name__}.")
@@ -95,7 +95,7 @@ def set_up(
         raise InputError("player must be a schedule, such as lambda t: 2.0, or an optax transformation.")
     means = cell_means(mass, sums)
     scales, sound_scales = _scales(means, scale, settings)
-    rules = Rules(as_argument(oracle), means.share, settings, None if player is None else Fixed(player))
+    rules = GameRules(as_argument(oracle), means.share, settings, None if player is None else Fixed(player))
     return rules, Feature(means.deviations, means.everyone, scales, means.valid & sound_scales)
 
 
@@ -109,7 +109,7 @@ def _scales(means: CellMeans, given: object, settings: GameSettings) -> tuple[Fl
     return scales, require((scales >= 0) & (scales < float("inf")), "scale must be finite, and 0 or more.")
 
 
-def pose(rules: Rules, feature: Feature, sign: Float[AnyArray, ""], band: Band) -> GameProblem:
+def pose(rules: GameRules, feature: Feature, sign: Float[AnyArray, ""], band: Band) -> GameProblem:
     """Under a vmap over bands alone, they share one fit and one sort."""
     settings, share = rules.settings, jnp.asarray(rules.share)
     everyone = jnp.zeros_like(feature.everyone) if settings.centred else -sign * feature.everyone
@@ -121,7 +121,7 @@ def pose(rules: Rules, feature: Feature, sign: Float[AnyArray, ""], band: Band) 
 
 
 @jax.jit
-def _problem(rules: Rules, features: Feature, sign: Array, bands: Band) -> GameProblem:
+def _problem(rules: GameRules, features: Feature, sign: Array, bands: Band) -> GameProblem:
     return pose(rules, jax.tree.map(lambda field: field[0], features), sign, bands.take(0))
 
 

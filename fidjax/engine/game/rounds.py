@@ -40,7 +40,7 @@ class Pair(NamedTuple):
     upper: Float[AnyArray, ""]
 
 
-class Totals(NamedTuple):
+class RunningSums(NamedTuple):
     """Sums over the rounds since the running means began."""
 
     rounds: Int[AnyArray, ""]
@@ -96,7 +96,7 @@ class GameState(NamedTuple):
     played: Int[AnyArray, ""]
     weights: Pair
     player_state: optax.OptState
-    totals: Totals
+    totals: RunningSums
     gap: Float[AnyArray, ""]
     best: Iterate
     done: Bool[AnyArray, ""]
@@ -144,7 +144,7 @@ def first_state(game: GameProblem) -> GameState:
         played=count,
         weights=weights,
         player_state=_transformation(game, count).init(weights),
-        totals=Totals(count, zero, zero, zero, zero),
+        totals=RunningSums(count, zero, zero, zero, zero),
         gap=jnp.where(game.valid, zero + jnp.inf, unknown),
         best=Iterate(unknown, unknown, unknown),
         done=jnp.logical_not(game.valid),
@@ -188,7 +188,7 @@ def next_state(game: GameProblem, state: GameState) -> tuple[GameState, GameRoun
     totals = jax.tree.map(
         lambda old, new: continues * old + new,
         state.totals,
-        Totals(jnp.ones_like(state.played), size, cost, *multipliers),
+        RunningSums(jnp.ones_like(state.played), size, cost, *multipliers),
     )
     mean_size, mean_cost = totals.size / totals.rounds, totals.cost / totals.rounds
     mean_multipliers = Pair(totals.lower_multiplier / totals.rounds, totals.upper_multiplier / totals.rounds)

@@ -83,7 +83,7 @@ def _starts(start: Start | None, subgroup: Subgroup, standard: Standardised, res
         )
     if start is None:
         return Starts(None, as_floats("noise", jax.random.normal(key, (restarts, columns + 1), jnp.float32)))
-    drawn = [start(own) for own in jax.random.split(key, restarts)] if callable(start) else [start]
+    drawn = [start(restart_key) for restart_key in jax.random.split(key, restarts)] if callable(start) else [start]
     if subgroup is not sigmoid:
         return Starts(jax.tree.map(lambda *leaves: as_floats("start", leaves), *drawn), None)
     raw = as_floats("start", drawn, "restarts", "columns + 1")

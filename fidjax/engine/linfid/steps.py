@@ -40,7 +40,7 @@ class Coefficient(NamedTuple):
 
     column: Int[AnyArray, "*problems"]
     origin: Float[AnyArray, "*problems"]
-    """Its value for everyone, in the optimiser's systems."""
+    """The coefficient's value for everyone, in the optimiser's systems."""
     unit: Float[AnyArray, "*problems"]
     usable: Bool[AnyArray, "*problems"]
 

@@ -22,7 +22,7 @@ from fidjax.engine.linfid.steps import (
 from fidjax.engine.objective import Band
 
 
-class Listed(NamedTuple):
+class ListedProblem(NamedTuple):
     """What a `LinearProblem` has to itself."""
 
     coefficient: Coefficient
@@ -37,15 +37,15 @@ class UnderWay(NamedTuple):
     """With room for a last turn that reaches past the limit of steps."""
 
 
-def begin_descents(problems: Listed, shared: Shared, *, steps: int) -> UnderWay:
-    states = jax.vmap(lambda own: first_state(LinearProblem(shared, *own)))(problems)
+def begin_descents(problems: ListedProblem, shared: Shared, *, steps: int) -> UnderWay:
+    states = jax.vmap(lambda listed: first_state(LinearProblem(shared, *listed)))(problems)
     blank = jnp.full((len(problems.sign), shared.settings.steps + steps), jnp.nan, shared.share.dtype)
     return UnderWay(states, LinearTrace(blank, blank, blank))
 
 
-def continue_descents(under_way: UnderWay, problems: Listed, shared: Shared, *, steps: int) -> UnderWay:
-    def one(before: UnderWay, own: Listed) -> UnderWay:
-        state, records = take_steps(LinearProblem(shared, *own), before.state, steps, ("problems",))
+def continue_descents(under_way: UnderWay, problems: ListedProblem, shared: Shared, *, steps: int) -> UnderWay:
+    def one(before: UnderWay, listed: ListedProblem) -> UnderWay:
+        state, records = take_steps(LinearProblem(shared, *listed), before.state, steps, ("problems",))
 
         def extended(whole: jax.Array, new: jax.Array) -> jax.Array:
             return lax.dynamic_update_slice_in_dim(whole, new.astype(whole.dtype), before.state.step, 0)
@@ -55,9 +55,9 @@ def continue_descents(under_way: UnderWay, problems: Listed, shared: Shared, *, 
     return jax.vmap(one, axis_name="problems")(under_way, problems)
 
 
-def end_descents(under_way: UnderWay, problems: Listed, shared: Shared, *, steps: int) -> Descent:
-    def one(last: UnderWay, own: Listed) -> Descent:
+def end_descents(under_way: UnderWay, problems: ListedProblem, shared: Shared, *, steps: int) -> Descent:
+    def one(last: UnderWay, listed: ListedProblem) -> Descent:
         trace = jax.tree.map(lambda figures: figures[:-steps], last.trace)
-        return descent_of(LinearProblem(shared, *own), last.state, trace)
+        return descent_of(LinearProblem(shared, *listed), last.state, trace)
 
     return jax.vmap(one)(under_way, problems)

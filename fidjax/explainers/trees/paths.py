@@ -49,7 +49,7 @@ class Paths:
         return self.forest.nodes.left[splits], self.forest.nodes.right[splits]
 
     def leaves(self) -> Int[np.ndarray, "leaves"]:
-        """Those below a split."""
+        """The leaves below a split."""
         return np.flatnonzero(~self.inner & (self.parent != self.void))
 
     def padded_sets(self) -> Bool[np.ndarray, "sets codes"] | None:

@@ -52,7 +52,7 @@ def pattern_values(products: Products, value: Float[np.ndarray, "leaves"]) -> Fl
     values = np.empty((features, leaves, patterns))
     for feature in range(features):
         by_bit = leaves, -1, 2, 2**feature
-        own = values[feature].reshape(by_bit)
-        own[:, :, 0] = -over_rest.reshape(by_bit)[:, :, 0]
-        own[:, :, 1] = over_t.reshape(by_bit)[:, :, 1] - over_both.reshape(by_bit)[:, :, 0]
+        of_feature = values[feature].reshape(by_bit)
+        of_feature[:, :, 0] = -over_rest.reshape(by_bit)[:, :, 0]
+        of_feature[:, :, 1] = over_t.reshape(by_bit)[:, :, 1] - over_both.reshape(by_bit)[:, :, 0]
     return values

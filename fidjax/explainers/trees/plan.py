@@ -33,7 +33,7 @@ _TABLE_BYTES = 4096
 """Beside its entries: its tests, and a block of rows' places in it."""
 
 
-class Job(NamedTuple):
+class Workload(NamedTuple):
     rows: float
     """As many as one core would explain in the time that the device takes for the real ones."""
     background_rows: int | None
@@ -68,7 +68,7 @@ def own_tests(paths: Paths) -> ByNode:
     return np.log2(splits + 1).round().astype(int) if paths.forest.is_symmetric else splits
 
 
-def _split_time(paths: Paths, job: Job) -> float:
+def _split_time(paths: Paths, job: Workload) -> float:
     """For one row and a split that is in no table: to walk it or, against a background, to add its share of leaves."""
     if job.background_rows is None:
         return _WALK * job.nodes
@@ -84,7 +84,7 @@ class _Prices(NamedTuple):
     split: float
 
     @classmethod
-    def of(cls, paths: Paths, job: Job) -> "_Prices":
+    def of(cls, paths: Paths, job: Workload) -> "_Prices":
         bits = paths.distinct + own_tests(paths)
         entries = 2.0 ** bits.clip(max=MAX_BITS)
         columns = np.minimum(bits, len(np.unique(paths.column[paths.splits])))
@@ -133,7 +133,7 @@ def is_walkable(forest: Forest) -> bool:
     return len(np.unique(forest.owner)) == len(forest.owner)
 
 
-def choose_plan(paths: Paths, job: Job) -> Plan | None:
+def choose_plan(paths: Paths, job: Workload) -> Plan | None:
     """None if the forest can be neither walked nor tabled within the room."""
     prices = _Prices.of(paths, job)
     if not is_walkable(paths.forest):

@@ -12,7 +12,7 @@ from fidjax.explainers.trees.plan import own_tests
 from fidjax.models.trees import Codes
 
 
-class Leaves(NamedTuple):
+class TableLeaves(NamedTuple):
     """A leaf's features stand where their first tests stand in its table."""
 
     table: Int[np.ndarray, "leaves"]
@@ -62,8 +62,8 @@ class Subtrees:
         column = paths.column[paths.parent[self._above]]
         column[table[splits], bit[splits]] = paths.column[splits]
         conditions = Conditions(*(field[self._above] for field in paths.conditions))
-        for field, own in zip(conditions, paths.going_left(splits), strict=True):
-            field[table[splits], bit[splits]] = own
+        for field, asked in zip(conditions, paths.going_left(splits), strict=True):
+            field[table[splits], bit[splits]] = asked
         # The bits that a table does not use stay 0.
         conditions.high[~self.is_test], conditions.missing_passes[~self.is_test] = -1, 0
         return column, conditions
@@ -73,8 +73,8 @@ class Subtrees:
         """A table has a column for the first test on each feature."""
         return self.is_test & (self.first_test == np.arange(MAX_BITS))
 
-    def leaves(self) -> Leaves:
-        """Those of value 0 add nothing, and are left out."""
+    def leaves(self) -> TableLeaves:
+        """The tables' leaves, without those of value 0, which add nothing."""
         paths, (table_of, bit_of), nodes = self.paths, self._placed, self.paths.forest.nodes
         found = np.flatnonzero((table_of[:-1] >= 0) & (nodes.left < 0) & (nodes.value != 0))
         table, share = table_of[found], paths.shares
@@ -97,7 +97,7 @@ class Subtrees:
             add_test(leaves, bit_of[split], share[edge])
             wanted[leaves] |= (nodes.left[split] == edge) << bit_of[split]
             edge = split
-        return Leaves(table, nodes.value[found], wanted, masks, shares)
+        return TableLeaves(table, nodes.value[found], wanted, masks, shares)
 
     def indexes(self, tables: Int[np.ndarray, "some"], codes: Codes) -> Int[np.ndarray, "some rows"]:
         """Each row's place in these tables, as the kernel finds it."""

@@ -6,9 +6,9 @@ from scipy import sparse
 
 from fidjax import runtime
 from fidjax.engine.treeshap import MISSING
-from fidjax.engine.treetables import BUNDLE, MAX_BITS, NEVER, Bundles, Memberships, Tables, Tests
+from fidjax.engine.treetables import BUNDLE, MAX_BITS, NEVER, Bundles, CategorySets, Tables, TableTests
 from fidjax.explainers.trees.patterns import pattern_values, products_by_background, products_by_cover
-from fidjax.explainers.trees.subtrees import Leaves, Subtrees
+from fidjax.explainers.trees.subtrees import Subtrees, TableLeaves
 from fidjax.models.trees import Codes
 from fidjax.runtime import bucket, padded, power_of_two
 
@@ -40,7 +40,7 @@ def _patterns(wanted: np.ndarray, masks: Int[np.ndarray, "leaves d"], size: int)
 
 
 def _leaf_entries(
-    leaves: Leaves, size: int, frequencies: Float[np.ndarray, "leaves size"] | None
+    leaves: TableLeaves, size: int, frequencies: Float[np.ndarray, "leaves size"] | None
 ) -> Float[np.ndarray, "columns size"]:
     """What these leaves, which have equally many features, add to the column of each."""
     count, is_feature = len(leaves.table), leaves.masks > 0
@@ -60,7 +60,7 @@ def _fill(
     columns: Float[np.ndarray, "columns size"],
     subtrees: Subtrees,
     tables: Int[np.ndarray, "tables"],
-    leaves: Leaves,
+    leaves: TableLeaves,
     background: Codes | None,
 ) -> None:
     """The columns of some tables of one size, from their leaves."""
@@ -71,7 +71,7 @@ def _fill(
     for features in np.unique(feature_counts):
         alike, batch = np.flatnonzero(feature_counts == features), max(1, _CACHED_ENTRIES // (features * size))
         for ids in np.split(alike, range(batch, len(alike), batch)):
-            some = Leaves(*(field[ids] for field in leaves))
+            some = TableLeaves(*(field[ids] for field in leaves))
             added = _leaf_entries(some, size, None if frequencies is None else frequencies[place[ids]])
             touched, which = np.unique(numbers[place[ids]][some.masks > 0], return_inverse=True)
             summing = sparse.csc_array((np.ones(len(which)), which, np.arange(len(which) + 1)))
@@ -90,7 +90,7 @@ def _bundles(table: np.ndarray, start: np.ndarray, feature: Int[np.ndarray, "col
     return Bundles(tables.reshape(-1, BUNDLE), starts.reshape(-1, BUNDLE), features)  # type: ignore[arg-type]
 
 
-def _tests(subtrees: Subtrees) -> tuple[Tests, Memberships | None]:
+def _tests(subtrees: Subtrees) -> tuple[TableTests, CategorySets | None]:
     forest, sets = subtrees.paths.forest, subtrees.paths.sets
     low, high, missing_passes, in_set = subtrees.conditions
     column, by_set, memberships = subtrees.column.astype(np.int32), in_set > 0, None
@@ -99,11 +99,11 @@ def _tests(subtrees: Subtrees) -> tuple[Tests, Memberships | None]:
         keys = alike[in_set[by_set]] * len(forest.cuts) + column[by_set]
         _, first, question = np.unique(keys, return_index=True, return_inverse=True)
         asked = column[by_set][first], sets[in_set[by_set][first]]
-        memberships = Memberships(*(padded(field, power_of_two(len(first), 1024)) for field in asked))  # type: ignore[arg-type]
+        memberships = CategorySets(*(padded(field, power_of_two(len(first), 1024)) for field in asked))  # type: ignore[arg-type]
         column[by_set] = len(forest.cuts) + question
     kind = forest.code_type
     bounds = np.where(by_set, 1, low), high.clip(max=np.iinfo(kind).max), np.where(missing_passes, MISSING, NEVER)
-    return Tests(column, *(bound.astype(kind) for bound in bounds)), memberships  # type: ignore[arg-type]
+    return TableTests(column, *(bound.astype(kind) for bound in bounds)), memberships  # type: ignore[arg-type]
 
 
 def build_tables(subtrees: Subtrees, background: Codes | None) -> Tables:
@@ -116,16 +116,16 @@ def build_tables(subtrees: Subtrees, background: Codes | None) -> Tables:
     start = _ZEROS + np.cumsum(sizes) - sizes
     entries, leaves = np.zeros(bucket(int(_ZEROS + sizes.sum()), 2**20), np.float32), subtrees.leaves()
     for bits in np.unique(subtrees.bits):
-        own = start[sizes == 2**bits]
-        columns = entries[own[0] : own[-1] + 2**bits].reshape(len(own), -1)
+        starts = start[sizes == 2**bits]
+        columns = entries[starts[0] : starts[-1] + 2**bits].reshape(len(starts), -1)
         is_inside = subtrees.bits[leaves.table] == bits
-        inside = Leaves(*(field[is_inside] for field in leaves))
+        inside = TableLeaves(*(field[is_inside] for field in leaves))
         _fill(columns, subtrees, np.flatnonzero(subtrees.bits == bits), inside, background)
     (tests, memberships), bundles = _tests(subtrees), _bundles(table, start, subtrees.feature[table, bit])
     counts = len(subtrees.roots), len(bundles.feature)
     capacity = power_of_two(counts[0], LEAST_TABLES)
     return Tables(
-        Tests._make(padded(np.asarray(field), capacity) for field in tests),
+        TableTests._make(padded(np.asarray(field), capacity) for field in tests),
         memberships,
         Bundles._make(padded(np.asarray(field), power_of_two(counts[1], 4 * capacity)) for field in bundles),
         entries,  # type: ignore[arg-type]

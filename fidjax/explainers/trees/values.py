@@ -14,7 +14,7 @@ from fidjax.explainers.placing import Values, in_float64
 from fidjax.explainers.quadrature import quadrature
 from fidjax.explainers.trees.leaves import ByLeaves
 from fidjax.explainers.trees.paths import Paths
-from fidjax.explainers.trees.plan import Job, Plan, choose_plan, is_walkable
+from fidjax.explainers.trees.plan import Plan, Workload, choose_plan, is_walkable
 from fidjax.explainers.trees.schedule import Schedule
 from fidjax.explainers.trees.subtrees import Subtrees
 from fidjax.explainers.trees.tables import build_tables
@@ -38,7 +38,7 @@ def _quick_nodes(paths: Paths) -> int:
 
 
 def centred(forest: Forest) -> Forest:
-    """It has the same values, and keeps float32 accurate under a large offset. Leaves of 0 stay 0."""
+    """A forest with the same SHAP values, which float32 can hold under a large offset. Leaves of 0 stay 0."""
     sizes = np.diff([*forest.roots, len(forest.rank)])
     offsets = np.repeat(np.clip(0, *forest.leaf_ranges()), sizes)
     return replace(forest, nodes=forest.nodes._replace(value=forest.nodes.value - offsets))
@@ -120,7 +120,7 @@ class Planned(NamedTuple):
         room = min(runtime.current().budget // 6, runtime.current().host_budget // 6, 2**31)
         # An accelerator makes the rows cheaper, but not the tables, which the host builds.
         cores = 1 if runtime.current().on_cpu else ACCELERATOR_CORES
-        plan = choose_plan(paths, Job(rows / cores, background_rows, _quick_nodes(paths), room))
+        plan = choose_plan(paths, Workload(rows / cores, background_rows, _quick_nodes(paths), room))
         return None if plan is None else cls(paths, background, plan, _mean(forest, paths, background))
 
 

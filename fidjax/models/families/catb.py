@@ -50,7 +50,7 @@ class CatBoostAdapter(BoosterAdapter):
         self.cut = float(metadata.get("binclass_probability_threshold", 0.5))
 
     def _pool(self, rows: ModelInput) -> ModelInput:
-        """It takes a category as text or as a whole number, and a file's gaps can make floats of those."""
+        """CatBoost takes a category as text or as a whole number, and a file's gaps can make floats of those."""
         from catboost import Pool
 
         frame = (rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(dense(rows, None))).copy(deep=False)

@@ -112,16 +112,20 @@ def _in_jax(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # as scikit-learn's, on an array without names
             jax.eval_shape(lambda x: function(x), jax.ShapeDtypeStruct(rows.shape, np.float32))
-        own = _own_result(function, as_array(rows))
+        result = _own_result(function, as_array(rows))
     except Exception:
         return None
-    if np.shape(own)[:1] != (len(rows),) or np.ndim(own) > 2:
+    if np.shape(result)[:1] != (len(rows),) or np.ndim(result) > 2:
         return None
-    if isinstance(own, jax.Array) and len(own.devices()) > 1 and (sharded := _sharded(function, rows, own.sharding)):
+    if (
+        isinstance(result, jax.Array)
+        and len(result.devices()) > 1
+        and (sharded := _sharded(function, rows, result.sharding))
+    ):
         return sharded
-    expected = np.asarray(own, float).reshape(len(rows), -1)
+    expected = np.asarray(result, float).reshape(len(rows), -1)
     # Plain arithmetic keeps NumPy's float64. So may the first steps of a function that ends in float32.
-    is_float64 = isinstance(own, np.ndarray) or jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    is_float64 = isinstance(result, np.ndarray) or jax.config.jax_enable_x64  # type: ignore[attr-defined]
     for x64 in (True,) if is_float64 else (False, True):
         try:
             adapter = JaxAdapter(Traced(function, rows.shape[1], x64), rows)
@@ -129,7 +133,7 @@ def _in_jax(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter | None:
                 return adapter
         except Exception:
             continue
-    return _sharded(function, rows, own.sharding) if isinstance(own, jax.Array) and own.committed else None
+    return _sharded(function, rows, result.sharding) if isinstance(result, jax.Array) and result.committed else None
 
 
 def adapt_function(function: Estimator, rows: pd.DataFrame) -> FunctionAdapter:

@@ -59,7 +59,7 @@ class RandomisedClassifier(Adapter):
 
 
 class RandomisedRegressor(RandomisedClassifier):
-    """It draws one of its regressions for each row, and their mean is what it gives on average."""
+    """A model that draws one of its regressions for each row. Their mean is what it gives on average."""
 
     classes, outputs, margin_unit = None, ("value",), "the target's unit"  # type: ignore[assignment]
 
@@ -113,8 +113,8 @@ class ThresholdsByGroup(RandomisedClassifier):
         places = pd.MultiIndex.from_tuples(self._known(len(self.attributes))).get_indexer(levels)
         if (places < 0).any():
             raise InputError(f"{self.name} has no rule for the group {listed(levels[places.argmin()])}. Fit it again.")
-        own = rows[self.own] if self.inner.names else rows[self.own].to_numpy()
-        return self.model._pmf_predict(own, sensitive_features=np.array(self.groups)[places])
+        inputs = rows[self.own] if self.inner.names else rows[self.own].to_numpy()
+        return self.model._pmf_predict(inputs, sensitive_features=np.array(self.groups)[places])
 
 
 def adapt(model: Estimator) -> RandomisedClassifier | None:

@@ -24,7 +24,7 @@ _ROW_BYTES = 2**15
 
 
 class TorchAdapter(FunctionAdapter):
-    """It runs in PyTorch, on the module's own device."""
+    """A module that runs in PyTorch, on its own device."""
 
     def __init__(self, module: Estimator, rows: pd.DataFrame) -> None:
         if library_of(module, "keras") is None and any(layer.training for layer in module.modules()):

@@ -31,7 +31,7 @@ _LINKS = {
 
 @dataclass(frozen=True)
 class _Network:
-    """Its weights are arguments, so that every network of one shape shares its compiled code."""
+    """A network whose weights are arguments, so that all networks of one shape share their compiled code."""
 
     activation: str
     link: str

@@ -133,8 +133,8 @@ class XGBoostAdapter(BoosterAdapter):
         return read_slopes(dump_of(self.core), self.margins) if self.is_linear else None
 
     def trees(self, column: int) -> Trees:
-        sign, own = class_sign(self.classes, self.margins, column), column if self.margins > 1 else 0
-        return Trees(read_forest(dump_of(self.core), own, self.rounds, sign), self._values)
+        sign, margin = class_sign(self.classes, self.margins, column), column if self.margins > 1 else 0
+        return Trees(read_forest(dump_of(self.core), margin, self.rounds, sign), self._values)
 
     def contributions(self, rows: ModelInput) -> Float[np.ndarray, "rows classes terms"]:
         return self._predict(self._values(rows), pred_contribs=True).reshape(rows.shape[0], -1, rows.shape[1] + 1)

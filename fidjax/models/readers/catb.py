@@ -16,7 +16,7 @@ from fidjax.models.trees import Forest, Nodes
 
 class _Split(TypedDict):
     split_index: int
-    """Its place among all borders: of numbers, then of indicators, then of statistics."""
+    """The split's place among all borders: of numbers, then of indicators, then of statistics."""
 
 
 class _SymmetricTree(TypedDict):
@@ -49,7 +49,7 @@ class _Feature(TypedDict, total=False):
     """What a statistic combines."""
 
 
-class Dump(TypedDict):
+class CatBoostDump(TypedDict):
     features_info: dict[str, list[_Feature]]
     oblivious_trees: NotRequired[list[_SymmetricTree]]
     trees: NotRequired[list[_Branch]]
@@ -129,7 +129,7 @@ def _branching_tree(root: _Branch, borders: list[_Border], column: int, scale: f
     return _nodes(np.array(left), np.array(left) + 1, splits, cover, scale * np.array(values))
 
 
-def read_forest(dump: Dump, column: int, sign: float) -> ReadForest | None:
+def read_forest(dump: CatBoostDump, column: int, sign: float) -> ReadForest | None:
     """One class's trees. None for trees that have categories and are not symmetric."""
     info, scale = dump["features_info"], sign * dump["scale_and_bias"][0]
     (borders, sources), numeric = _borders(info), [one["flat_feature_index"] for one in info.get("float_features", [])]
@@ -147,7 +147,7 @@ def read_forest(dump: Dump, column: int, sign: float) -> ReadForest | None:
         if borders[split["split_index"]].column >= width
     }
     # As in CatBoost's own SHAP values, the columns made of one set of inputs are one feature, which they share equally.
-    owner, credit = np.array([sources.index(own) for own in sources]), np.zeros((len(sources), width))
+    owner, credit = np.array([sources.index(source) for source in sources]), np.zeros((len(sources), width))
     for at, own in enumerate(sources):
         credit[at, list(own)] = 1 / len(own)
     forest = replace(Forest.of(trees, len(sources)), owner=owner, is_symmetric=True)

@@ -80,5 +80,7 @@ def read_forest(text: str, column: int, scale: float) -> tuple[Forest, Bool[np.n
     header, *trees = _blocks(text)
     width, members = int(header["max_feature_idx"]) + 1, list[np.ndarray]()
     zero_is_missing = np.zeros(width, bool)
-    own = trees[column :: int(header["num_tree_per_iteration"])]
-    return Forest.of([_nodes(tree, scale, members, zero_is_missing) for tree in own], width, members), zero_is_missing
+    of_class = trees[column :: int(header["num_tree_per_iteration"])]
+    return Forest.of(
+        [_nodes(tree, scale, members, zero_is_missing) for tree in of_class], width, members
+    ), zero_is_missing

@@ -44,18 +44,18 @@ class _Model(TypedDict):
     """A linear booster's, which has nothing else."""
 
 
-class Dump(NamedTuple):
+class XGBoostDump(NamedTuple):
     model: _Model
     tree_weights: list[float] | None
     """DART's."""
     width: int
 
 
-def dump_of(booster: Estimator) -> Dump:
+def dump_of(booster: Estimator) -> XGBoostDump:
     held = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     model = held.get("gbtree", held)["model"]
     # DART's weights stand beside the model before XGBoost 3.4, and in it from then on.
-    return Dump(model, held.get("weight_drop", model.get("weight_drop")), booster.num_features())
+    return XGBoostDump(model, held.get("weight_drop", model.get("weight_drop")), booster.num_features())
 
 
 def _leaf_values(tree: _Tree, column: int) -> Float[np.ndarray, "nodes"]:
@@ -86,19 +86,19 @@ def _nodes(tree: _Tree, column: int, scale: float, members: list[np.ndarray]) ->
     )
 
 
-def read_forest(dump: Dump, column: int, rounds: int, sign: float) -> Forest:
+def read_forest(dump: XGBoostDump, column: int, rounds: int, sign: float) -> Forest:
     """One class's trees of the first `rounds`, or of all for 0."""
     model, members = dump.model, list[np.ndarray]()
     trees = model["trees"][: model["iteration_indptr"][rounds or -1]]
-    own = [
+    of_class = [
         _nodes(tree, column, sign * (dump.tree_weights[at] if dump.tree_weights else 1), members)
         for at, tree in enumerate(trees)
         if model["tree_info"][at] == column or int(tree["tree_param"]["size_leaf_vector"]) > 1
     ]
-    return Forest.of(own, dump.width, members)
+    return Forest.of(of_class, dump.width, members)
 
 
-def read_has_met_gaps(dump: Dump) -> Bool[np.ndarray, "features"]:
+def read_has_met_gaps(dump: XGBoostDump) -> Bool[np.ndarray, "features"]:
     """Whether some splits of a column send gaps left and others right. Without gaps in fitting, all go one way."""
     is_taken = np.zeros((dump.width, 2), bool)
     for tree in dump.model["trees"]:
@@ -107,7 +107,7 @@ def read_has_met_gaps(dump: Dump) -> Bool[np.ndarray, "features"]:
     return is_taken[:, 0] & is_taken[:, 1]
 
 
-def read_slopes(dump: Dump, margins: int) -> Float[np.ndarray, "features classes"]:
+def read_slopes(dump: XGBoostDump, margins: int) -> Float[np.ndarray, "features classes"]:
     return np.array(dump.model["weights"]).reshape(-1, margins)[:-1]
 
 
@@ -133,7 +133,7 @@ def _levels(encoding: _Encoding) -> RecordedLevels:
     return RecordedLevels([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
 
 
-def read_levels(dump: Dump) -> dict[int, RecordedLevels]:
+def read_levels(dump: XGBoostDump) -> dict[int, RecordedLevels]:
     """By the column's place. There are none for a model that was fitted on codes."""
     encodings = dump.model.get("cats", {}).get("enc", [])
     return {at: _levels(encoding) for at, encoding in enumerate(encodings) if encoding["values"]}

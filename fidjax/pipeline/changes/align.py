@@ -13,7 +13,7 @@ from fidjax.errors import InputError, listed
 from fidjax.inference.magnitudes import LARGEST_MAGNITUDE
 from fidjax.models.outcome import Outcome, outcome_of
 from fidjax.notices import note
-from fidjax.pipeline.changes.columns import DATE, HELD, MOVING, MOVING_DATE, Reading, reading_of
+from fidjax.pipeline.changes.columns import DATE, HELD, MOVING, MOVING_DATE, CommonColumn, reading_of
 from fidjax.pipeline.explain import Explained, by_notion, by_predictions
 from fidjax.pipeline.flaws import Flaws, table_flaws
 from fidjax.pipeline.leads.suitability import attributes_among_features
@@ -88,7 +88,7 @@ class Common:
     """Of the attributes."""
     spellings: dict[Name, Variants]
     """From the later table's spelling of an attribute's level to the earlier one's."""
-    readings: dict[Name, Reading]
+    readings: dict[Name, CommonColumn]
     """Of the features that are no attribute."""
     target: str | None
     outcome: Outcome | None
@@ -116,22 +116,24 @@ def _came_and_went(before: Collection[Name], after: Collection[Name], noun: str)
 
 def _reading(
     name: Name, before: Version, after: Version, columns: tuple[pd.Series, pd.Series]
-) -> Reading | tuple[str, str]:
+) -> CommonColumn | tuple[str, str]:
     categorical = [*before.prepared.request.categorical, *after.prepared.request.categorical]
     table = before.prepared.request.roles.table
     return reading_of(name, columns, categorical, table.reading.dates if table else None)
 
 
-def _features(before: Version, after: Version) -> tuple[dict[Name, Reading], list[Fact]]:
+def _features(before: Version, after: Version) -> tuple[dict[Name, CommonColumn], list[Fact]]:
     if before.prepared.features is None or after.prepared.features is None:
         note("The features' values are not known for both, so their columns were not compared.")
         return {}, []
     keys = before.prepared.request.key, after.prepared.request.key
     target = target_name(before.prepared)
-    earlier, later = ([name for name in own.columns if name not in (*keys, target)] for own in (before, after))
+    earlier, later = ([name for name in table.columns if name not in (*keys, target)] for table in (before, after))
     facts, readings = list(_came_and_went(earlier, later, "column")), {}
     for name in (name for name in earlier if name in later):
-        if isinstance(reading := _reading(name, before, after, (before.sample[name], after.sample[name])), Reading):
+        if isinstance(
+            reading := _reading(name, before, after, (before.sample[name], after.sample[name])), CommonColumn
+        ):
             readings[name] = reading
         else:
             facts.append(Fact(name, "{} held {}, and now holds {}".format(spoken(name), *reading)))
@@ -183,7 +185,7 @@ def _is_target_gone(before: Version, after: Version) -> bool:
 
 def _outcome(before: Version, after: Version) -> tuple[Outcome | None, list[Fact]]:
     samples, name = (
-        [own.prepared.features.sample for own in (before, after) if own.prepared.features],
+        [version.prepared.features.sample for version in (before, after) if version.prepared.features],
         target_name(before.prepared),
     )
     targets = [sample.target for sample in samples if sample.has_target]

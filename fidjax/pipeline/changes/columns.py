@@ -22,7 +22,7 @@ HELD = {NUMBER: "numbers", DATE: "dates", CATEGORY: "categories"}
 _FEWEST_CELLS = 10
 
 
-class Reading(NamedTuple):
+class CommonColumn(NamedTuple):
     """How one column is read in both tables."""
 
     kind: str
@@ -65,7 +65,7 @@ def numbers_move_on(earlier: np.ndarray, later: np.ndarray) -> bool:
     if min(len(earlier), len(later)) < _FEWEST_CELLS:
         return False
     spans, counts = (
-        np.array([of(values) for values in (earlier, later)]) for of in (np.ptp, lambda own: len(np.unique(own)))
+        np.array([of(values) for values in (earlier, later)]) for of in (np.ptp, lambda column: len(np.unique(column)))
     )
     if not spans.all():
         return not spans.any() and earlier[0] != later[0]
@@ -91,14 +91,14 @@ def _levels_move_on(earlier: pd.Series, later: pd.Series) -> bool:
     return bool(first and second) and is_stamp and len(first & second) <= 0.1 * min(len(first), len(second))
 
 
-def _dates(columns: tuple[pd.Series, pd.Series], spellings: tuple[str, str]) -> Reading:
+def _dates(columns: tuple[pd.Series, pd.Series], spellings: tuple[str, str]) -> CommonColumn:
     """The day of a sale has moved on by next month, and a day of birth has not."""
-    earlier, later = (pd.Series(values_of(*own)).dropna() for own in zip(columns, spellings, strict=True))
+    earlier, later = (pd.Series(values_of(*pair)).dropna() for pair in zip(columns, spellings, strict=True))
     if earlier.empty or later.between(earlier.min(), earlier.max()).mean() >= 0.9:
-        return Reading(DATE, spellings)
+        return CommonColumn(DATE, spellings)
     commonest = [days.value_counts(normalize=True)[:1] for days in (earlier, later)]
     piles = [shares.index[0] for shares in commonest if shares.sum() >= 0.5]
-    return Reading(MOVING_DATE, spellings, earlier.quantile(0.01) - 366, piles[0] if len(piles) == 1 else np.nan)
+    return CommonColumn(MOVING_DATE, spellings, earlier.quantile(0.01) - 366, piles[0] if len(piles) == 1 else np.nan)
 
 
 def _kind(column: pd.Series, is_code: bool, date_order: str | None) -> str | None:
@@ -113,18 +113,18 @@ def _kind(column: pd.Series, is_code: bool, date_order: str | None) -> str | Non
 
 def reading_of(
     name: Name, columns: tuple[pd.Series, pd.Series], categorical: Collection[Name], date_order: str | None
-) -> Reading | tuple[str, str]:
+) -> CommonColumn | tuple[str, str]:
     """Or what it held and what it holds, if those cannot be compared."""
     found = [_kind(column, name in categorical, date_order) for column in columns]
     spellings = found[0] or found[1] or MOVING, found[1] or found[0] or MOVING
     was, now = (kind if kind in (NUMBER, CATEGORY, MOVING) else DATE for kind in spellings)
     if any(map(is_flag, columns)) and any(map(is_number, columns)):
-        return Reading(NUMBER)
+        return CommonColumn(NUMBER)
     if MOVING in (was, now):
-        return Reading(MOVING)
+        return CommonColumn(MOVING)
     if was != now and (was, now) != (CATEGORY, NUMBER):
         return HELD[was], HELD[now]
     if was == DATE:
         return _dates(columns, spellings)
     moves_on = numbers_move_on(*map(as_decimals, columns)) if was == NUMBER else _levels_move_on(*columns)
-    return Reading(MOVING if moves_on else was)
+    return CommonColumn(MOVING if moves_on else was)

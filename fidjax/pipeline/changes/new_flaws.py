@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from fidjax.checks.flaws.flaw import Counts
+from fidjax.checks.flaws.flaw import FlawCounts
 from fidjax.encoding.columns import ROW
 from fidjax.inference.magnitudes import LARGEST_MAGNITUDE, magnitude_of_shares
 from fidjax.pipeline.changes.align import Fact, Version
@@ -39,7 +39,7 @@ def _repeated_share(raw: RawSample | None, flaw: FoundFlaw) -> float:
     return float(_row_hashes(raw, names).duplicated().mean()) if raw and set(names) <= raw.kinds.keys() else np.nan
 
 
-def _growth(now: Counts, before: Counts) -> float:
+def _growth(now: FlawCounts, before: FlawCounts) -> float:
     """The magnitude of the change in its rows, or 0 if that could be chance."""
     if not before.rows:
         return 0.0  # its place is new, as next month's days are

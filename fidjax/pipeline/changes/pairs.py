@@ -31,7 +31,7 @@ _TRIED_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Pair:
+class TablePair:
     before: Parts
     after: Parts
     """Like `before`, with the same columns, and a split of the comparison's own."""
@@ -130,10 +130,10 @@ def _has_importances(version: Version) -> bool:
 
 
 def _importances(before: Explained, after: Explained) -> list[Name]:
-    """Those of either, if they can be compared. A feature that one lacks has the importance 0 there."""
+    """The features of either audit, if they can be compared. One that an audit lacks has the importance 0 there."""
     if not (before.importances and after.importances):
         return []
-    earlier, later = ("{notion} in {unit}".format(**own.description) for own in (before, after))
+    earlier, later = ("{notion} in {unit}".format(**version.description) for version in (before, after))
     if earlier != later:
         note(
             f"The importances are not compared: one has {earlier}, the other {later}. Give both one notion and output."
@@ -173,9 +173,9 @@ def _is_same_model(before: Version, after: Version) -> bool:
     return np.array_equal(first.predictions(rows), second.predictions(rows), equal_nan=True)
 
 
-def two_tables(before: Version, after: Version, common: Common, seed: int) -> Pair:
+def two_tables(before: Version, after: Version, common: Common, seed: int) -> TablePair:
     versions, model, names = (before, after), _deployed_model(before, after), list[Name]()
-    sides = [_plain_parts(own) for own in versions]
+    sides = [_plain_parts(version) for version in versions]
     if model is not None:
         sides = [_unseen(sides[0].viewed(_predicted_by(model)), before.prepared), sides[1].viewed(_predicted_by(model))]
         if after.prepared.request.roles.holdout and (after.prepared.model is None or _is_same_model(before, after)):
@@ -183,7 +183,7 @@ def two_tables(before: Version, after: Version, common: Common, seed: int) -> Pa
     elif before.explained and after.explained and not (before.prepared.model or after.prepared.model):
         # Importances that came without their model can only be compared as they are.
         names = _importances(before.explained, after.explained)
-        sides = [own.parts.viewed(_without_predictions) for own in (before.explained, after.explained)]
+        sides = [explained.parts.viewed(_without_predictions) for explained in (before.explained, after.explained)]
 
     def questions(sample: RowCache) -> list[Question]:
         asked = table_questions(sample)
@@ -195,12 +195,12 @@ def two_tables(before: Version, after: Version, common: Common, seed: int) -> Pa
             asked += model_questions(sample, has_classes, has_errors)
         return asked + importance_questions(sample, is_paired=False)
 
-    is_grouped = any(own.prepared.parts.roles.groups for own in versions)
+    is_grouped = any(version.prepared.parts.roles.groups for version in versions)
     earlier, later = (
-        sides[at].viewed(_alike(own.prepared, common, names, is_grouped, seed, at, at))
-        for at, own in enumerate(versions)
+        sides[at].viewed(_alike(version.prepared, common, names, is_grouped, seed, at, at))
+        for at, version in enumerate(versions)
     )
-    return Pair(earlier, later, common, False, questions, *_scale(before, names))
+    return TablePair(earlier, later, common, False, questions, *_scale(before, names))
 
 
 def _scale(before: Version, names: list[Name]) -> tuple[list[Name], str]:
@@ -228,8 +228,8 @@ def _on_the_same_rows(
     """What both models say of one table, which is the later one if it can be; and that table."""
     assert before.explained and after.explained
     earlier, later = (
-        replace(explained, parts=_unseen(explained.parts, own.prepared))
-        for explained, own in ((before.explained, before), (after.explained, after))
+        replace(explained, parts=_unseen(explained.parts, version.prepared))
+        for explained, version in ((before.explained, before), (after.explained, after))
     )
     if has_same_rows:
         return earlier, later, after
@@ -238,13 +238,13 @@ def _on_the_same_rows(
     return (earlier, moved, before) if (moved := _on_other_table(after, before)) else None
 
 
-def two_models(before: Version, after: Version, common: Common, has_same_rows: bool, seed: int) -> Pair | None:
+def two_models(before: Version, after: Version, common: Common, has_same_rows: bool, seed: int) -> TablePair | None:
     """None if there are no two to compare."""
     versions = before, after
-    has_models = all(own.prepared.model for own in versions)
+    has_models = all(version.prepared.model for version in versions)
     if not (has_models or (has_same_rows and all(map(_has_importances, versions)))):
         return None
-    if not has_same_rows and any(own.prepared.is_fitted_here for own in versions):
+    if not has_same_rows and any(version.prepared.is_fitted_here for version in versions):
         note("A model that an audit fitted differs from any other by chance, so only the tables were compared.")
         return None
     if _is_same_model(before, after) or (found := _on_the_same_rows(before, after, has_same_rows)) is None:
@@ -256,7 +256,7 @@ def two_models(before: Version, after: Version, common: Common, has_same_rows: b
     )
     if has_models and (len(kinds) > 1 or earlier.outcome != later.outcome) and earlier.outcome and later.outcome:
         raise InputError("The two models predict different things. Audit both with one target and class.")
-    has_memorised = any(own.has_memorised for own in versions)
+    has_memorised = any(version.has_memorised for version in versions)
     if has_memorised and common.outcome:
         note("A model was fitted on these rows, so the two models' errors are not compared.")
 
@@ -266,10 +266,10 @@ def two_models(before: Version, after: Version, common: Common, has_same_rows: b
         return of_outputs + importance_questions(sample, is_paired=True)
 
     audited = table.prepared.features.audited if table.prepared.features else []
-    common = replace(common, readings={name: own for name, own in common.readings.items() if name in audited})
+    common = replace(common, readings={name: reading for name, reading in common.readings.items() if name in audited})
     alike = [_alike(table.prepared, common, names, True, seed, side, int(table is after)) for side in (0, 1)]
     first, second = (
-        (own.parts if has_models else own.parts.viewed(_without_predictions)).viewed(view)
-        for own, view in zip((earlier, later), alike, strict=True)
+        (explained.parts if has_models else explained.parts.viewed(_without_predictions)).viewed(view)
+        for explained, view in zip((earlier, later), alike, strict=True)
     )
-    return Pair(first, second, common, True, questions, *_scale(before, names))
+    return TablePair(first, second, common, True, questions, *_scale(before, names))

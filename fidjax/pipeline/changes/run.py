@@ -29,7 +29,7 @@ from fidjax.numerals import rough_percent
 from fidjax.pipeline.changes.align import Common, Fact, Version, align
 from fidjax.pipeline.changes.columns import MOVING, MOVING_DATE
 from fidjax.pipeline.changes.new_flaws import flaw_facts, is_stale, new_flaws
-from fidjax.pipeline.changes.pairs import TESTED_SHARE, Pair, two_models, two_tables
+from fidjax.pipeline.changes.pairs import TESTED_SHARE, TablePair, two_models, two_tables
 from fidjax.pipeline.flaws import FoundFlaw
 from fidjax.pipeline.leads.context import with_basis, with_bins, with_curves, with_target
 from fidjax.pipeline.leads.details import LeadDetails, dependence_of, distribution_of
@@ -95,7 +95,7 @@ class _Seen(NamedTuple):
 def _across(later: Evidence, earlier: Evidence, side: int, is_paired: bool) -> Evidence:
     """One side of a group, later against earlier."""
     kind = Paired if is_paired else Contrast
-    sides = {name: kind(own[side], earlier.sides[name][side]) for name, own in later.sides.items()}
+    sides = {name: kind(by_side[side], earlier.sides[name][side]) for name, by_side in later.sides.items()}
     histogram = jax.tree.map(lambda *both: np.stack(both)[:, side], later.histogram, earlier.histogram)
     return Evidence(kind(later.main[side], earlier.main[side]), histogram, sides)
 
@@ -110,7 +110,7 @@ def _seen(claim: Claim, later: Evidence, earlier: Evidence, is_paired: bool) -> 
 
 @dataclass(frozen=True)
 class _Study:
-    pair: Pair
+    pair: TablePair
     sample: Sample
     """Of the training rows. Its pieces are the earlier and the later ones."""
     pooled: Sample
@@ -147,7 +147,7 @@ def _drawn(parts: Parts, width: int, seed: int) -> tuple[Rows, float]:
     return parts.gather(lambda rows: rows.where(uniforms(rows.positions, seed, 1) < share), "Drawing a sample"), share
 
 
-def _learnt(training: Rows, pair: Pair, common: Common, seed: int) -> RowCache:
+def _learnt(training: Rows, pair: TablePair, common: Common, seed: int) -> RowCache:
     """From both sides together, so that each is measured by one yardstick. The curves are the earlier model's."""
     schema = common.schema
     columns = [name for name in common.columns if schema.kinds[name] is not Kind.DATE]
@@ -159,7 +159,7 @@ def _learnt(training: Rows, pair: Pair, common: Common, seed: int) -> RowCache:
     return with_curves(rows.under(replace(rows.context, columns=columns)), ~training.features[LATER].to_numpy(bool))
 
 
-def _study(pair: Pair, seed: int) -> _Study:
+def _study(pair: TablePair, seed: int) -> _Study:
     common = pair.common
     sides = [_drawn(parts, len(common.readings) + len(pair.additive) + 1, seed) for parts in (pair.before, pair.after)]
     independent = [len(np.unique(rows.keys[rows.held])) / (1 if rows.is_grouped else share) for rows, share in sides]
@@ -211,7 +211,7 @@ def _sentence(claim: Claim, statement: str, size: float) -> str:
 
 
 def _magnitude(story: Story, seen: dict[Claim, _Seen], study: _Study) -> float:
-    """That of the question which sees it best."""
+    """The change's magnitude, by the question that sees it best."""
     head = story.head
     same = (
         one
@@ -270,8 +270,8 @@ class _Found(NamedTuple):
 def _investigate(study: _Study, common: Common, alpha: float, negligible: float, seed: int) -> _Found:
     claims, questions = _claims(study, negligible)
     seen = dict(zip(claims, study.seen(claims), strict=True))
-    p = [p_value(claim, own.change, study.context, negligible / 2) for claim, own in seen.items()]
-    tested = {one.claim: one for one in significant(claims, [own.change for own in seen.values()], p, alpha)}
+    p = [p_value(claim, sighting.change, study.context, negligible / 2) for claim, sighting in seen.items()]
+    tested = {one.claim: one for one in significant(claims, [sighting.change for sighting in seen.values()], p, alpha)}
     stories = merge_related(list(tested), study.sample)
     large = [story for story in stories if _magnitude(story, seen, study) >= negligible]
 
@@ -313,8 +313,8 @@ def run_comparison(before: Version, after: Version, alpha: float, negligible: fl
     }
     studies = [_study(pair, seed) for pair in pairs.values() if pair]
     found = [_investigate(study, common, alpha / len(studies), negligible, seed) for study in studies]
-    flaws, p = new_flaws(before, after), np.array([one for own in found for one in own.p])
-    changes = [one._replace(p_adjusted=one.p_adjusted * len(studies)) for own in found for one in own.changes]
+    flaws, p = new_flaws(before, after), np.array([one for result in found for one in result.p])
+    changes = [one._replace(p_adjusted=one.p_adjusted * len(studies)) for result in found for one in result.changes]
     named = {(one.feature, one.kind) for one in changes}
     changes = [_with_flaw(one, [flaw for flaw in flaws if (one.feature, flaw.kind) not in named]) for one in changes]
     told = {
@@ -332,12 +332,12 @@ def run_comparison(before: Version, after: Version, alpha: float, negligible: fl
     return Compared(
         common=common,
         compared=[name for name, pair in pairs.items() if pair],
-        checks=list(dict.fromkeys(check for own in found for check in own.checks)),
+        checks=list(dict.fromkeys(check for result in found for check in result.checks)),
         facts=facts,
         changes=changes,
         tested=int(np.isfinite(p).sum()),
         untested=int(np.isnan(p).sum()),
-        small=sum(own.small for own in found),
+        small=sum(result.small for result in found),
         least_size=max((2 * study.sample.least for study in studies), default=None),
         detectable=max((study.detectable for study in studies if not study.pair.is_paired), default=None),
         is_stale=has_same_rows or is_stale(before, after),

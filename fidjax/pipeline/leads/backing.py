@@ -52,4 +52,4 @@ def adjusted_marks(backings: dict[int, Backing], alpha: float) -> dict[int, Mark
 
 def marks_of(tests: dict[int, Test], evidence: list[Evidence], alpha: float) -> dict[int, Mark]:
     pairs = zip(tests.items(), evidence, strict=True)
-    return adjusted_marks({id: one.backing(own) for (id, (one, _)), own in pairs if isinstance(one, Backed)}, alpha)
+    return adjusted_marks({id: one.backing(seen) for (id, (one, _)), seen in pairs if isinstance(one, Backed)}, alpha)

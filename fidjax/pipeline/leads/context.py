@@ -11,8 +11,8 @@ from fidjax.checks.investigation.ordinary import fitter_of
 from fidjax.checks.investigation.scoring import INSIDE, NEITHER, histograms
 from fidjax.checks.leads import allowed_checks, needs_of
 from fidjax.checks.leads.bins import ColumnBins
-from fidjax.checks.leads.context import LeadContext, RowCache, Scale, Target
-from fidjax.checks.leads.question import Layout
+from fidjax.checks.leads.context import LeadContext, RowCache, Target, TargetScale
+from fidjax.checks.leads.question import HistogramLayout
 from fidjax.encoding.blocks import FeatureGroups
 from fidjax.errors import InputError, listed
 from fidjax.inference.estimates import MIN_ROWS
@@ -71,7 +71,7 @@ def outcome_for_leads(prepared: Prepared, explained: Explained) -> Outcome | Non
 
 
 def _summed_groups(groups: FeatureGroups, attribute_columns: set[Name]) -> list[Name]:
-    """Those that can be a proxy. A note says which leads a group that is not one-hot cannot give."""
+    """The groups of features that can be a proxy. A note says which leads they cannot give, if not one-hot."""
     summed = [name for name in groups.members if name not in groups.one_hot]
     if summed:
         note(f"The group {listed(summed)} is not one-hot and has no single value, so it gives no use lead.")
@@ -95,7 +95,7 @@ def first_context(
         columns=[
             name for name in features.audited if name not in owned and features.schema.kinds[name] is not Kind.DATE
         ],
-        attributes={name: features.groups.whole_among(own) for name, own in suitability.attributes.items()},
+        attributes={name: features.groups.whole_among(names) for name, names in suitability.attributes.items()},
         explained=additive,
         unit=explained.description["unit"] if explained else "",
         has_predictions=has_predictions,
@@ -145,10 +145,12 @@ def with_target(rows: RowCache, outcome: Outcome) -> RowCache:
     assert basis
     link, offset = Link(outcome.positive is not None), None if outcome.positive is not None else _log_offset(known)
     with step("Fitting the reference model"):
-        plain = Scale(fit_reference(basis, rows.inputs, fitter_of(rows), y, link))
+        plain = TargetScale(fit_reference(basis, rows.inputs, fitter_of(rows), y, link))
         logarithms = None
         if offset is not None:
-            logarithms = Scale(fit_reference(basis, rows.inputs, fitter_of(rows), np.log(y + offset), link), offset)
+            logarithms = TargetScale(
+                fit_reference(basis, rows.inputs, fitter_of(rows), np.log(y + offset), link), offset
+            )
     name = table.target.name if isinstance(table.target.name, str) else "the target"
     return rows.under(replace(rows.context, target=Target(name, outcome, plain, logarithms)))
 
@@ -159,7 +161,7 @@ def with_curves(rows: RowCache, counted: np.ndarray | bool = True) -> RowCache:
     if not context.explained:
         return rows
     names = [name for name in context.columns if name in context.explained]
-    layouts = [Layout(rows.codes(name), (rows.importance(name),) * 3) for name in names]
+    layouts = [HistogramLayout(rows.codes(name), (rows.importance(name),) * 3) for name in names]
     sums = (one.sums[0] for one in histograms(layouts, [lambda: everyone] * len(names), rows.weights))
     curves = [
         np.where(mass > 0, totals / np.maximum(mass, 1e-300), totals.sum() / mass.sum()) for mass, totals, *_ in sums
@@ -192,8 +194,8 @@ def date_rows(prepared: Prepared) -> DateRows | None:
         if origin.field == "features" and name in raw.profiles.dates
     }
     table = raw.rows.features.copy(deep=False)
-    for name, own in names.items():
-        table[own] = as_days(raw.profiles.columns[name])
+    for name, columns in names.items():
+        table[columns] = as_days(raw.profiles.columns[name])
     return (
         DateRows(list(names.values()), features.groups.with_levels(replace(raw.rows, features=table)))
         if names

@@ -73,7 +73,7 @@ def distribution_of(histogram: Histogram, picture: Picture) -> pd.DataFrame:
 def dependence_of(histogram: Histogram, picture: Picture) -> pd.DataFrame:
     (sums, people), (_, labels, values) = _by_bar(histogram, picture), picture.bars
     is_drawn = (np.arange(len(labels)) < len(labels if values is None else values)) & bool(picture.drawn)
-    side, bar = np.nonzero(np.array([shown_points(own, is_drawn) for own in people]) & (sums[:, 0] > 0))
+    side, bar = np.nonzero(np.array([shown_points(count, is_drawn) for count in people]) & (sums[:, 0] > 0))
     means = sums[side, min(1, sums.shape[1] - 1), bar] / sums[side, 0, bar] + picture.offset
     figures = {"mean": means, "rows": 1.0 * people[side, bar]}
     if values is None:

@@ -54,7 +54,7 @@ _SHARE_OF_DATES = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class InvestigatedRows:
     """The rows of one investigation. The dates have one of their own."""
 
     sample: Sample
@@ -69,7 +69,7 @@ class Study:
 
 
 class Lead(NamedTuple):
-    study: Study
+    study: InvestigatedRows
     claim: Claim
     evidence: Evidence
     check: str
@@ -139,7 +139,7 @@ def lead_sample(examined: Examined, suitability: Suitability, flaws: Flaws) -> R
 
 
 def _samples(training: RowCache, held_out: Rows, least: float, seed: int) -> tuple[Sample, Sample]:
-    """They share their cells, so that one compiled search serves both."""
+    """Training and held-out samples that share their cells, so that one compiled search serves both."""
     features = held_out.features[training.rows.features.columns]
     rows = Gathered((training.rows, replace(held_out, features=features))).joined()
     space, cell = space_of(Profiles.of(rows.sensitive, training.context.kinds), rows.weights)
@@ -149,7 +149,7 @@ def _samples(training: RowCache, held_out: Rows, least: float, seed: int) -> tup
     )
 
 
-def _study_of_dates(examined: Examined, main: RowCache, flaws: Flaws, seed: int) -> Study | None:
+def _study_of_dates(examined: Examined, main: RowCache, flaws: Flaws, seed: int) -> InvestigatedRows | None:
     dates = date_rows(examined.prepared) if "recording" in main.context.checks else None
     names = [name for name in dates.names if name not in flaws.leaking] if dates else []
     if dates is None or not names or (held := dates.rows.held).sum() < 2 * EXPECTED_ROWS or (~held).sum() < MIN_ROWS:
@@ -157,7 +157,7 @@ def _study_of_dates(examined: Examined, main: RowCache, flaws: Flaws, seed: int)
     context, held_out = replace(main.context, checks=("recording",), columns=[], target=None), dates.rows.where(held)
     training = with_bins(RowCache(context, dates.rows.where(~held)), names)
     samples = _samples(training, held_out, least_size(len(np.unique(held_out.keys))), seed)
-    return Study(*samples, lambda of_part: of_part(Encoder(context.kinds, [], {})(held_out)))
+    return InvestigatedRows(*samples, lambda of_part: of_part(Encoder(context.kinds, [], {})(held_out)))
 
 
 def _sentence(tested: Tested, wording: Wording) -> str:
@@ -191,7 +191,9 @@ def _also(story: Story, tested: dict[Claim, Tested], sample: Sample) -> str | No
     return " ".join(sentences) or None
 
 
-def _investigate(study: Study, told: Told, others: list[Test], alpha: float, seed: int) -> tuple[Leads, list[Evidence]]:
+def _investigate(
+    study: InvestigatedRows, told: Told, others: list[Test], alpha: float, seed: int
+) -> tuple[Leads, list[Evidence]]:
     """`others` are measured in the same pass."""
     sample, context = study.sample, study.sample.rows.context
     floor = context.least_magnitude
@@ -206,7 +208,7 @@ def _investigate(study: Study, told: Told, others: list[Test], alpha: float, see
         )
     with step("Confirming leads"):
         evidence = study.evidence([*(Test(claim.question, claim.rule) for claim in claims), *others])
-    p = [p_value(one, own, context, floor) for one, own in zip(claims, evidence, strict=False)]
+    p = [p_value(one, seen, context, floor) for one, seen in zip(claims, evidence, strict=False)]
     passed = significant(claims, evidence[: len(claims)], p, alpha)
     tested = {
         one.claim: one for one in passed if np.isfinite(one.claim.question.figures(one.evidence).effect.half_width)
@@ -247,11 +249,11 @@ def find_leads(
     dates = None if told.is_later_class else _study_of_dates(examined, rows, told.flaws, options.seed)
     alpha = options.alpha * (1 - _SHARE_OF_DATES if dates else 1)
     main, backed = _investigate(
-        Study(*samples, tallied.held_out.total), told, list(backings.values()), alpha, options.seed
+        InvestigatedRows(*samples, tallied.held_out.total), told, list(backings.values()), alpha, options.seed
     )
     of_dates = _investigate(dates, told, [], options.alpha - alpha, options.seed)[0] if dates else Leads()
     shares = (main, alpha / options.alpha), (of_dates, _SHARE_OF_DATES)
-    leads = [lead._replace(p_adjusted=lead.p_adjusted / share) for own, share in shares for lead in own.leads]
+    leads = [lead._replace(p_adjusted=lead.p_adjusted / share) for found, share in shares for lead in found.leads]
     return Leads(
         leads=sorted(leads, key=lambda lead: lead.rank),
         marks=marks_of(backings, backed, options.alpha),
