@@ -3,6 +3,9 @@
 LIME draws each feature's bin independently, and its weight is a product over features. So its ridge
 regression is diagonal in expectation, and the additive part of the model has a closed form. The pool is
 needed only for what that part leaves.
+
+The row's own sample, which the lime package includes, is added by a rank-one update. A missing value is a bin, and a
+column with two values is categorical.
 """
 
 from dataclasses import dataclass

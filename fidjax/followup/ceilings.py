@@ -3,6 +3,9 @@
 It is the largest disparity that is seen, plus the largest that noise could take away. Random signs on the rows'
 residuals give that noise, and each draw of them is one more column for the exhaustive rule search (Cherian and Candès,
 2023).
+
+Each column's draws are divided by their mean, so that one 95% quantile serves all columns. The attributes are cut into
+bins so coarse that at most 200,000 rules remain, and the result says which.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,11 @@
-"""From sums to estimates: a ratio with its error, and the difference of two."""
+"""From sums to estimates: a ratio with its error, and the difference of two.
+
+With groups, each group's influence on an estimate is summed before it is squared, which is the usual clustered error.
+Up to 512 held-out groups are summed each by itself, and more are hashed into 512 buckets. The pooled error gives any
+two rows of a group one covariance. Kish's effective number of groups sets the minimum size, the degrees of freedom, and
+the correction G / (G − 1). LIN-FID corrects each group by its leverage instead, and a rate has Korn and Graubard's
+interval.
+"""
 
 from operator import add
 from typing import NamedTuple

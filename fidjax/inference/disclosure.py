@@ -3,6 +3,10 @@
 Sums over groups give away a few people if some combination v of the groups is 0 for everyone else. Let P be the hat
 matrix of a regression on the groups, so that v = Pv. The person with the largest |v| then has a row of |P| that sums to
 at least 1 over those few, and somebody has a leverage of at least 1/4. Groups are admitted while that is ruled out.
+
+No leverage may pass 1/2 either. The order is everyone, the levels, the pairs, and then the leads and findings; larger
+groups come first within the table of groups. This is done for each set of rows that a figure counts, such as the
+positives of a TPR. With `groups`, a person's rows share one unit of weight.
 """
 
 import numpy as np

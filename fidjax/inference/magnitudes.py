@@ -1,4 +1,9 @@
-"""The one standardised effect, by which leads and changes are screened and ranked."""
+"""The one standardised effect, by which leads and changes are screened and ranked.
+
+The magnitude is the difference in effect times the root of the information in a row, over a row's standard deviation
+about the middle of the two effects. For a mean, that is Cohen's d. Importances are set against the spread of the
+model's output instead, and a shift in log-odds counts at least 0.3 times its size.
+"""
 
 import numpy as np
 

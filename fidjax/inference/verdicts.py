@@ -1,4 +1,10 @@
-"""From estimates to verdicts: what is significant, large enough, and not told already."""
+"""From estimates to verdicts: what is significant, large enough, and not told already.
+
+Two groups overlap if 70% of the smaller one lies in the larger. And if one group is above the mean, everyone else must
+be below it. So a candidate mirrors another if it lies mostly outside that one, and departs from the mean about as far
+as all of those rows do. Among duplicates, the one with the largest z² is kept, after a penalty of 2 for each condition
+or term.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

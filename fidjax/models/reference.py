@@ -2,6 +2,8 @@
 
 It adds up a curve for each feature and each sensitive attribute. No term mixes the two, so a group in which a feature
 works differently shows in its residuals. A training row is predicted by the fit that left it out.
+
+There are four folds. All the fits run together, by conjugate gradients that one Gram matrix preconditions.
 """
 
 from dataclasses import dataclass

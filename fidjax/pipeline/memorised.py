@@ -2,6 +2,14 @@
 
 A copy that is fitted on the training rows alone shows what the model would do on rows that it has not seen. A model
 that saw the held-out rows does as well on them as the copy does on its own. One that is merely better does not.
+
+A model that cannot be copied is compared with the reference model instead. It counts as having seen the rows if it
+predicts them clearly better, and if the target always goes further from the reference than the model does. That is the
+mark of a model that has absorbed a part of each row's noise.
+
+Any model also does better on the training rows. If its loss there is a standard error below 0.9 times its held-out
+loss, then the groups that it serves badly are not sought by its errors on those rows. The leads use the reference
+model's, and `followup.false_positives` half of the held-out rows.
 """
 
 from dataclasses import replace

@@ -1,6 +1,10 @@
 """Measure an audit's leads on all rows of another table. Their groups were fixed beforehand, so no split is needed.
 
 The stages are an audit's, without its searches. What is fitted here predicts each row out of fold.
+
+A recheck asks a saved lead's question in its saved group, on all rows. It then holds the group's histogram against
+everyone else's, as an audit does. Where it fits the model again, four fits on halves of the rows give the noise of
+fitting.
 """
 
 from collections.abc import Callable, Collection

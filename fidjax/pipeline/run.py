@@ -1,4 +1,26 @@
-"""An audit from end to end, and the one object that holds its stages for follow-ups."""
+"""An audit from end to end, and the one object that holds its stages for follow-ups.
+
+    prepare             the training sample, the schema and the model     the table, first pass
+    table_flaws         the flaws, and whom each hits                     a sample; then the flawed columns
+    check_suitability   how the table does not suit the model             the sample
+    explain             how a part gets its importances and predictions   the first part
+    tally               each part explained, encoded and summed by cell   the table, second pass
+    out_of_fold         a stand-in for a model that saw held-out rows     samples
+    search              a subgroup for each column, band and direction    the cells
+    confirm             estimates, adjusted p-values and verdicts         the held-out rows, first pass
+    describe            the pictures, the score and the table of groups   the held-out rows, second pass
+    findings_stability  each finding's stability                          the cells and the sample
+    lead_sample         the columns' bins, and the reference model        the sample
+    find_leads          the leads, and whether the data backs findings    the held-out rows
+
+There is one training sample: a hash ranks the rows, and each use takes those up to some share. With several classes,
+the stages from `check_suitability` on run once for each.
+
+A few cases read more. The first pass is made again if it shows a key that repeats, since the split then changes.
+`part="use"` takes a pass for the curves, and a stray value one over its column. A stand-in is explained and tallied
+too. LIN-FID, and `groups` with thousands of tests, take several passes over the held-out rows. If the disk has no room
+for those rows, each pass over them reads the table.
+"""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""What a subgroup's description costs. Any further term fits some noise, so it must earn its place in z²."""
+"""What a subgroup's description costs. Any further term fits some noise, so it must earn its place in z².
+
+A threshold must beat the best rule by that much for each further term. When the size is free, the best rule is improved
+once more, with that price on each condition. An interval's second end counts as 0.7 of a condition, and each further
+level as 0.3.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Conjunctions of up to three conditions: all of them where that is affordable, else a beam."""
+"""Conjunctions of up to three conditions: all of them where that is affordable, else a beam.
+
+The beam scores rules on coarser bins, and improves the best three and the empty rule. Of over 10 levels, a condition
+takes one, all but one, or the best down to some rank, so its cost is that of a sort. Of over 256 levels, the 255
+commonest are told apart and the rest are pooled, with a note.
+"""
 
 import itertools
 import math

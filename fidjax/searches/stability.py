@@ -1,4 +1,10 @@
-"""Would other training rows have led to the same subgroup? The cells are resampled, and each resample is searched."""
+"""Would other training rows have led to the same subgroup? The cells are resampled, and each resample is searched.
+
+A resample is a wild bootstrap: every row's residual, or every group's, is added to its cell once more or taken away, by
+a fair coin. The residuals are those of the sample, scaled to the whole table, without the effects of the column's other
+subgroups. The search keeps the band and the price on length. It starts from the best two conditions of any size, and
+the reported subgroup is a rival. The winner needs a z of about 3.5.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

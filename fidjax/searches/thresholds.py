@@ -1,4 +1,10 @@
-"""Linear thresholds: the game's direction, and refined ones. Both end in the exact sweep."""
+"""Linear thresholds: the game's direction, and refined ones. Both end in the exact sweep.
+
+A refined threshold tries 160 random changes in turn, and keeps each unless it is worse. Where the size is free, 160
+smaller ones follow. Terms are then dropped while the objective loses at most 1% and stays above the game's. The numbers
+are rounded as far as keeps every training row on its side. Past 2,048 cells, the steps are tried on merged neighbours;
+the sweep is still on all cells.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Values that lie far beyond where a column's own tail would reach."""
+"""Values that lie far beyond where a column's own tail would reach.
+
+Three quantiles, evenly spaced in the logarithm of their tail's share, give two steps. Those are continued,
+growing as they do, to a share of one in a thousand tables.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,6 +1,10 @@
 """Where do the marked rows lie? A place is one condition on any column: a site, some codes, or a stretch of time.
 
 The marks' totals by bin say which columns could tell. Only those few are then searched value by value.
+
+A place is the interval or set of levels of any other column with the highest binomial likelihood ratio for the mark.
+The logarithm of that ratio must pass 10, after a price for the choice of the column and of its limits. With a key, it
+is divided by the rows of a person.
 """
 
 from collections.abc import Callable, Iterator, Sequence

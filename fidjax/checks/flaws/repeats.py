@@ -2,6 +2,8 @@
 
 A key is known by what it does, and never by its name. Two rows with one key agree on the attributes far more than by
 chance, and two rows with neighbouring keys do not.
+
+A key must fix two unrelated attributes, or most of them while its groups are small.
 """
 
 import shlex

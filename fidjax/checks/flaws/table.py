@@ -1,4 +1,9 @@
-"""The raw table in bins, and what the Gram matrix of those bins says of each pair of columns."""
+"""The raw table in bins, and what the Gram matrix of those bins says of each pair of columns.
+
+Leaks, copies and proxies go by the share of one column's variation that another's bins explain: Goodman and Kruskal's τ
+for levels, and the R² of the ranks for a number. What as many bins would explain by chance is taken off. A suspected
+copy is then checked value by value.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""From training rows to a short list of claims, each of which held-out rows can then test."""
+"""From training rows to a short list of claims, each of which held-out rows can then test.
+
+The strongest group is often an ordinary one that hides the rest, so its effect is subtracted and the search is
+repeated. Every level of every attribute is also tried alone. To stay in a rule, a condition must raise z² by the usual
+penalty plus 3%, or plus more where a rough group will do. A first, rough search says which question suits each group,
+and a second one draws the group with that question.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Is a group's gap in a column just what its other columns would lead one to expect?
 
-The column's mark is fitted on the other features, outside the group, and predicted inside it. A large share of the gap
-clears the group. A small one does not convict it.
+The column's mark is fitted on the other features, outside the group, and predicted inside it. If that explains 60% of
+the gap, or 20% for an open lead, the group is cleared. A smaller share does not convict it.
 """
 
 import numpy as np

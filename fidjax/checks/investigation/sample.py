@@ -2,6 +2,10 @@
 
 The rows may come in pieces. A resample is then a choice of some folds, and a comparison holds a group's rows in the
 later table against its rows in the earlier one.
+
+People who repeat without an identifier make neighbouring cells differ more than their rows allow. Where a numeric
+attribute gives 30 pairs of neighbours, the mean of their squared standardised differences is taken. If it is clearly
+above 1, the variances are multiplied by it, and a group needs z ≥ 4.5.
 """
 
 from collections.abc import Callable, Sequence

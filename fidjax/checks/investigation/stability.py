@@ -1,6 +1,7 @@
 """Would another split give a lead again? The rows are split anew, and each split is searched, judged and tested.
 
-A split is one more problem for the same search. The models stay as they were fitted.
+A split is one more problem for the same search. The models stay as they were fitted. The split's winners are tested
+at the level that Holm's method gave the lead.
 """
 
 import itertools

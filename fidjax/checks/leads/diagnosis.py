@@ -2,6 +2,9 @@
 
 Each kind moves some share of the rows: to one value, to a cap, by a factor. Its rival is an ordinary difference, which
 tilts the whole distribution up or down. A kind counts if it explains most of the divergence that the best tilt leaves.
+
+The tilt multiplies everyone else's histogram by exp(a·s), where s is a value's normal score and |a| ≤ 1.5. The kind
+with the least KL divergence names the fault, if the best tilt leaves at least 0.04 and the kind explains 80% of that.
 """
 
 from typing import NamedTuple

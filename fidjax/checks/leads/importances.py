@@ -2,6 +2,10 @@
 
 Any fitted model makes a little use of noise, on new rows too. So a use must be backed: the residuals of the reference
 model must lean the way that the audited model does. The reference has memorised nothing.
+
+For an attribute, the residuals of the reference without it must correlate with its importance. For a use, their slope
+on the feature's mean importance must differ between the group and the others as the model's own predictions do. The
+backed share divides the one by the other. A lead has the larger p-value of its own test and this one.
 """
 
 from collections.abc import Iterator

@@ -2,6 +2,9 @@
 
 The search takes the score test of the slope. That cannot tell another slope from another base rate, so each side's
 regression is then fitted anew, on a small grid of sums. The grid adds across parts, as any histogram does.
+
+Each side's target is regressed on the feature's curve and on the rest of the margin. A lead's effect is the ratio of
+the two slopes on the curve. If the slope on the rest changes half as much, the fault is likelier in the target.
 """
 
 from abc import abstractmethod

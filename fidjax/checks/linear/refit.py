@@ -1,4 +1,10 @@
-"""Fit LIN-FID's regressions again on held-out rows: everyone's, and each subgroup's."""
+"""Fit LIN-FID's regressions again on held-out rows: everyone's, and each subgroup's.
+
+With the logit link, the search's Grams are of everyone's logistic regression on the training sample: its weights
+p(1 − p) and its working residual. Here both logistic regressions are fitted in full, and the pooled error is the
+model's own. A coefficient is not estimable if Newton's method does not settle on it, as when it separates the classes,
+or if the subgroup's Σ p(1 − p) is below 5.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

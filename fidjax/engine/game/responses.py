@@ -1,6 +1,9 @@
 """The subgroup player: the oracle's answer when a price is added to every row's cost.
 
 A regression is fitted once, and answers by a binary search. Any other oracle is called. Both give the same game.
+
+An oracle that is not a regression has no fitted costs. For it, bisection finds the multiplier beyond which its answer
+no longer changes, and that stands in for the largest fitted cost.
 """
 
 from typing import NamedTuple

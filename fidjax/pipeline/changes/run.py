@@ -1,4 +1,12 @@
-"""A comparison from end to end. Each side is read twice: for a sample, and for the tests."""
+"""A comparison from end to end. Each side is read twice: for a sample, and for the tests.
+
+The training rows give the list of possible changes. Everyone is always among the groups. A share's magnitude is the
+larger of Cohen's d and a third of its log-odds ratio, with 0.2 points added to both shares. Confirmed changes with one
+cause are merged under the one that is furthest upstream. The order is: who is in the table, a column's values, its
+links to the target and the other columns, its importance, and last the model's output. On the test rows, a group has
+the larger of two p-values: that it changed, and that it changed more than everyone else. A weighted Holm's method
+adjusts them together, as for leads.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
