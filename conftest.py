@@ -27,6 +27,13 @@ for name, value in COMPILED.items():
     os.environ[name.upper()] = str(value)
 
 
+def pytest_collection_modifyitems(items):
+    """The docstrings' examples cannot carry a mark for their notes."""
+    for item in items:
+        if isinstance(item, pytest.DoctestItem):
+            item.add_marker(pytest.mark.filterwarnings("ignore::fidjax.FidjaxWarning"))
+
+
 @pytest.fixture(autouse=True)
 def examples_leave_nothing_behind(request, monkeypatch):
     if isinstance(request.node, pytest.DoctestItem):

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -116,6 +117,18 @@ def cold_audit() -> Figures:
         "shap_seconds (from 20 rows)": theirs,
         "times_shap": theirs / cold["process_seconds"],
     }
+
+
+def report() -> Figures:
+    """The first in a process, once matplotlib is imported."""
+    import fidjax.report.page
+
+    one, importances = task("compas-r"), forest_shap("compas-r")[0]
+    options = {"model": paper_forest("compas-r"), "importances": importances, "holdout": held_out(one)}
+    audit = fidjax.audit(one.X, one.y, sensitive=one.sensitive, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = timed(lambda: audit.report(f"{folder}/report.html"))[1]
+        return {"seconds": seconds, "pictures": Path(folder, "report.html").read_text().count("<img")}
 
 
 def lime() -> Figures:
@@ -283,6 +296,7 @@ if __name__ == "__main__":
         interventional,
         games,
         cold_audit,
+        report,
         lime,
         permutation,
         permutation_jax,

@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -97,3 +98,8 @@ ODD_NAMES = {
     "age": "年齢" + "_very_long" * 12,
     "race": "_العرق\x07",
 }
+
+
+def noting(*phrases):
+    """A mark for tests whose notes are beside their point. A note without any of these phrases still fails them."""
+    return pytest.mark.filterwarnings(*(f"ignore:.*{re.escape(phrase)}:fidjax.FidjaxWarning" for phrase in phrases))

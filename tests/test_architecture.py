@@ -10,7 +10,7 @@ from fidjax.models import families
 from fidjax.models.adapter import Adapter, Inputs, Prediction
 from fidjax.tables.sources import FrameSource
 from fidjax.tables.store import Store
-from tests.helpers import ROOT, same_audit
+from tests.helpers import ROOT, noting, same_audit
 
 LAYERS = """types upgrade errors numerals files notices runtime engine datasets tables encoding models explainers
 searches inference checks pipeline results plots report api followup benchmark cli"""
@@ -58,6 +58,7 @@ def passes(monkeypatch):
     return seen
 
 
+@noting("No candidate could be tested")
 @pytest.mark.parametrize("notion", ["grad", "linear"])
 def test_an_audit_reads_the_table_twice(notion, planted, passes):
     X = planted.X.assign(y=planted.y, weight=1 + planted.X["age"] / 100, unused=0)

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import guide
 from fidjax.cli.main import main
-from tests.helpers import ROOT
+from tests.helpers import ROOT, noting
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,6 +22,7 @@ def leads_somewhere(page, link):
     return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@noting("against its commonest level", "only the tables were compared")
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, planted, tmp_path, monkeypatch):
@@ -55,6 +56,7 @@ def test_a_quote_may_differ_a_little_in_its_figures_but_not_much():
     assert not is_printed("in 1,200 rows (3.1%)", "It is 0 in 1,210 rows (31%).")
 
 
+@noting("only the tables were compared")
 @pytest.mark.slow
 def test_the_guide_runs_and_prints_what_it_quotes(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -46,7 +46,8 @@ class _Span(NamedTuple):
 
     @property
     def steps(self) -> np.int32:
-        return np.int32(-(-(self.rows.stop - self.rows.start) // self.step_rows))
+        """At least one. Without rows, it reads zeros."""
+        return np.int32(max(1, -(-(self.rows.stop - self.rows.start) // self.step_rows)))
 
     def block(self, columns: PyTree, ids: Int[np.ndarray, "block"]) -> PyTree:
         read = int(self.steps) * self.step_rows

@@ -45,7 +45,7 @@ def plain_scores(values: Shaped[Array, "columns rows"], _: None) -> Scored:
 
 
 def over_steps(add: Callable[[T, PyTree], T], first: T, by_row: PyTree, steps: Int[Array, ""], step_rows: int) -> T:
-    """Fold over slices of the last axis. Later rows are never read, so one program serves any number of them."""
+    """Fold over one or more slices of the last axis. Later rows are never read, so one program serves any number."""
 
     def step(number: Array, total: T) -> T:
         def rows(array: Array) -> Array:

@@ -12,7 +12,7 @@ import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
@@ -37,7 +37,7 @@ _DRAWING = threading.Lock()
 
 def _fit(ax: Axes, sheet: Figure) -> None:
     """Leave room for the labels. Matplotlib's layouts measure them twice, which takes a fifth of a report's time."""
-    outer = ax.get_tightbbox(for_layout_only=True) or ax.bbox
+    outer = ax.get_tightbbox(RendererSVG(*sheet.bbox.size, io.StringIO()), for_layout_only=True) or ax.bbox
     margins = (np.abs(outer.get_points() - ax.bbox.get_points()) + _PADDING) / sheet.bbox.size
     left_and_below, right_and_above = margins[0].clip(max=0.75), margins[1].clip(max=0.2)
     ax.set_position(Bbox([left_and_below, 1 - right_and_above]))
@@ -48,12 +48,11 @@ def picture(draw: Callable[[Axes], object], width: float = 3.6) -> str:
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         sheet, drawn = Figure((width, _HEIGHT), _POINTS), io.BytesIO()
-        canvas = FigureCanvasSVG(sheet)
         draw(ax := sheet.subplots())
         sheet.set_figheight(max(_HEIGHT, height_for(ax)))
         _fit(ax, sheet)
         # `savefig` would draw it twice.
-        canvas.print_svg(drawn, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        FigureCanvasSVG(sheet).print_svg(drawn, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from xgboost import XGBClassifier
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 
@@ -25,6 +25,7 @@ def test_the_planted_group_is_found_and_marked_as_use(planted_audit, planted):
     assert planted_audit.describe(top.name).startswith("x2 matters more where race = hispanic and age > 50")
 
 
+@noting("little better than chance")
 def test_an_unfitted_estimator_sees_only_training_rows_and_stays_unfitted(planted, held):
     X, model = planted.X[["x1", "x2", "x3"]], RandomForestRegressor(5, random_state=0)
     found = fidjax.audit(X, planted.y, sensitive=planted.sensitive, model=model, holdout=held, **QUICK)
@@ -34,6 +35,7 @@ def test_an_unfitted_estimator_sees_only_training_rows_and_stays_unfitted(plante
     same_audit(found, fidjax.search(fidjax.explain(model, X), planted.sensitive, features=X, holdout=held, **QUICK))
 
 
+@noting("against its commonest level", "coefficient of their own", "gradient is that of the row", "rows have no target")
 @pytest.mark.parametrize("notion", ["shap", "lime", "grad", "integrated", "linear"])
 def test_every_notion_takes_text_gaps_and_string_classes(notion, loans):
     X, y = loans
@@ -60,6 +62,7 @@ def test_a_model_that_predicts_nothing_is_pointed_out(planted):
         fidjax.audit(planted.X, np.random.default_rng(9).normal(size=4000), sensitive="sex", **QUICK)
 
 
+@noting("Set aside")
 def test_identifiers_dates_and_free_text_are_set_aside(planted):
     extra = {
         "id": np.random.default_rng(0).permutation(4000),
@@ -73,6 +76,7 @@ def test_identifiers_dates_and_free_text_are_set_aside(planted):
     assert all(any(repr(name) in note for note in found.notes) for name in extra)
 
 
+@noting("went to the model as")
 def test_numeric_codes_can_be_categories(planted):
     X = planted.X.assign(race=planted.X["race"].map({"white": 1, "hispanic": 2, "black": 3, "asian": 4, "other": 5}))
     found = fidjax.audit(X, planted.y, sensitive=["age", "race"], categorical=["race"], sizes="auto", checks=())

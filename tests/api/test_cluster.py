@@ -12,9 +12,9 @@ import fidjax
 from fidjax import runtime
 from fidjax.cli.main import main
 from fidjax.tables import cluster
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, noting("against its commonest level", "as if it had been fitted on them")]
 
 NAMES = ["age", "sex", "race"]
 QUICK = {"method": "marginal", "sizes": "auto"}

@@ -17,6 +17,9 @@ from fidjax.models.model import Model
 from fidjax.pipeline import stored
 from fidjax.tables import wide
 from fidjax.tables.parquet import ParquetSource
+from tests.helpers import noting
+
+pytestmark = noting("gradient is that of the row", "holds numbers as text", "little better than chance")
 
 
 @pytest.fixture

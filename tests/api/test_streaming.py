@@ -11,7 +11,9 @@ from fidjax.models import fitting
 from fidjax.pipeline import stored
 from fidjax.tables import opening
 from fidjax.tables.parquet import ParquetSource
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
+
+pytestmark = noting("against its commonest level", "uses a sample")
 
 NAMES = ["age", "sex", "race"]
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
@@ -60,6 +62,7 @@ def test_hive_folders_give_their_columns(table, tmp_path):
     pd.testing.assert_frame_equal(fidjax.read_table(tmp_path / "hive")[table.columns], table, check_dtype=False)
 
 
+@noting("No candidate could be tested", "little better than chance")
 @pytest.mark.slow
 def test_a_target_and_a_feature_far_from_0_are_as_good_as_near_it(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
@@ -101,6 +104,7 @@ def test_sums_stay_accurate_at_a_hundred_million_rows(tmp_path):
     assert row["train_fid"] == pytest.approx(2.0**-10 * (1 - row["train_size"]), rel=1e-9)
 
 
+@noting("chosen on a sample")
 @pytest.mark.slow
 def test_profiles_past_the_budget_are_searched_on_a_stated_sample(planted, noisy, held):
     people = planted.sensitive.assign(age=planted.X["age"] + np.random.default_rng(0).random(4000))

@@ -5,6 +5,9 @@ import statsmodels.api as sm
 
 import fidjax
 from fidjax import engine
+from tests.helpers import noting
+
+pytestmark = noting("against its commonest level", "not identified")
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import fidjax
 from fidjax.explainers.explainer import Explainer
-from tests.helpers import python, same_audit
+from tests.helpers import noting, python, same_audit
 from tests.models.zoo import QUIET_CATBOOST
 
 WITH_LEADS = "audit loans.csv --target repaid --sensitive age,sex --method marginal --sizes auto"
@@ -75,6 +75,7 @@ def test_a_large_finding_fails_a_job(run):
     assert run(f"{AUDIT} --fail-above 0.5 --holdout 0")[0] == 2
 
 
+@noting("went to the model as")
 def test_data_options_reach_the_audit(run, loans):
     extra = loans[0].assign(
         repaid=loans[1], w=1 + loans[0]["age"] % 3, test=loans[0].index % 5 == 0, zone=loans[0]["age"] % 4
@@ -97,6 +98,7 @@ def test_data_options_reach_the_audit(run, loans):
     )
 
 
+@noting("The model does not use", "are taken to be", "as if it had been fitted on them")
 @pytest.mark.slow
 def test_saved_models(run, loans, tmp_path):
     X, y = loans[0].astype({"sex": "category", "race": "category"}), loans[1] == "yes"

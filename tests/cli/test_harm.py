@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import fidjax
 from fidjax.explainers.explainer import Explainer
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
 FLAGS = "--target y --sensitive age --method marginal --sizes auto --checks none"
@@ -64,6 +64,7 @@ def test_an_input_is_never_written_over(command, words):
     assert all_files() == before
 
 
+@noting("No candidate could be tested")
 def test_the_library_guards_its_inputs_too(tmp_path):
     people(200).to_csv(path := tmp_path / "t.csv", index=False)
     before, audit = path.read_bytes(), fidjax.search(path, ["age"], **QUICK)
@@ -78,6 +79,7 @@ def test_the_library_guards_its_inputs_too(tmp_path):
     assert path.read_bytes() == before
 
 
+@noting("The model does not use")
 @pytest.mark.parametrize("other", ["large.csv", "small.csv"])
 def test_an_audit_that_ends_during_another_leaves_its_parts(command, monkeypatch, other):
     large, explain, sizes = people(1200), Explainer.importances, []

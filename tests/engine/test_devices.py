@@ -12,7 +12,7 @@ from fidjax.benchmark.timing import time_workloads
 from fidjax.benchmark.workloads import Workload, workloads
 from fidjax.cli import check, device_report
 from tests.engine.problems import regression
-from tests.helpers import ROOT, compilations, python
+from tests.helpers import ROOT, compilations, noting, python
 
 
 def lowered(function, *arguments):
@@ -114,6 +114,7 @@ def test_the_benchmarks_keep_their_deadline_and_say_what_did_not_run(tmp_path, m
     assert [one.status for one in time_workloads(chosen, time.monotonic())] == ["no time"] * 3
 
 
+@noting("has memorised")
 @pytest.mark.slow
 def test_the_workloads_run():
     for workload in workloads(None):
@@ -152,6 +153,7 @@ def test_a_missing_gpu_is_a_clear_error(planted, noisy):
         fidjax.search(noisy, planted.sensitive, device="gpu")
 
 
+@noting("against its commonest level", "gradient is that of the row")
 @pytest.mark.slow
 @pytest.mark.parametrize("notion", ["shap", "grad", "linear"])
 def test_a_second_audit_of_a_similar_shape_compiles_nothing(notion):

@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import fidjax
 from fidjax import engine
 from tests.engine.problems import problem
+from tests.helpers import noting
 
 AGE, MASS = np.arange(20.0)[:, None], np.arange(20) % 3 + 10.0
 MIDDLE = (AGE[:, 0] >= 9) & (AGE[:, 0] <= 11)
@@ -27,6 +28,7 @@ def test_linear_regression_is_the_least_squares_oracle():
     np.testing.assert_array_equal(theirs.best, ours.best)
 
 
+@noting("takes no weights")
 @pytest.mark.parametrize(
     "estimator",
     [

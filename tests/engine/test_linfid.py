@@ -9,6 +9,7 @@ import fidjax
 from fidjax import engine, runtime
 from fidjax.engine import LinearSettings, LinearStatus, linfid
 from fidjax.engine.linfid.coefficient import coefficient, pack_grams
+from fidjax.engine.linfid.steps import take_steps
 from tests.engine.problems import regression
 
 BAND = [(0.2, 0.3)]
@@ -141,3 +142,17 @@ def test_the_logit_link_is_one_newton_step_from_everyones_fit():
     separating = np.column_stack([X[:, 0], y * (rng.random(len(y)) < 0.1)])
     marked = engine.solve_linear(PROFILES, engine.cell_grams(INDEX, separating, y, link="logit"), BAND)
     assert (marked.status[:, 0, 1] == LinearStatus.NOT_IDENTIFIED).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("patience", [0, 2])
+def test_an_accelerator_looks_less_often_and_stops_at_the_same_step(patience, monkeypatch):
+    def after_a_long_turn():
+        problem = linfid.problem(PROFILES, GRAMS, 0, BAND[0], settings=LinearSettings(steps=21, patience=patience))
+        return take_steps(problem, linfid.init(problem), 32, ())[0]
+
+    with jax.enable_x64(True):
+        step_by_step = after_a_long_turn()
+        monkeypatch.setattr(runtime.Runtime, "on_cpu", False)
+        in_laps = after_a_long_turn()
+    assert in_laps.taken == step_by_step.taken <= 21
+    np.testing.assert_allclose(in_laps.best.parameters, step_by_step.best.parameters, atol=1e-8)

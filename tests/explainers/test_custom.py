@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
+
+pytestmark = noting("little better than chance")
 
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 

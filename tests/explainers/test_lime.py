@@ -5,6 +5,7 @@ from lime.lime_tabular import LimeTabularExplainer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 
 import fidjax
+from tests.helpers import noting
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -22,6 +23,7 @@ def regression(x):
     return x[:, 0] * x[:, 1] + (x[:, 2] == 2) + 2 * x[:, 3]
 
 
+@noting("records no column names")
 @pytest.mark.parametrize("mode", ["regression", "classification"])
 def test_it_is_the_mean_of_many_lime_runs(mode):
     model = (
@@ -60,6 +62,7 @@ def test_rows_do_not_depend_on_their_neighbours_and_constants_get_zero():
     assert not everyone["same"].any()
 
 
+@noting("The model does not use")
 def test_missing_values_and_text_are_levels():
     table = X.assign(a=X["a"].mask(X["code"] == 0), code=X["code"].map(dict(enumerate("pqrs"))).astype("category"))
     model = HistGradientBoostingRegressor(max_iter=30).fit(table[["a", "b"]], 5 * table["a"].isna())
@@ -74,6 +77,7 @@ def test_the_stated_noise_is_that_of_independent_pools():
     assert ((ratio > 0.5) & (ratio < 1.6)).all()
 
 
+@noting("LIME's noise")
 def test_pool_noise_widens_the_intervals(planted, noisy):
     stated = noisy.copy()
     stated.attrs["fidjax"] = {"notion": "lime", "noise": {"x1": 2.0}}

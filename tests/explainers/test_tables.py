@@ -24,8 +24,10 @@ from fidjax.explainers.trees import plan, values
 from fidjax.models import trees
 from fidjax.models.deployment import Deployment
 from fidjax.models.opening import open_model
-from tests.helpers import interventional, same_audit, shapley
+from tests.helpers import interventional, noting, same_audit, shapley
 from tests.models.zoo import AMOUNT, CATEGORIES, CITY, GAPS, QUICK, QUIET_CATBOOST, SEX, TEXT, YES
+
+pytestmark = noting("The model does not use", "exact copies")
 
 WAYS = {
     "tables": {"_WALK": 1e9, "_LEAF": 1e9},

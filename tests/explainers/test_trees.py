@@ -8,7 +8,7 @@ import fidjax
 from fidjax import runtime
 from fidjax.explainers.trees import values
 from fidjax.models.families import forests
-from tests.helpers import interventional, shapley
+from tests.helpers import interventional, noting, shapley
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 4)).round(1), columns=list("abcd"))
@@ -110,6 +110,7 @@ def test_rows_that_do_not_add_up_are_done_again_exactly(monkeypatch):
     np.testing.assert_allclose(fidjax.explain(model, X), plain, atol=1e-3)
 
 
+@noting("do not add up")
 def test_a_model_that_is_not_its_trees_is_explained_by_its_predictions():
     class Clipped(ensemble.RandomForestRegressor):
         def predict(self, rows):

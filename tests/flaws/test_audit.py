@@ -14,6 +14,9 @@ import fidjax
 from fidjax import InputError, followup, plots
 from fidjax.cli.main import app
 from fidjax.pipeline import sampling
+from tests.helpers import noting
+
+pytestmark = noting("Set aside", "key that repeats", "sought in a sample", "stray value", "taken as an amount")
 
 QUICK = {"method": "marginal", "measure": "signed", "sizes": "auto"}
 ATTRIBUTES = ["age", "sex"]

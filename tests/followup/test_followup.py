@@ -9,6 +9,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 import fidjax
 from fidjax import followup
+from tests.helpers import noting
+
+pytestmark = noting("against its commonest level")
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,9 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 import fidjax
 from fidjax import followup
 from fidjax.inference.rates import impact_ratios
-from tests.helpers import select
+from tests.helpers import noting, select
+
+pytestmark = noting("The table of groups has", "as if it had been fitted on them", "rows have no target")
 
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 

@@ -7,6 +7,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
 from fidjax import followup
+from tests.helpers import noting
+
+pytestmark = noting("exact copies")
 
 QUICK = {"method": "marginal", "sizes": "auto", "checks": ()}
 ROWS = 3000

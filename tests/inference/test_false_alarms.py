@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 import fidjax
 from benchmarks.quality import NOISES
 from fidjax.pipeline import confirm
+from tests.helpers import noting
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +27,7 @@ def check(audits):
     assert np.mean(covered) >= 0.92
 
 
+@noting("judged by its wording", "stray value")
 @pytest.mark.parametrize("test", ROWS)
 @pytest.mark.parametrize("method", ["best", "game", "threshold", "rule", "marginal", "a tree"])
 def test_no_search_raises_false_alarms(method, test, monkeypatch):

@@ -6,8 +6,10 @@ from statsmodels.stats.multitest import multipletests
 import fidjax
 from benchmarks.quality import NOISES
 from fidjax.inference import multiplicity
+from tests.helpers import noting
 
 
+@noting("stray value")
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 def test_no_disparity_is_found_where_there_is_none(noise, planted):
@@ -21,6 +23,7 @@ def test_no_disparity_is_found_where_there_is_none(noise, planted):
     assert np.mean(covered) >= 0.93
 
 
+@noting("stray value")
 @pytest.mark.slow
 def test_intervals_cover_a_true_disparity_in_a_small_skewed_group():
     group, covered = np.arange(800) % 20 == 0, []
@@ -78,6 +81,7 @@ def test_two_separate_groups_are_two_findings(planted, noisy):
     assert sorted(fidjax.search(values, planted.sensitive, measure="signed").findings["direction"]) == [-1, 1]
 
 
+@noting("No candidate could be tested")
 def test_too_few_held_out_rows_is_not_estimable(planted, noisy):
     found = fidjax.search(noisy, planted.sensitive, holdout=np.arange(4000) < 15, method="marginal")
     assert set(found.candidates["verdict"]) == {"not estimable"}

@@ -7,6 +7,7 @@ from fidjax import plots
 from fidjax.checks import leads
 from fidjax.checks.leads.marks import Recording, is_far_more_often, shares
 from fidjax.checks.leads.question import Verdict, Wording, lookup
+from tests.helpers import noting
 from tests.leads.tables import older_women, people, recording
 
 
@@ -28,6 +29,7 @@ class WrongSign(Recording):
         return Wording(f"{self.name} is negative in {shares(evidence.main)}", "Check its sign.")
 
 
+@noting("Neither has a target", "No candidate could be tested")
 def test_it_is_found_pictured_saved_rechecked_and_compared(monkeypatch, tmp_path):
     monkeypatch.setattr(leads, "QUESTIONS", [*leads.QUESTIONS, WrongSign])
     clean = people()

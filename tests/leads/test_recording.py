@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.helpers import noting
 from tests.leads.tables import older_women, overlap, people, recording
+
+pytestmark = noting("No candidate could be tested")
 
 X = people()
 INSIDE = older_women(X)
@@ -30,6 +33,7 @@ FAULTS = {
 }
 
 
+@noting("stray value")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_one_lead_that_names_its_column_its_group_and_its_kind(fault):
     column, values, words = FAULTS[fault]

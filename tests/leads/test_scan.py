@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fidjax
 from fidjax import followup, plots
-from tests.helpers import select
+from tests.helpers import noting, select
 from tests.leads.tables import SENSITIVE, audit, labels, margin, older_women, overlap, people
 
 X, RNG = people(), np.random.default_rng(1)
@@ -67,6 +67,7 @@ def test_repeated_people_count_once():
     assert fidjax.scan(table.loc[table.index.repeat(15)], SENSITIVE, groups="person").leads.empty
 
 
+@noting("The model does not use")
 def test_a_function_in_checks_adds_its_statistics():
     y = labels(margin(X) - 2 * NORTH)
     model = LogisticRegression(max_iter=500).fit(X[["score", "visits"]], y)

@@ -12,7 +12,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, TargetEnco
 import fidjax
 from fidjax.models.levels import known_levels
 from fidjax.models.opening import open_model
+from tests.helpers import noting
 from tests.leads.tables import QUICK, SENSITIVE, labels, margin, older_women, people
+
+pytestmark = noting("The model does not use", "suit the model")
 
 PEOPLE = people(3000)
 X, Y = PEOPLE[["score", "job", "visits"]], labels(margin(PEOPLE))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import fidjax
 from fidjax import followup, plots
 from fidjax.checks.leads import CONTEXT_CHECKS
-from tests.helpers import same_audit, select
+from tests.helpers import noting, same_audit, select
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, people, recording
 
 
@@ -49,6 +49,7 @@ def test_every_view_opens_with_leads(faulty_audit, tmp_path):
     )
 
 
+@noting("No candidate could be tested")
 def test_a_leads_text_stays_text(tmp_path):
     X, name = people(), "=<b>$x$ [red]\x07"
     found = recording(X.assign(**{name: X["score"].mask(older_women(X))}))
@@ -92,6 +93,7 @@ def test_plots_draw_the_leads_own_tables(faulty_audit):
         plots.evidence(faulty_audit, faulty_audit.findings.index[0])
 
 
+@noting("against its commonest level")
 def test_follow_ups_take_a_leads_id(faulty, faulty_audit):
     leads = faulty_audit.leads
     shuffled = leads.index[leads["check"] == "reliability"][0]
@@ -114,6 +116,7 @@ def test_streamed_rows_give_the_same_leads(faulty, faulty_audit, tmp_path):
     pd.testing.assert_frame_equal(streamed.leads, faulty_audit.leads)
 
 
+@noting("No candidate could be tested", "sought on a sample")
 def test_a_sample_is_said_and_all_held_out_rows_are_measured(monkeypatch):
     monkeypatch.setattr("fidjax.pipeline.sampling.LEAD_ROWS", 2000)
     X, held = people(), np.arange(6000) % 2 == 0
@@ -137,6 +140,13 @@ def test_a_check_that_cannot_run_is_refused(options, message):
         audit(X, **({"y": labels(margin(X))} | options))
 
 
+@noting(
+    "No candidate could be tested",
+    "No lead can be tested",
+    "checks of the target were left out",
+    "gradient is that of the row",
+    "little better than chance",
+)
 def test_by_default_what_cannot_run_is_left_out():
     X = people(500)
     assert fidjax.search(X[["score"]], X[SENSITIVE], **QUICK).info["checks"] == []

@@ -9,6 +9,7 @@ import fidjax
 from fidjax.checks.leads.importances import Backing
 from fidjax.inference.contrasts import NOT_ESTIMABLE
 from fidjax.pipeline.leads.backing import adjusted_marks
+from tests.helpers import noting
 from tests.leads.tables import QUICK, SENSITIVE, audit, labels, margin, older_women, overlap, people, without_flaws
 
 X = people(10_000)
@@ -62,6 +63,7 @@ def test_a_smooth_trend_with_age_is_no_outcome_lead_but_a_step_is():
     assert overlap(leads.iloc[0], X, (X["age"] > 52).to_numpy()) > 0.9
 
 
+@noting("The model does not use")
 def test_inverted_labels_are_one_lead_that_also_tells_of_a_fitted_models_errors():
     clean = people(seed=5)
     model = HistGradientBoostingClassifier(max_iter=30).fit(clean[NUMBERS], labels(margin(clean), 5))
@@ -73,6 +75,7 @@ def test_inverted_labels_are_one_lead_that_also_tells_of_a_fitted_models_errors(
     assert "your model, as it is, gave only the importances and its own errors" in " ".join(repr(found).split())
 
 
+@noting("gradient is that of the row")
 def test_weights_decide_whose_labels_count():
     spoilt = INSIDE & (np.arange(len(X)) % 2 == 0)
     options = {"checks": "outcome", "notion": "grad"}
@@ -82,6 +85,7 @@ def test_weights_decide_whose_labels_count():
     assert not light["measure"].str.startswith("target").any()
 
 
+@noting("rows have no target")
 def test_missing_labels_are_a_lead():
     with without_flaws():
         lead = audit(X, Y.mask(INSIDE & (X["visits"] > 2)), checks="outcome").leads.iloc[0]
@@ -103,6 +107,7 @@ def test_a_models_own_errors_are_measured_as_numpy_does():
     assert f"false-positive rate is {flagged:.0%}" in lead["also"]
 
 
+@noting("has memorised")
 @pytest.mark.parametrize("is_fitted", [False, True])
 def test_a_model_that_memorises_does_not_hide_the_group_that_it_serves_badly(is_fitted):
     held, rng = np.arange(len(X)) % 4 == 0, np.random.default_rng(2)

@@ -9,8 +9,10 @@ import fidjax
 from fidjax.explainers import shap
 from fidjax.models.files import load_model
 from fidjax.models.opening import open_model
-from tests.helpers import interventional
+from tests.helpers import interventional, noting
 from tests.models.zoo import BUILDERS, HELD_OUT, QUICK, SEX, YES, specimen
+
+pytestmark = noting("has no link", "records no column names")
 
 
 @pytest.fixture(params=BUILDERS)
@@ -86,6 +88,7 @@ def test_decisions_and_probabilities_are_the_users_own(one, is_saved, tmp_path):
     np.testing.assert_array_equal(label, one.model.predict(one.table))
 
 
+@noting("little better than chance", "scored as a classifier")
 def test_scores_and_metrics_are_scikit_learns(one):
     options = {"background": one.table[100:106], "samples": 6, "holdout": HELD_OUT}
     audit = fidjax.audit(one.table, one.y, model=one.model, sensitive=SEX, **options, **QUICK)

@@ -18,6 +18,7 @@ from fidjax.models.families.boosters import BoosterAdapter
 from fidjax.models.files import load_model
 from fidjax.models.opening import open_model
 from fidjax.models.outcome import outcome_of
+from tests.helpers import noting
 from tests.models.zoo import GAPS, HELD_OUT, NUMBERS, QUICK, SEX, YES
 
 FEW = {"n_estimators": 10, "max_depth": 2}
@@ -35,6 +36,7 @@ def saved(model, folder, **options):
     return load_model(folder / "model.json", **options)
 
 
+@noting("has no link")
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logitraw", "binary:hinge", "reg:logistic"])
 def test_xgboost_is_cut_where_its_wrapper_cuts(objective, tmp_path):
     model = xgboost.XGBClassifier(objective=objective, **FEW).fit(NUMBERS, YES)
@@ -43,6 +45,7 @@ def test_xgboost_is_cut_where_its_wrapper_cuts(objective, tmp_path):
     assert_predicts_as(model, saved(model, tmp_path), NUMBERS)
 
 
+@noting("has no link")
 def test_lightgbm_with_squared_error_is_cut_at_one_half():
     model = lightgbm.LGBMClassifier(objective="l2", verbose=-1, **FEW).fit(NUMBERS, YES)
     assert open_model(model, NUMBERS).sums_trees
@@ -116,6 +119,7 @@ def test_codes_reach_a_model_in_the_type_of_its_fitting(make, fitted, given):
         assert_predicts_as(model, model, table.astype({"c": given}), table.astype({"c": fitted}))
 
 
+@noting("decides at random")
 @pytest.mark.parametrize(
     ("sexes", "races"),
     [([0.0, 1.0], [1.0, 2.0]), ([False, True], [1, 2]), (["f", "m"], ["Black, non-Hispanic", "a\\b"])],

@@ -11,7 +11,7 @@ from sklearn import ensemble, linear_model, metrics
 from sklearn.base import clone
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 from tests.models.zoo import AMOUNT, CITY, HELD_OUT, NUMBERS, QUICK, SEX, YES, fitted, specimen
 
 WOMEN = SEX["sex"] == "f"
@@ -27,6 +27,7 @@ def everyone(audit):
     return fidjax.followup.fairness(audit, WOMEN)["everyone"]
 
 
+@noting("records no column names", "scored as a classifier")
 @pytest.mark.parametrize(("name", "threshold"), [("xgboost_wrapper", 0.3), ("forest", 0.7), ("scorecard", 655)])
 def test_the_threshold_sets_every_metric(name, threshold):
     one = specimen(name)
@@ -97,6 +98,7 @@ def test_the_weights_may_be_an_input_too():
     assert audited(table, CLAIMS, model, weights="years").info["score"]["R²"] == pytest.approx(own)
 
 
+@noting("records no column names", "scored as a classifier")
 def test_a_scorecard_says_how_it_is_scored():
     one = specimen("scorecard")
     audit = audited(one.table, YES, one.model, samples=2, background=one.table[:2])
@@ -104,6 +106,7 @@ def test_a_scorecard_says_how_it_is_scored():
     assert audit.info["score"]["accuracy"] > 0.7
 
 
+@noting("decides at random")
 def test_a_mitigator_is_a_classifier_with_seeded_decisions():
     model = reductions.ExponentiatedGradient(
         linear_model.LogisticRegression(), reductions.DemographicParity(), max_iter=4
@@ -118,6 +121,7 @@ def test_a_mitigator_is_a_classifier_with_seeded_decisions():
     assert any("decides at random" in note for note in first.notes)
 
 
+@noting("The model does not use", "decides at random")
 def test_thresholds_by_group_get_the_sensitive_features():
     model = postprocessing.ThresholdOptimizer(estimator=linear_model.LogisticRegression())
     model.fit(NUMBERS, YES, sensitive_features=CITY)
@@ -145,6 +149,7 @@ def test_a_group_of_features_has_the_sum_of_their_importances():
         pd.testing.assert_frame_equal(found[["feature", "fid"]], by_hand[["feature", "fid"]])
 
 
+@noting("is not one-hot")
 def test_columns_that_are_one_feature_carry_a_gap_together():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(len(WOMEN), 3)), columns=["a", "b", "c"])
     table += np.outer(WOMEN, [1, 1, 0.5])
@@ -156,6 +161,7 @@ def test_columns_that_are_one_feature_carry_a_gap_together():
     assert lead["effect"] == pytest.approx(carried[inside].mean() - carried[~inside].mean())
 
 
+@noting("gives no proxy lead", "is not one-hot")
 def test_a_group_that_holds_an_attribute_is_no_proxy_and_a_note_says_so():
     table = NUMBERS.assign(a=NUMBERS["a"] + 2 * WOMEN, sex=1.0 * WOMEN)
     model = linear_model.Ridge().fit(table, table.sum(axis=1))
@@ -164,6 +170,7 @@ def test_a_group_that_holds_an_attribute_is_no_proxy_and_a_note_says_so():
     assert any("'pair' holds a sensitive attribute" in note for note in audit.notes)
 
 
+@noting("is not one-hot")
 @pytest.mark.slow
 def test_a_one_hot_block_leads_to_one_feature_and_can_be_followed_up(tmp_path):
     rng = np.random.default_rng(0)
@@ -198,6 +205,7 @@ def test_a_booster_is_fitted_again_with_its_categories_when_a_file_has_no_dtypes
     pd.testing.assert_frame_equal(*(fidjax.followup.drop_feature(audit, about_b) for audit in audits))
 
 
+@noting("went to the model as")
 def test_codes_that_come_as_text_are_the_same_levels_when_a_booster_is_fitted_again():
     table = NUMBERS.assign(city=CITY.map({"Bonn": 7, "Graz": 3, "Linz": 5, "Oslo": 1}).astype("category"))
     model = fitted(clone(specimen("xgboost_wrapper").model), table, YES)

@@ -29,6 +29,7 @@ import fidjax
 from fidjax.explainers import shap
 from fidjax.models.files import load_model
 from fidjax.models.opening import open_model
+from tests.helpers import noting
 from tests.models.zoo import AMOUNT, CITY, HELD_OUT, NUMBERS, QUICK, QUIET_CATBOOST, SEX, YES, network, specimen
 
 CODES = pd.Categorical(CITY).codes
@@ -108,6 +109,7 @@ class Exponentiated(xgboost.XGBRegressor):
         return np.exp(super().predict(rows) / 3)
 
 
+@noting("in a way of its own")
 @pytest.mark.parametrize(
     "model",
     [
@@ -135,6 +137,7 @@ def test_one_of_several_classes_adds_up():
     assert_adds_up(values, pairs.decision_function(NUMBERS[:20])[:, 1])
 
 
+@noting("given to the model as its level", "went to the model as")
 @pytest.mark.parametrize("levels", [(" p", " q", " r", " s"), ("p", "?", "r", "s"), ("p", "NA", "r", "s")])
 def test_a_files_levels_are_spelt_as_the_model_knows_them(levels, tmp_path):
     with_levels(*levels).to_csv(tmp_path / "rows.csv", index=False)
@@ -206,6 +209,7 @@ def test_an_unfitted_booster_takes_any_two_classes(model):
     assert audit.info["score"]["accuracy"] > 0.65
 
 
+@noting("has settings for its columns")
 def test_settings_by_position_stay_with_their_columns():
     model, table = xgboost.XGBRegressor(monotone_constraints=(1, 0, 0, 0), **FEW), NUMBERS.assign(city=CITY)
     audit = fidjax.audit(table, 3 * CODES - 2 * table["a"], model=model, sensitive=SEX, **QUICK)

@@ -10,7 +10,7 @@ import pytest
 
 import fidjax
 from fidjax.tables import store
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "chunk_rows": 700, "memory": "1MB", "holdout": 0.5}
 NAMES = ["age", "sex", "race"]
@@ -50,6 +50,7 @@ def test_a_full_disk_costs_only_a_second_reading(table, tmp_path, monkeypatch):
     same_audit(fidjax.search(path, NAMES, **QUICK), expected, 0)
 
 
+@noting("little better than chance")
 @pytest.mark.slow
 def test_parts_without_held_out_rows_change_nothing(planted):
     X, last = planted.X[["age", "x2", "x3"]], np.arange(4000) >= 3000

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 import fidjax
 from fidjax.report import batch
 from fidjax.results.batch import ITEM_COLUMNS, JobResult
-from tests.helpers import ODD_NAMES
+from tests.helpers import ODD_NAMES, noting
 
-pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
+pytestmark = [pytest.mark.filterwarnings("ignore:Glyph"), noting("Only one has a target")]
 
 
 @pytest.fixture(scope="module")

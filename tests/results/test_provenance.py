@@ -6,6 +6,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import fidjax
+from tests.helpers import noting
+
+pytestmark = noting("rows have no target")
 
 QUICK = {"sensitive": ["age", "sex"], "ignore": ["sex", "race"], "method": "marginal", "sizes": "auto", "checks": ()}
 

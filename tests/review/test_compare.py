@@ -11,8 +11,16 @@ from sklearn.tree import DecisionTreeClassifier
 import fidjax
 from fidjax.pipeline.changes.pairs import TESTED_SHARE
 from fidjax.tables.rows import uniforms
-from tests.helpers import select
+from tests.helpers import noting, select
 from tests.leads.tables import SENSITIVE, audit, labels, margin, older_women, overlap, people
+
+pytestmark = noting(
+    "No candidate could be tested",
+    "coded in two ways",
+    "little better than chance",
+    "only the tables were compared",
+    "scored as a classifier",
+)
 
 NUMBERS = ["score", "visits", "pay"]
 
@@ -109,6 +117,7 @@ def test_other_people_are_one_change_and_not_one_in_each_column(january):
     assert changes.at[0, "stability"] > 0.9
 
 
+@noting("Neither has a target")
 def test_columns_that_came_went_or_changed_kind_and_no_labels():
     (first, _), (X, _) = month(0), month(1)
     X = X.drop(columns="visits").assign(bonus=1.0 * X.index % 7, score=X["score"].map("{:.0f} points".format))
@@ -147,6 +156,7 @@ def own_parts(model, rows):
     return pd.DataFrame({"score": model(rows) - rows["visits"], "visits": rows["visits"]})
 
 
+@noting("Neither has a target")
 @pytest.mark.parametrize("seed", [0, 1], ids=["one table", "two tables"])
 def test_two_models_are_compared_on_paired_rows(seed):
     before, after = (
@@ -162,6 +172,7 @@ def test_two_models_are_compared_on_paired_rows(seed):
     assert change["ci_high"] - change["ci_low"] == pytest.approx(paired.high - paired.low, rel=0.2)
 
 
+@noting("The model does not use")
 def test_another_threshold_is_a_change_of_the_model():
     X, y = month(0)
     model = LogisticRegression(max_iter=500).fit(X[NUMBERS], y)
@@ -174,6 +185,7 @@ def test_another_threshold_is_a_change_of_the_model():
     )
 
 
+@noting("The model does not use", "as if it had been fitted on them", "fitted on the rows of one table")
 def test_a_model_that_was_fitted_on_the_earlier_table_raises_no_alarm():
     (X, y), second = month(0, 2500), month(1, 2500)
     forest = RandomForestClassifier(10, random_state=0).fit(X[NUMBERS], y)

@@ -12,8 +12,10 @@ from sklearn.tree import DecisionTreeClassifier
 import fidjax
 from fidjax.inference.contrasts import Estimate
 from fidjax.inference.persistence import MENDED, persistence
-from tests.helpers import select
+from tests.helpers import noting, select
 from tests.leads.tables import audit, labels, margin, people, recording, without_flaws
+
+pytestmark = noting("No candidate could be tested")
 
 SPOILERS = {
     "missing": ("pay", lambda x, rng: np.nan),
@@ -57,6 +59,7 @@ def test_each_fault_of_recording_persists_until_it_is_mended(kind, tmp_path):
     assert again["key"] == mended["key"] == first.leads["key"].iloc[0]
 
 
+@noting("Unicode form")
 def test_it_is_measured_on_all_rows_and_tells_what_is_left():
     first, X = recording(spoilt("missing", 0)), spoilt("missing", 1, 0.4)
     row, inside = first.recheck(X).iloc[0], X["region"] == "north"
@@ -145,6 +148,7 @@ def test_a_saved_audit_rechecks_as_the_live_one_and_keys_last(faulty_audit, tmp_
     assert "Give y" in unlabelled.at["reliability", "summary"]
 
 
+@noting("rows have no target")
 @pytest.mark.parametrize("fault", ["scrambled", "lost", "inverted", "blank"])
 def test_faults_that_need_the_target(fault):
     def table(seed, is_faulty):
@@ -160,6 +164,7 @@ def test_faults_that_need_the_target(fault):
     assert [first.recheck(*table(1, own)).at[id, "verdict"] for own in (True, False)] == ["persists", "gone"]
 
 
+@noting("The model does not use")
 def test_a_new_model(tmp_path):
     def table(seed):
         X = people(seed=seed)[["age", "sex", "region", "score", "visits"]]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import fidjax
+from tests.helpers import noting
 from tests.leads.tables import SENSITIVE, older_women, people, recording
 
 X = people()
@@ -24,6 +25,7 @@ SHOWN = {
 }
 
 
+@noting("No candidate could be tested", "stray value")
 @pytest.mark.parametrize("fault", SHOWN)
 def test_a_leads_rows_are_those_that_show_it(fault, tmp_path):
     column, values, shows = SHOWN[fault]
@@ -36,6 +38,7 @@ def test_a_leads_rows_are_those_that_show_it(fault, tmp_path):
         live.rows(0, table)
 
 
+@noting("stray value")
 def test_a_flaws_rows_are_those_that_it_counts():
     table = X.assign(pay=X["pay"].mask(NORTH & SOME), score=X["score"].mask(X.index % 50 == 0, 9999))
     table = pd.concat([table, table[1:600:2]], ignore_index=True)
@@ -55,6 +58,7 @@ def month(seed, blank=0.3):
 FLAW, LEAD = "missing: pay: region = north", "recording: visits: high age and sex = f"
 
 
+@noting("No candidate could be tested")
 def test_known_items_have_a_section_of_their_own_in_every_view(tmp_path):
     comment = "Asked <b>them</b>"
     with pytest.warns(fidjax.FidjaxWarning, match="Known, but not found here: 'missing: pai"):
@@ -89,6 +93,7 @@ def test_the_first_month_is_gated_until_all_is_known_and_again_once_it_grows(com
     assert "would overwrite" in command(f"audit feb.csv {flags} --known fidjax-out/known-start.toml")[2]
 
 
+@noting("Neither has a target", "No candidate could be tested")
 def test_a_known_lead_covers_a_change_only_for_the_better():
     sound, broken = (recording(table) for table in (month(0, 0), month(1, 0.5)))
     key = "recording: pay: region = north"

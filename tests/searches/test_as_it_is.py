@@ -7,7 +7,7 @@ import pytest
 
 import fidjax
 from fidjax import followup, plots
-from tests.helpers import select
+from tests.helpers import noting, select
 
 RNG, HELD = np.random.default_rng(0), np.arange(1500) >= 1100
 PEOPLE = pd.DataFrame(RNG.normal(size=(1500, 3)), columns=list("uvw"))
@@ -54,6 +54,7 @@ def test_its_own_memberships_are_measured_and_only_its_wording_is_rough(subgroup
     assert finding["subgroup"].endswith(f"({int(100 * min(overlaps))}% overlap)")
 
 
+@noting("judged by its wording")
 def test_a_search_that_cannot_place_empty_cells_is_judged_by_its_wording():
     mine = always(lambda cells: ball(cells.attributes) * (cells.mass > 0))
     audit = fidjax.search({"x": VALUES}, PEOPLE, method=mine, **OPTIONS)

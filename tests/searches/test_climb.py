@@ -12,6 +12,7 @@ from fidjax.searches.climb import Climb, goals_of
 from fidjax.searches.complexity import length
 from fidjax.searches.problems import Problems, Space
 from fidjax.searches.rules import search_rules
+from tests.helpers import noting
 
 ANY_SIZE = Band(np.array([0.01]), np.array([0.9]), np.array([True]))
 
@@ -45,6 +46,7 @@ def test_sorting_many_levels_finds_the_best_of_all_their_sets(seed):
     np.testing.assert_allclose(values, [impacts(problems, at, every_set).max() for at in range(len(problems))])
 
 
+@noting("pool the rest")
 @pytest.mark.parametrize(("numbers", "levels"), [(5, 4), (30, 14), (3, 300)])
 def test_a_rule_has_the_value_and_the_length_that_the_kernel_says(numbers, levels):
     rng = np.random.default_rng(levels)

@@ -7,7 +7,9 @@ import pytest
 import fidjax
 from fidjax.searches.choose import RULE_TOLERANCE
 from fidjax.searches.complexity import charge, length
-from tests.helpers import same_audit, select
+from tests.helpers import noting, same_audit, select
+
+pytestmark = noting("No candidate could be tested")
 
 
 def objective(table):
@@ -157,6 +159,7 @@ def test_units_and_the_budget_change_no_subgroup(planted, noisy):
     same_audit(fidjax.search(noisy, planted.sensitive, memory="1MB"), plain)
 
 
+@noting("The table of groups has", "pool the rest")
 def test_very_many_levels_are_pooled_with_a_note():
     rng = np.random.default_rng(0)
     town = pd.Series(rng.zipf(1.2, 6000) % 900).map("t{}".format)

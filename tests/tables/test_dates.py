@@ -6,8 +6,10 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 from tests.leads.tables import without_flaws
+
+pytestmark = noting("The model does not get", "only the tables were compared")
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed"}
 ROWS, LAST_GOOD_DAY = 8000, "2021-09-01"
@@ -76,6 +78,7 @@ def test_each_search_words_its_subgroups_in_days(method):
 DAYS = pd.Series(pd.to_datetime(["2021-09-01", "2021-12-25", None, "1999-02-03"]), name="day")
 
 
+@noting("two-digit years")
 @pytest.mark.parametrize(
     "spelling",
     ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%Y-%m-%dT23:30:00+02:00"],

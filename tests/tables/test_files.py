@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import fidjax
+from tests.helpers import noting
 
 CLEAN = pd.DataFrame(
     {
@@ -50,11 +51,13 @@ def read(tmp_path, content, **reading):
     return fidjax.read_table(tmp_path / "table.csv", **reading)
 
 
+@noting("Skipped", "is not UTF-8", "percent signs")
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_messy_file_reads_as_the_clean_one(name, tmp_path):
     pd.testing.assert_frame_equal(read(tmp_path, VARIANTS[name]), CLEAN)
 
 
+@noting("Read the sheet")
 def test_workbooks_archives_and_parquet(tmp_path):
     with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
         pd.DataFrame(["About"]).to_excel(book, sheet_name="cover", index=False, header=False)
@@ -137,6 +140,7 @@ def test_an_encoding_can_be_named(tmp_path):
             read(tmp_path, content, encoding=encoding)
 
 
+@noting("is not UTF-8")
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("shift", range(-2, 2))
 def test_the_first_accent_may_come_late_and_at_the_edge_of_a_block(encoding, shift, tmp_path):
@@ -192,6 +196,7 @@ def test_points_that_may_mark_thousands_are_asked_about(text, tmp_path):
     assert fidjax.read_table(tmp_path / "t.csv", decimal=",")["pay"][1] > 1000
 
 
+@noting("Skipped")
 @pytest.mark.parametrize(
     ("second", "ages"),
     [("years,,kg", [30, 41, 52]), ("(years),-,[%]", [30, 41, 52]), ("NA,f,NA", [np.nan, 30, 41, 52])],

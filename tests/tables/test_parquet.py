@@ -17,6 +17,7 @@ import fidjax
 from fidjax.tables.memory import as_frame
 from fidjax.tables.opening import open_source
 from fidjax.tables.sources import whole
+from tests.helpers import noting
 
 ROWS = 200
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
@@ -77,6 +78,7 @@ def test_ordered_categories_and_long_codes_survive(tmp_path):
     pd.testing.assert_frame_equal(fidjax.read_table(tmp_path / "t.parquet"), table)
 
 
+@noting("No candidate could be tested")
 @pytest.mark.parametrize("people", [pd.Index(np.arange(ROWS) ** 2, name="person"), pd.RangeIndex(ROWS)])
 def test_stored_indexes_must_agree(people, tmp_path):
     importances, attributes = TABLE[["x"]].set_axis(people), pd.DataFrame({"level": LEVEL}, people)
@@ -91,6 +93,7 @@ def test_stored_indexes_must_agree(people, tmp_path):
             fidjax.search(tmp_path / "i.parquet", other, **QUICK)
 
 
+@noting("No candidate could be tested")
 def test_a_file_that_changes_after_its_audit(tmp_path):
     TABLE.to_parquet(path := tmp_path / "t.parquet")
     audit, source = fidjax.search(path, ["row"], **QUICK), open_source(path, "the table")

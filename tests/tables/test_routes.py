@@ -22,7 +22,15 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
+
+pytestmark = noting(
+    "Dask holds",
+    "No candidate could be tested",
+    "The model does not get",
+    "against its commonest level",
+    "went to the model as",
+)
 
 ROWS = 400
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}

@@ -6,6 +6,9 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
+from tests.helpers import noting
+
+pytestmark = noting("Unicode form")
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
 rng = np.random.default_rng(0)
@@ -45,6 +48,7 @@ def test_a_search_merges_them_too():
     pd.testing.assert_frame_equal(messy.candidates, clean.candidates)
 
 
+@noting("little better than chance")
 def test_a_fitted_model_gets_its_text_as_it_is():
     def model(rows):
         return 1.0 * (rows["city"] == "GENT")
@@ -59,6 +63,7 @@ def test_the_recording_check_still_sees_them():
     assert leads[["feature", "subgroup"]].to_numpy().tolist() == [["city", "site = new"]]
 
 
+@noting("No candidate could be tested", "numbers of seconds")
 @pytest.mark.parametrize(
     "notion", ["shap", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lime", "grad", "linear"))]
 )

@@ -9,7 +9,7 @@ from openpyxl.worksheet.table import Table
 
 import fidjax
 from fidjax.tables import sheets, workbook
-from tests.helpers import python
+from tests.helpers import noting, python
 
 ROWS = [["g", "a", "b"], *(["xy"[at % 2], at, 2 * at] for at in range(30))]
 AS_COLUMNS = {name: list(values) for name, *values in zip(*ROWS, strict=True)}
@@ -146,6 +146,7 @@ except fidjax.InputError as error:
     assert "the limit for a workbook is 500 MB" in refusal
 
 
+@noting("Skipped")
 def test_units_durations_and_a_workbook_part_of_another_name(tmp_path):
     book = openpyxl.Workbook()
     for row in (

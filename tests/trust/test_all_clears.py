@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import fidjax
 from fidjax.inference import score
-from tests.helpers import same_audit, select
+from tests.helpers import noting, same_audit, select
 
 ROWS = 4000
 HELD = np.arange(ROWS) % 5 == 0
@@ -46,6 +46,7 @@ def by_gradients(table):
     return fidjax.audit(table, sensitive=PEOPLE, model=lambda x: x[:, 0] ** 2 + x[:, 1], notion="grad", **QUICK)
 
 
+@noting("stray value")
 @pytest.mark.parametrize("audited", [by_search, by_linear_shap, by_gradients])
 @pytest.mark.parametrize("rows", [[1], [5], range(1, ROWS, 40)], ids=["training", "held out", "many"])
 def test_stray_values_hide_no_other_finding_and_are_named(audited, rows):
@@ -63,6 +64,7 @@ def test_a_rare_flag_and_a_long_tail_are_no_stray_values():
     assert fidjax.search(values, PEOPLE, features=table, **QUICK).notes == []
 
 
+@noting("near-copies")
 @pytest.mark.parametrize("digits", [2, 3])
 @pytest.mark.slow
 def test_a_column_in_two_units_hides_no_coefficient(digits):
@@ -74,6 +76,7 @@ def test_a_column_in_two_units_hides_no_coefficient(digits):
     assert "'b', 'c' are near-copies" in audit.notes[0]
 
 
+@noting("near-copies")
 @pytest.mark.parametrize("notion", ["shap", "grad"])
 def test_a_models_cancelling_importances_count_as_their_sum(notion):
     table = SHIFTED.assign(c=(2.2 * X["b"]).round(3))
@@ -84,6 +87,7 @@ def test_a_models_cancelling_importances_count_as_their_sum(notion):
     assert "'b', 'c' are near-copies" in audit.notes[0]
 
 
+@noting("very uneven")
 def test_a_heavy_weight_is_named_and_the_summary_counts_what_went_untested():
     weights = np.where(np.arange(ROWS) == 10, 300.0, 1)
     audit = fidjax.search(SHIFTED, PEOPLE, weights=weights, **(QUICK | {"sizes": None}))
@@ -104,6 +108,7 @@ def test_significant_but_small_is_not_called_no_disparity():
     assert "2 were significant but small (at most 90% of the total importance)" in told
 
 
+@noting("No candidate could be tested", "No lead can be tested", "very uneven")
 def test_leads_that_could_not_be_tested_are_counted():
     table, options = X.assign(b=X["b"].mask(OLD)), QUICK | {"checks": ["recording"]}
     heavy = fidjax.search(X, PEOPLE, features=table, weights=np.where(np.arange(ROWS) == 10, 3000, 1), **options)
@@ -112,6 +117,7 @@ def test_leads_that_could_not_be_tested_are_counted():
     assert "No lead could be tested" in repr(few)
 
 
+@noting("have the weight 0")
 @pytest.mark.parametrize("audited", ["search", "shap", "linear"])
 def test_rows_of_weight_0_change_nothing(audited):
     weights = 1.0 * (np.arange(ROWS) >= 800)
@@ -128,6 +134,7 @@ def test_rows_of_weight_0_change_nothing(audited):
     assert len(junk.findings)
 
 
+@noting("Use is told from values", "key that repeats")
 def test_levels_too_rare_for_a_curve_do_not_pass_as_use():
     rng = np.random.default_rng(0)
     code = np.where(rng.random(12_000) < 0.2, rng.integers(1000, 3000, 12_000), rng.integers(0, 1000, 12_000))
@@ -139,6 +146,7 @@ def test_levels_too_rare_for_a_curve_do_not_pass_as_use():
     assert fidjax.search({"zip": values}, region, part="use", **options).findings.empty
 
 
+@noting("No candidate could be tested")
 @pytest.mark.parametrize("marks", [2**16, 2000])
 def test_the_auc_of_a_rare_class_is_scikit_learns(marks, monkeypatch):
     monkeypatch.setattr(score, "MOST_SCORES", marks)
@@ -151,6 +159,7 @@ def test_the_auc_of_a_rare_class_is_scikit_learns(marks, monkeypatch):
     assert audit.info["score"]["AUC"] == pytest.approx(expected, abs=1e-9 if marks > 6000 else 1e-3)
 
 
+@noting("The table of groups has")
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["levels", "numbers"])
 def test_the_simple_group_wins_among_120_attributes_of_noise(kind):
@@ -177,6 +186,7 @@ def test_a_negative_importance_that_is_less_so_does_not_push_up():
     assert audit.describe(audit.findings.index[0]).startswith("a pushes the output down less where age > 60")
 
 
+@noting("LIME's noise")
 def test_limes_noise_is_named_where_it_drowns_the_importances():
     values = SHIFTED[["a"]] / 100
     values.attrs["fidjax"] = {"notion": "lime", "noise": {"a": 0.02}}

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fidjax
 from fidjax.inference.disclosure import may_be_shown, shown_points, spread_thin
-from tests.helpers import select
+from tests.helpers import noting, select
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
 
@@ -66,6 +66,7 @@ def rows_in(text, people):
     return np.ones(len(people), bool) if text == "everyone" else np.asarray(select(text, people), bool)
 
 
+@noting("No candidate could be tested")
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_nobody_can_be_solved_for_in_the_table_of_groups(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -91,6 +92,7 @@ def test_nobody_can_be_solved_for_in_the_table_of_groups(seed, tmp_path):
     assert table["remark"].str.contains("withheld").any()
 
 
+@noting("little better than chance")
 def test_a_persons_many_rows_are_one_person():
     rng = np.random.default_rng(0)
     person = np.append(np.arange(600), np.full(60, 600))
@@ -150,6 +152,7 @@ def test_subgroups_that_differ_by_one_person_do_not_both_have_metrics(tmp_path):
     assert all(fidjax.followup.fairness(audit, id).notna().all(axis=None) for id in audit.findings.index)
 
 
+@noting("No candidate could be tested", "little better than chance", "stray value", "very uneven")
 def test_only_the_live_audit_quotes_a_row(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"income": rng.integers(10, 90, 1500) * 1000, "sex": rng.choice(["f", "m"], 1500), "w": 1})
@@ -169,6 +172,7 @@ def test_only_the_live_audit_quotes_a_row(tmp_path):
     assert all("has a stray value" in text and "very uneven" in text for text in files)
 
 
+@noting("No candidate could be tested")
 def test_no_training_figure_is_of_a_few_people():
     task = fidjax.datasets.planted(150)
     audit = fidjax.search({"y": task.y}, task.sensitive, method="rule")

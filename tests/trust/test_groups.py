@@ -20,7 +20,7 @@ from fidjax.pipeline.confirm import estimate
 from fidjax.pipeline.masks import Mask
 from fidjax.tables.frames import key_hashes
 from fidjax.tables.rows import BUCKETS
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
 NAMES = ["age", "sex"]
@@ -99,6 +99,7 @@ def test_people_and_not_rows_count_toward_the_minimum():
     assert audit.evaluate(table["who"] < 10)["fid"].notna().all()
 
 
+@noting("The model does not use")
 def test_copies_of_a_row_tell_no_more_than_the_row():
     once = visits(500, 1)
     many = once.loc[np.repeat(once.index, 10)].reset_index(drop=True)
@@ -128,6 +129,7 @@ def test_a_rates_interval_widens_with_groups():
     np.testing.assert_allclose(ours[["everyone_low", "everyone_high"]], theirs.conf_int().iloc[0], atol=0.002)
 
 
+@noting("No candidate could be tested")
 def test_noise_of_people_is_seldom_a_finding_and_a_true_effect_is():
     tables = [visits(300, 30, seed) for seed in range(12)]
     assert sum(len(searched(table).findings) > 0 for table in tables) <= stats.binom.isf(0.01, 12, 0.05)
@@ -166,6 +168,7 @@ def test_very_many_groups_are_counted_from_a_sketch(monkeypatch):
     assert sum(searched(visits(8000, 2), chunk_rows=3000).info["groups"].values()) == pytest.approx(8000, rel=0.1)
 
 
+@noting("come in runs", "exact copies", "key that repeats")
 @pytest.mark.parametrize(
     ("change", "sign"),
     [
@@ -184,6 +187,7 @@ def test_a_note_says_where_rows_seem_to_belong_together(change, sign):
     assert [sign in text and "groups" in text for text in notes] == ([True] if sign else [])
 
 
+@noting("No candidate could be tested", "No lead can be tested")
 def test_a_handful_of_groups_tests_nothing_and_says_so():
     table = visits().assign(who=lambda t: t["who"] % 2)
     options = QUICK | {"checks": None, "holdout": table["who"] == 0, "model": LinearRegression()}

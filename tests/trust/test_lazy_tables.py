@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
 from tests.trust.test_groups import NAMES, QUICK, visits
 
 
@@ -15,6 +15,7 @@ def merged():
     return left.merge(right, on="id", broadcast=False)
 
 
+@noting("no fixed row order")
 def test_a_merged_table_is_computed_once():
     audit = fidjax.search(merged(), NAMES, **QUICK)
     parts = audit.run.tallied.parts
@@ -41,6 +42,7 @@ def test_a_table_that_changes_between_passes_is_refused():
         fidjax.search(table.map_partitions(shuffled, meta=table._meta), NAMES, **QUICK)
 
 
+@noting("coefficient of their own")
 def test_groups_that_span_partitions_give_the_same_audit():
     table, options = visits(), {"sensitive": NAMES, "groups": "who", "checks": ["recording"]}
     table["b"] = table["b"].mask(table["age"] > 55)

@@ -12,7 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import fidjax
-from tests.helpers import same_audit
+from tests.helpers import noting, same_audit
+
+pytestmark = noting("as if it had been fitted on them", "gradients in different units")
 
 QUICK = {"method": "marginal", "sizes": "auto", "measure": "signed", "checks": ()}
 HELD = np.arange(2000) % 4 == 0
@@ -38,6 +40,7 @@ def audited(model, **options):
     return fidjax.audit(X, Y, sensitive=PEOPLE, model=model, holdout=HELD, notion=lambda _, t: t, **QUICK, **options)
 
 
+@noting("little better than chance")
 def test_what_only_a_memorising_model_shows_is_no_finding_and_its_score_is_not_called_held_out():
     model = forest().fit(X, Y)
     audit = fidjax.audit(X, Y, sensitive=PEOPLE, model=model, holdout=HELD, **(QUICK | {"checks": None}))
@@ -64,6 +67,7 @@ def as_function(model):
     return lambda table: model.predict_proba(pd.DataFrame(table, columns=X.columns))[:, 1]
 
 
+@noting("little better than chance")
 @pytest.mark.parametrize(
     ("make", "has_seen"),
     [
@@ -93,6 +97,7 @@ def written(tmp_path):
     return write
 
 
+@noting("The split is that of")
 def test_a_search_confirms_only_on_rows_that_the_files_model_never_saw(written):
     search = written(seed=3, holdout=0.3)
     expected = search(seed=3, holdout=0.3)
@@ -104,6 +109,7 @@ def test_a_search_confirms_only_on_rows_that_the_files_model_never_saw(written):
     assert fewer.info["held_out_rows"] < expected.info["held_out_rows"] / 2
 
 
+@noting("was written with")
 def test_a_file_keeps_its_mask(written):
     search = written(holdout=HELD)
     same_audit(search(), search(holdout=HELD))
@@ -124,6 +130,7 @@ def test_a_files_groups_must_be_given_again_and_it_must_hold_some_rows_out(writt
         written(holdout=0)()
 
 
+@noting("was written with")
 def test_a_file_without_a_record_of_its_split_says_so(written, tmp_path):
     search, table = written(), pq.read_table(tmp_path / "values.parquet")
     record = json.loads(table.schema.metadata[b"fidjax"])
@@ -134,6 +141,7 @@ def test_a_file_without_a_record_of_its_split_says_so(written, tmp_path):
     assert "does not record its split" in search().notes[0]
 
 
+@noting("suit the model")
 def test_the_note_stands_where_no_model_can_stand_in():
     """The default model takes no infinity."""
     model, table = as_function(RandomForestClassifier(30, random_state=0).fit(X, Y)), X.assign(far=np.inf)
@@ -142,6 +150,7 @@ def test_the_note_stands_where_no_model_can_stand_in():
     assert any("no model could stand in" in text and "holdout" in text for text in audit.notes)
 
 
+@noting("little better than chance")
 def test_the_copy_is_seeded_and_prints_nothing(capsys):
     model = GradientBoostingClassifier(n_estimators=10, max_depth=8, subsample=0.7, verbose=1).fit(X, Y)
     capsys.readouterr()

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 import fidjax
 from benchmarks import awkward
 from fidjax.checks.linear.gaps import fit_gaps
+from tests.helpers import noting
 
 LINEAR = {"notion": "linear", "sizes": "auto", "checks": ()}
 
@@ -24,6 +25,7 @@ def test_gaps_get_their_conditional_mean():
     assert np.isnan(filled[0, 3])
 
 
+@noting("coefficient of their own")
 @pytest.mark.slow
 def test_a_correlated_features_gaps_are_no_other_slope_and_a_true_one_is():
     null, planted = (awkward.gaps(np.random.default_rng(0), 12_000, is_planted) for is_planted in (False, True))
@@ -48,6 +50,7 @@ def test_another_base_rate_is_not_called_another_use(link):
     assert "treated differently" in audit.describe(audit.findings.index[0])
 
 
+@noting("against its commonest level", "has no coefficient for", "little better than chance")
 @pytest.mark.parametrize(("column", "value", "named"), [("plan", "new", "'new'"), ("a", np.nan, "'(missing)'")])
 def test_what_is_new_in_held_out_rows_is_left_out_and_named(column, value, named):
     rng, held = np.random.default_rng(0), np.arange(4000) >= 3000

@@ -12,6 +12,7 @@ from fidjax.followup import recurrence
 from fidjax.searches.noise import RowNoise
 from fidjax.searches.problems import Space
 from fidjax.searches.stability import RESAMPLES, Finding, Resampled, overlaps
+from tests.helpers import noting
 from tests.leads import tables
 
 QUICK = {"method": "rule", "sizes": "auto", "measure": "signed"}
@@ -77,6 +78,7 @@ def test_stability_and_recurrence_tell_a_sharp_group_from_an_arbitrary_one(mixed
     assert fidjax.load(tmp_path / "audit.fidjax").findings["stability"].equals(mixed.findings["stability"])
 
 
+@noting("No candidate could be tested")
 def test_a_plain_fault_is_a_stable_lead_that_recurs():
     X = tables.people(3000)
     audit = tables.recording(X.assign(pay=X["pay"].mask(tables.older_women(X))))

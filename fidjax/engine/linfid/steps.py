@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from fidjax import runtime
 from fidjax.engine.arrays import AnyArray, Fixed
 from fidjax.engine.linfid.coefficient import Packed, coefficient
 from fidjax.engine.linfid.settings import LinearSettings, LinearStatus
@@ -20,7 +21,7 @@ _PAPER_SIZE_WEIGHT = 1e5
 _PROGRESS = 1e-3
 """The share by which the loss must fall, for a step to count as progress."""
 _STEPS_IN_A_CHECK = 16
-"""Between two looks at whether all problems have stopped. On a GPU, the host must take that look."""
+"""On a GPU, only the host can tell whether all problems have stopped. It looks once in so many steps."""
 
 
 class Shared(NamedTuple):
@@ -269,7 +270,8 @@ def take_steps(
     def has_stopped(state: LinearState) -> Array:
         return jnp.asarray(state.done | (state.step >= limit))
 
-    return iterate(step, state, has_stopped, length=count, check_every=_STEPS_IN_A_CHECK, batch=batch)
+    check_every = 1 if runtime.current().on_cpu else _STEPS_IN_A_CHECK
+    return iterate(step, state, has_stopped, length=count, check_every=check_every, batch=batch)
 
 
 def descend(problem: LinearProblem, batch: tuple[str, ...]) -> Descent:
