@@ -76,10 +76,13 @@ class XGBoostAdapter(BoosterAdapter):
         if sparse.issparse(rows):
             stored, values = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
             values[stored.row, stored.col] = stored.data
+        elif isinstance(rows, pd.DataFrame) and not self.categories and (rows.dtypes == np.float32).all():
+            values = rows.to_numpy(copy=True)
         else:
             with np.errstate(over="ignore"):
                 values = coded(rows, self.categories, takes_new_levels=False).astype(np.float32)
-        values[values == np.float32(self.missing)] = np.nan
+        if not np.isnan(marker := np.float32(self.missing)):
+            values[values == marker] = np.nan
         # The wrapper sends infinity down its trees as any large number, but a DMatrix refuses it.
         return values if self.is_linear else values.clip(-_LARGEST, _LARGEST, out=values)
 
