@@ -117,7 +117,7 @@ PLANS: dict[Scenario, Plan] = {
     memorised: Plan(Size(4000), Size(9000, 0.5)),
     weights: Plan(Size(6000), Size(21_000)),
     rare_class: Plan(Size(18_000), Size(60_000)),
-    many_attributes: Plan(Size(4000), Size(8600, 0.5), 40, 10),
+    many_attributes: Plan(Size(4000), Size(8600, 0.5), 20, 5),
     gaps: Plan(Size(6000), Size(21_000)),
 }
 

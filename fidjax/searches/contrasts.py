@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from fidjax import runtime
 from fidjax.encoding.bins import MAX_BINS, edges_of
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Levels, Rule
@@ -200,14 +201,14 @@ class _Search:
             _without(self.columns, ids, [[one.inside for one in winners][:kept] for winners in found])
             for kept in (0, None)
         )
+        information, *totals = (
+            runtime.transposed(np.asarray(one)) for one in (whole.information, whole.totals, rest.totals)
+        )
         for attribute, bins in enumerate(self.space.bins.values()):
             if bins.edges is not None:
                 continue
-            sizes = np.bincount(bins.codes, self.space.share)
-            shares = merged(bins.codes, np.asarray(whole.information).T)
-            z_whole, z_rest = (
-                z_scores(merged(bins.codes, np.asarray(amounts.totals).T), shares) for amounts in (whole, rest)
-            )
+            sizes, shares = np.bincount(bins.codes, self.space.share), merged(bins.codes, information)
+            z_whole, z_rest = (z_scores(merged(bins.codes, by_cell), shares) for by_cell in totals)
             is_strong = (np.maximum(np.abs(z_whole), np.abs(z_rest)) >= LEAST_Z) & (sizes >= self.least)[:, None]
             for level, at in np.argwhere(is_strong[: len(bins.levels)] & self.columns.allowed[:, attribute]).tolist():
                 rule = Rule((Levels(bins.attribute, (bins.levels[level],)),))

@@ -35,6 +35,14 @@ def test_reliability_measures_the_factor_on_a_features_effect(factor, words):
     assert (leads["feature"] == "score").sum() == 1
 
 
+def test_a_wider_column_does_not_hide_anothers_lost_effect_in_the_same_group():
+    rng = np.random.default_rng(2)
+    table = X[SENSITIVE].assign(wide=rng.normal(size=len(X)) * (1 + INSIDE), lost=rng.normal(size=len(X)))
+    y = table["wide"] + table["lost"] * ~INSIDE + rng.normal(size=len(X))
+    leads = audit(table, y, checks=["recording", "reliability"]).leads
+    assert set(zip(leads["check"], leads["feature"], strict=True)) == {("recording", "wide"), ("reliability", "lost")}
+
+
 def test_a_correlated_feature_takes_no_blame_in_a_regression():
     rng = np.random.default_rng(1)
     table = X.assign(kin=X["score"] + rng.normal(0, 12, len(X)))

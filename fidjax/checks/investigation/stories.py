@@ -130,7 +130,9 @@ class _Relations:
             return False
         # A fault in a column or in the labels upsets all that is predicted in its group, but not by more than itself.
         is_enough = claim.magnitude <= (1.2 if second.stage is Stage.TARGET else _AMPLIFIED) * head.magnitude
-        may_explain = is_sure or first.stage is not Stage.RECORDING or second.stage is not Stage.TARGET
+        # What may be a fact of life in one column explains no fault in the target, nor another column's lost effect.
+        is_fault_of_its_own = second.stage is Stage.TARGET or (second.kind == "reliability" and claim.sign < 0)
+        may_explain = is_sure or first.stage is not Stage.RECORDING or not is_fault_of_its_own
         return is_enough and may_explain and (is_same or (is_sure and self._is_within(claim, head)))
 
 
