@@ -41,3 +41,8 @@ def magnitude_of_shares(first: float, second: float) -> float:
     plain = abs(first - second) / np.sqrt(middle * (1 - middle)) if 0 < middle < 1 else 0.0
     by_ratio = np.ptp(np.log((shares + 0.002) / (1.002 - shares))) / 3
     return float(min(max(plain, by_ratio), LARGEST_MAGNITUDE))
+
+
+def magnitude_of_log_odds(shift: float) -> float:
+    """As for a class that one row in ten has."""
+    return min(0.3 * abs(shift), 1)

@@ -43,6 +43,16 @@ def test_a_wider_column_does_not_hide_anothers_lost_effect_in_the_same_group():
     assert set(zip(leads["check"], leads["feature"], strict=True)) == {("recording", "wide"), ("reliability", "lost")}
 
 
+def test_a_lost_effect_on_a_rare_class_is_a_lead():
+    table, rng = people(60_000)[SENSITIVE], np.random.default_rng(3)
+    table = table.assign(kept=rng.normal(size=len(table)), lost=rng.normal(size=len(table)))
+    inside = table["age"] > table["age"].quantile(0.7)
+    y = table["kept"] + table["lost"] * ~inside + rng.logistic(size=len(table)) > 5.5
+    leads = audit(table, y, checks=["reliability"], holdout=0.4).leads
+    assert y.mean() < 0.01
+    assert leads["feature"].tolist() == ["lost"] and overlap(leads.iloc[0], table, inside) > 0.7
+
+
 def test_a_correlated_feature_takes_no_blame_in_a_regression():
     rng = np.random.default_rng(1)
     table = X.assign(kin=X["score"] + rng.normal(0, 12, len(X)))

@@ -31,7 +31,7 @@ from fidjax.checks.leads.question import (
 from fidjax.encoding.profiles import Profiles
 from fidjax.encoding.subgroups import Interval
 from fidjax.inference.contrasts import Contrast
-from fidjax.inference.magnitudes import magnitude
+from fidjax.inference.magnitudes import magnitude, magnitude_of_log_odds
 from fidjax.models.additive import Basis, ByRow
 from fidjax.numerals import figure, figure_pair, percent_pair, rough_percent
 from fidjax.searches.contrasts import Aim
@@ -191,10 +191,9 @@ class Level(AgainstPrediction):
 
     def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
         """A rare class that is halved has moved few rows. So log-odds count as they would for a common class."""
-        in_log_odds = (
-            abs(contrast.inside.ratio - contrast.outside.ratio) if context.target and context.target.is_class else 0
-        )
-        return max(magnitude(contrast), min(0.3 * in_log_odds, 1))
+        if not (context.target and context.target.is_class):
+            return magnitude(contrast)
+        return max(magnitude(contrast), magnitude_of_log_odds(contrast.inside.ratio - contrast.outside.ratio))
 
     def is_about_a_step(self, group: Group) -> bool:
         """A group of numbers alone is otherwise just a bend that the curves could not follow."""

@@ -37,6 +37,7 @@ from fidjax.checks.leads.question import (
     spoken,
 )
 from fidjax.inference.contrasts import NOT_ESTIMABLE, Contrast, Estimate
+from fidjax.inference.magnitudes import magnitude_of_log_odds
 from fidjax.models.additive import ByRow, Link
 from fidjax.numerals import interval, multiple
 from fidjax.searches.contrasts import Aim
@@ -198,6 +199,8 @@ class Reliability(OnTarget):
         residuals, variances = sample.fit
         sizes = np.sqrt(sample.terms.features**2 @ (sample.weights * variances**2) / (sample.weights @ residuals**2))
         names = sample.target.plain.reference.basis.features.axes
+        if sample.target.plain.reference.link.is_logit and not sample.context.compares:
+            sizes = np.maximum(sizes, [magnitude_of_log_odds(curve.std()) for curve in sample.terms.features])
         return (cls(name).learnt(sample) for name, size in zip(names, sizes, strict=True) if size >= 0.05)
 
     @classmethod
@@ -216,6 +219,13 @@ class Reliability(OnTarget):
         """By the feature's own values, for the picture. Those that no training row has go with the blanks."""
         bar = self._bars(rows.context).of_place
         return np.where(bar < 0, bar[BLANK], bar).clip(max=_ACROSS - 1).astype(np.uint8)[rows.codes(self.feature)]
+
+    def magnitude(self, contrast: Contrast, context: LeadContext) -> float:
+        """An effect on a rare class moves few rows. So in an audit, its log-odds count as a common class's would."""
+        usual = super().magnitude(contrast, context)
+        if context.compares or not self.link.is_logit:
+            return usual
+        return max(usual, magnitude_of_log_odds((contrast.inside.ratio - contrast.outside.ratio) * self.spreads[0]))
 
     def is_odd(self, factors: Factors, group: Group) -> bool:
         """If the other features' effects change as much, the target is at fault, and not this column."""
