@@ -81,7 +81,8 @@ class Program(NamedTuple):
         return self.function.__name__
 
     def compiled(self, card: Card) -> jax.stages.Compiled:
-        with jax.enable_x64(self.x64), jax.default_matmul_precision("highest"):
+        as_on_a_card = mock.patch.object(runtime.Runtime, "on_cpu", False)
+        with as_on_a_card, jax.enable_x64(self.x64), jax.default_matmul_precision("highest"):
             shapes = [jax.ShapeDtypeStruct(*one, sharding=card.sharding()) for one in self.arguments]
             program = jax.jit(functools.partial(self.function, **dict(self.static)))
             return program.lower(*jax.tree.unflatten(self.structure, shapes)).compile({"xla_gpu_autotune_level": "0"})

@@ -1,6 +1,8 @@
 """Real tables as they came, whose faults others have published: does the default audit name them?
 
-The folder holds `faults.json`, and a CSV file for each table that it lists. docs/benchmarks.md describes it.
+The folder holds `faults.json`, and a CSV file for each table that it lists. The JSON has each table's
+`target`, `sensitive`, `faults` and `ordinary`. A fault has a `kind`, `columns` and a `where` for `DataFrame.eval`,
+or null; one with `needs` is skipped. An ordinary fact has a `column` and a `where`.
 """
 
 import functools

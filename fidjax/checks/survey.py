@@ -1,4 +1,8 @@
-"""What sums by cell cannot tell: how single rows scatter, and which columns hold a stray value."""
+"""What sums by cell cannot tell: how single rows scatter, and which columns hold a stray value.
+
+A value is stray if it lies 30 times further from the median than nine in ten others, and either adds more to the
+variance than all of them together or lies 300 standard deviations out.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

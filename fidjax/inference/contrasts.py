@@ -5,6 +5,10 @@ Up to 512 held-out groups are summed each by itself, and more are hashed into 51
 two rows of a group one covariance. Kish's effective number of groups sets the minimum size, the degrees of freedom, and
 the correction G / (G − 1). LIN-FID corrects each group by its leverage instead, and a rate has Korn and Graubard's
 interval.
+
+The larger of the pooled and the robust error is taken. With heavy tails or mostly zeros, either can be far too small:
+the robust one if the group happens to lack the large values, and the pooled one if it holds them. The cost is a wide
+interval for a group of low variance.
 """
 
 from operator import add

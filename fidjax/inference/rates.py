@@ -1,4 +1,8 @@
-"""A model's rates in many fixed groups at once, with their intervals: the table that every reviewer is asked for."""
+"""A model's rates in many fixed groups at once, with their intervals: the table that every reviewer is asked for.
+
+Shares have Wilson's interval, and means have Student's, both on the effective number of rows. An impact ratio's
+interval comes from those of its two rates, by the method of variance estimates recovery (MOVER).
+"""
 
 import numpy as np
 import pandas as pd

@@ -3,6 +3,12 @@
 A copy that is fitted on the training rows alone shows what the model would do on rows that it has not seen. A model
 that saw the held-out rows does as well on them as the copy does on its own. One that is merely better does not.
 
+The copy is first fitted on 10,000 rows, and on the whole fitting sample if that leaves a doubt. Let a be how much
+better the model does than the copy on held-out rows, by the Brier score or the absolute error. Let b be how much
+better the copy does than the model on the copy's own rows. Then a / (a + b) estimates the share of the held-out rows
+that the model saw. The model counts as having seen them if that share is at least 0.6, and both a and a + b are three
+standard errors above 0.
+
 A model that cannot be copied is compared with the reference model instead. It counts as having seen the rows if it
 predicts them clearly better, and if the target always goes further from the reference than the model does. That is the
 mark of a model that has absorbed a part of each row's noise.

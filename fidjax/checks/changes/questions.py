@@ -1,4 +1,10 @@
-"""The questions that only a comparison asks, and the lists of all that it asks."""
+"""The questions that only a comparison asks, and the lists of all that it asks.
+
+Let t be 1 for a later row and 0 for an earlier one, less its mean, and let U be centred. The rule search then gets the
+score t·U and the information t²·I. In a group, their ratio estimates its change: the group's own level cancels, since
+both tables have it. For a group's share of the rows, the score is t itself. Two models on the same rows are tested on
+their paired differences.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
